@@ -1,0 +1,195 @@
+"""Find an agent's answer, wherever it put it, and say each piece once.
+
+Agents answer in artifacts, in the closing status, in their history, or in several at once. Artifacts
+take priority, and the other places count only when the turn's artifacts hold no text.
+"""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from anya2a._model.content import Artifact, Message, Part, TextPart, Value, data_as_text
+from anya2a._model.fold import Fold
+from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task
+
+_UNWORDED_QUESTIONS = {
+    State.INPUT_REQUIRED: "The agent needs more input.",
+    State.AUTH_REQUIRED: "The agent needs you to authenticate.",
+}
+
+
+class Event(Value, frozen=True):
+    """One step of a streamed answer."""
+
+    kind: Literal["text", "artifact", "status", "question"]
+    state: State
+    task_id: str | None
+    context_id: str | None
+    #: New text of the answer. Empty unless `kind` is "text".
+    text: str = ""
+    #: The agent rewrote what it had said, and `text` is the whole answer so far.
+    replaces: bool = False
+    #: The progress report, the question, or why the task failed.
+    note: str = ""
+    #: The files or data that just arrived, when `kind` is "artifact".
+    artifact: Artifact | None = None
+
+
+class Reply(Value, frozen=True):
+    """How a turn ended."""
+
+    state: State
+    #: The turn's answer. Where it has none, its question or the reason it failed.
+    text: str
+    task_id: str | None
+    context_id: str | None
+    #: What the agent asks, when it waits for input or authentication.
+    question: str | None = None
+    #: Why the task failed, was rejected or was canceled.
+    reason: str | None = None
+    #: All the task's artifacts. An answer that came as a message is one too.
+    artifacts: tuple[Artifact, ...] = ()
+
+
+class Answer:
+    """Turns one stream into `Event`s and a `Reply`."""
+
+    def __init__(self, *, whole_task: bool = False) -> None:
+        self._whole_task = whole_task  # What the task held before the stream counts as answer too.
+        self._fold = Fold(Task("", "", Status(State.SUBMITTED)))
+        self.task_id: str | None = None
+        self.context_id: str | None = None
+        self._earlier: dict[str, str] = {}  # Text from earlier turns, by artifact.
+        self._said: dict[str, list[str]] = {}  # Text given out, by artifact.
+        self._last_said = ""
+        self._other_parts: dict[str, list[Part]] = {}
+        self._asides: list[Message] = []  # Agent messages before the closing one.
+        self._from_messages: list[Artifact] = []
+
+    def add(self, event: StreamEvent) -> list[Event]:
+        if isinstance(event, ArtifactUpdate):
+            self._fold.add(event)
+            return self._artifact(event.artifact, event.append)
+        if isinstance(event, Task):
+            return self._open(event)
+        if isinstance(event, Message):
+            if self.task_id is not None:
+                self._asides.append(event)
+                return []
+            self.context_id = event.context_id
+            event = StatusUpdate(Status(State.COMPLETED, event))
+        self._fold.add(event)
+        return self._status(event.status)
+
+    def reply(self) -> Reply:
+        status = self._fold.status
+        note = status.message.text if status.message else ""
+        question = note or _UNWORDED_QUESTIONS[status.state] if status.state in PAUSED else None
+        ended_badly = status.state in (State.FAILED, State.REJECTED, State.CANCELED, State.UNKNOWN)
+        reason = note or f"The task is {status.state}." if ended_badly else None
+        artifacts = (*self._fold.task().artifacts, *self._from_messages)
+        text = self._text() or question or reason or ""
+        return Reply(status.state, text, self.task_id, self.context_id, question, reason, artifacts)
+
+    def _open(self, task: Task) -> list[Event]:
+        self._fold = Fold(task)
+        self.task_id, self.context_id = task.id, task.context_id or None
+        if not self._whole_task:
+            self._earlier = {artifact.id: artifact.text for artifact in task.artifacts}
+            return self._status(task.status)
+        self._asides = since_last_user_message(task.history)
+        events = [event for artifact in task.artifacts for event in self._artifact(artifact, append=False)]
+        return events + self._status(task.status)
+
+    def _artifact(self, artifact: Artifact, append: bool) -> list[Event]:
+        events = self._say(artifact.id, artifact.text) if append else self._rewrite(artifact.id, artifact.text)
+        others: list[Part] = [part for part in artifact.parts if type(part) is not TextPart]
+        if others:
+            known = self._other_parts.setdefault(artifact.id, [])
+            if not append and others[: len(known)] == known:
+                others = others[len(known) :]
+            elif not append:
+                known.clear()
+            known.extend(others)
+            if others:
+                events.append(self._event("artifact", artifact=replace(artifact, parts=tuple(others))))
+        return events
+
+    def _rewrite(self, key: str, text: str) -> list[Event]:
+        before = self._earlier.get(key, "") + "".join(self._said.get(key, ()))
+        if text.startswith(before):
+            return self._say(key, text[len(before) :])
+        self._earlier.pop(key, None)
+        if key not in self._said:
+            return self._say(key, text)
+        self._said[key] = [text]
+        return [self._event("text", text=self._text(), replaces=True)]
+
+    def _say(self, key: str, text: str) -> list[Event]:
+        if not text:
+            return []
+        separator = "\n" if self._said and key != self._last_said else ""
+        self._last_said = key
+        self._said.setdefault(key, []).append(text)
+        return [Event("text", self._fold.status.state, self.task_id, self.context_id, separator + text)]
+
+    def _status(self, status: Status) -> list[Event]:
+        message = status.message
+        note = message.text if message else ""
+        if status.state not in SETTLED:
+            if message:
+                self._asides.append(message)
+            return [self._event("status", note=note)]
+        events = []
+        if status.state is State.COMPLETED:
+            events = self._from_elsewhere([message] if message and message.parts else self._asides)
+            note = ""
+        elif message is None and status.state in PAUSED:
+            events = self._from_elsewhere(self._asides)
+        if status.state in PAUSED:
+            return [*events, self._event("question", note=note or _UNWORDED_QUESTIONS[status.state])]
+        return [*events, self._event("status", note=note)]
+
+    def _from_elsewhere(self, messages: list[Message]) -> list[Event]:
+        """Take from messages what the turn's artifacts did not give."""
+        events = []
+        delivered = [part for parts in self._other_parts.values() for part in parts]
+        parts = [part for message in messages for part in message.parts]
+        parts = [part for part in parts if (not self._said if type(part) is TextPart else part not in delivered)]
+        if parts:
+            artifact = Artifact(messages[0].id or "message", tuple(parts))
+            self._from_messages.append(artifact)
+            text = messages[0].text if len(messages) == 1 and artifact.text else artifact.text
+            events = self._say(artifact.id, text)
+            if others := tuple(part for part in parts if type(part) is not TextPart):
+                events.append(self._event("artifact", artifact=replace(artifact, parts=others)))
+        if not self._said:
+            events += self._say("data", data_as_text([*delivered, *parts]))
+        return events
+
+    def _text(self) -> str:
+        return "\n".join("".join(pieces) for pieces in self._said.values())
+
+    def _event(
+        self,
+        kind: Literal["text", "artifact", "status", "question"],
+        *,
+        text: str = "",
+        replaces: bool = False,
+        note: str = "",
+        artifact: Artifact | None = None,
+    ) -> Event:
+        return Event(kind, self._fold.status.state, self.task_id, self.context_id, text, replaces, note, artifact)
+
+
+def since_last_user_message(history: tuple[Message, ...]) -> list[Message]:
+    start = len(history)
+    while start and history[start - 1].role == "agent":
+        start -= 1
+    return list(history[start:])
+
+
+def reply_of(task: Task) -> Reply:
+    answer = Answer(whole_task=True)
+    answer.add(task)
+    return answer.reply()

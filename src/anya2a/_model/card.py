@@ -1,0 +1,67 @@
+"""What an agent says about itself."""
+
+from typing import Any, Literal
+
+from anya2a._model.content import Value
+
+#: Alternatives, each naming the schemes that all apply and their scopes.
+Requirements = tuple[dict[str, tuple[str, ...]], ...]
+
+
+class Skill(Value, frozen=True):
+    id: str
+    name: str
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    input_modes: tuple[str, ...] = ()
+    output_modes: tuple[str, ...] = ()
+
+
+class Interface(Value, frozen=True):
+    url: str
+    #: `JSONRPC`, `HTTP+JSON`, `GRPC`, or whatever else the card named.
+    binding: str
+    #: Major and minor. None when the card does not tell.
+    version: str | None
+    tenant: str | None = None
+
+
+class Extension(Value, frozen=True):
+    uri: str
+    description: str = ""
+    required: bool = False
+    params: dict[str, Any] | None = None
+
+
+class SecurityScheme(Value, frozen=True):
+    kind: Literal["apiKey", "http", "oauth2", "openIdConnect", "mutualTLS"]
+    #: The scheme's own fields, under their OpenAPI names.
+    fields: dict[str, Any]
+
+
+class Card(Value, frozen=True):
+    name: str
+    description: str = ""
+    version: str = ""
+    skills: tuple[Skill, ...] = ()
+    input_modes: tuple[str, ...] = ("text/plain",)
+    output_modes: tuple[str, ...] = ("text/plain",)
+    interfaces: tuple[Interface, ...] = ()
+    streaming: bool = False
+    push_notifications: bool = False
+    extended_card: bool = False
+    extensions: tuple[Extension, ...] = ()
+    security_schemes: dict[str, SecurityScheme] | None = None
+    security: Requirements = ()
+    organization: str | None = None
+    organization_url: str | None = None
+    documentation_url: str | None = None
+    icon_url: str | None = None
+    #: What was wrong with the card as published, and was read around.
+    flaws: tuple[str, ...] = ()
+
+
+def simple_card(name: str, description: str) -> Card:
+    """The card of an agent that does one thing."""
+    return Card(name, description, "1.0.0", (Skill(name, name, description, (name,)),), streaming=True)

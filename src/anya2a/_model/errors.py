@@ -1,0 +1,136 @@
+"""Errors, split where callers act differently.
+
+    Error
+    ├── UsageError             a mistake on this side: an argument, the config
+    ├── StorageError           the log could not be read or written
+    ├── Unreachable            no answer from the agent
+    │   └── Refused            it turned us away: credentials, rate
+    ├── Timeout                `timeout` or `deadline` ended the call
+    └── AgentError             it answered with a protocol error
+        ├── TaskNotFound
+        ├── TaskNotCancelable
+        └── BadReply           its answer was not A2A
+
+A task that fails is not an error: it is a task in the state `failed`.
+"""
+
+from enum import IntEnum
+from typing import Any, ClassVar
+
+
+class Code(IntEnum):
+    """The protocol's errors, under their 1.0 numbers."""
+
+    TASK_NOT_FOUND = -32001
+    TASK_NOT_CANCELABLE = -32002
+    PUSH_NOTIFICATION_NOT_SUPPORTED = -32003
+    UNSUPPORTED_OPERATION = -32004
+    CONTENT_TYPE_NOT_SUPPORTED = -32005
+    INVALID_AGENT_RESPONSE = -32006
+    EXTENDED_AGENT_CARD_NOT_CONFIGURED = -32007
+    EXTENSION_SUPPORT_REQUIRED = -32008
+    VERSION_NOT_SUPPORTED = -32009
+    INVALID_REQUEST = -32600
+    METHOD_NOT_FOUND = -32601
+    INVALID_PARAMS = -32602
+    INTERNAL_ERROR = -32603
+    PARSE_ERROR = -32700
+
+
+class Error(Exception):
+    """Base of every error that anya2a raises."""
+
+    _plain: ClassVar[str | None] = None
+
+    def __init__(self, message: str, *, task_id: str | None = None, unsent: bool = False) -> None:
+        super().__init__(message)
+        self.message = message
+        #: The task that the call was about, when one is known.
+        self.task_id = task_id
+        #: True when the agent certainly did not take the message, so it is safe to send again.
+        self.unsent = unsent
+
+    def __str__(self) -> str:
+        return f"{self.message} (task {self.task_id})" if self.task_id else self.message
+
+    @property
+    def plain(self) -> str:
+        """What a caller of the gateway is told. It names no address and no path."""
+        return self._plain or self.message
+
+
+class UsageError(Error):
+    """An argument or a setting is wrong."""
+
+    _plain = "The agent is not set up correctly."
+
+
+class StorageError(Error):
+    """The log could not be read or written."""
+
+    _plain = "The gateway could not use its task log. Its disk may be full."
+
+
+class Unreachable(Error):
+    """The agent did not answer."""
+
+    _plain = "The agent could not be reached."
+
+
+class Refused(Unreachable):
+    """The agent turned the call away, for its credentials or its rate."""
+
+    _plain = "The agent refused the gateway's call."
+
+
+class Timeout(Error):
+    """`timeout` or `deadline` ended the call. The task may still be running."""
+
+    _plain = "The agent timed out."
+
+
+class AgentError(Error):
+    """The agent answered with a protocol error. `code` is its JSON-RPC number in A2A 1.0."""
+
+    def __init__(
+        self, message: str, *, code: int = Code.INTERNAL_ERROR, data: Any = None, task_id: str | None = None
+    ) -> None:
+        super().__init__(message, task_id=task_id)
+        self.code = int(code)
+        self.data = data
+
+
+class TaskNotFound(AgentError):
+    """No such task, or it is another caller's."""
+
+    # fasta2a 0.2's client accepts this error only with exactly this text.
+    def __init__(self, message: str = "Task not found", *, task_id: str | None = None) -> None:
+        super().__init__(message, code=Code.TASK_NOT_FOUND, task_id=task_id)
+
+
+class TaskNotCancelable(AgentError):
+    """The task has already ended, or its agent would not stop."""
+
+    def __init__(self, message: str, *, task_id: str | None = None) -> None:
+        super().__init__(message, code=Code.TASK_NOT_CANCELABLE, task_id=task_id)
+
+
+class BadReply(AgentError):
+    """The agent's answer was not A2A, or was past a limit."""
+
+    _plain = "The agent's reply was not valid A2A, or was too large."
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, code=Code.INVALID_AGENT_RESPONSE)
+
+
+def agent_error(code: int, message: str, data: Any = None) -> AgentError:
+    """The most specific error for a code that an agent sent."""
+    if code == Code.TASK_NOT_FOUND:
+        error: AgentError = TaskNotFound(message)
+    elif code == Code.TASK_NOT_CANCELABLE:
+        error = TaskNotCancelable(message)
+    else:
+        error = AgentError(message, code=code)
+    error.data = data
+    return error

@@ -1,0 +1,20 @@
+"""What sort of address a string is."""
+
+from ipaddress import ip_address
+
+#: Addresses that a server listens on, and that no one can call.
+WILDCARD_HOSTS = frozenset({"0.0.0.0", "::"})  # noqa: S104
+
+
+def is_url(text: str) -> bool:
+    return text.strip().lower().startswith(("http://", "https://"))
+
+
+def is_loopback(host: str) -> bool:
+    host = host.lower().rstrip(".")
+    if host == "localhost" or host.endswith(".localhost"):
+        return True
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,149 @@
+"""The two interfaces that carry everything: `Agent` for backends, `Tasks` for callers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any, Protocol
+
+from anya2a._model.card import Card
+from anya2a._model.content import Content, Message
+from anya2a._model.task import Page, Query, Send, State, StreamEvent, Task, Update
+
+
+class Tasks(Protocol):
+    """One agent's tasks, on behalf of one owner. The remote client and the hub both implement it."""
+
+    async def card(self) -> Card: ...
+
+    async def send(self, request: Send) -> Task | Message:
+        """Run a turn and return how it ended or, if the request does not wait, how it stands."""
+
+    def stream(self, request: Send) -> AsyncGenerator[StreamEvent]:
+        """Run a turn: one message alone, or the task as it stood and then each update until it settles.
+
+        Closing the stream only detaches from the task.
+        """
+
+    async def get(self, task_id: str) -> Task: ...
+
+    async def list(self, query: Query) -> Page: ...
+
+    async def cancel(self, task_id: str) -> Task:
+        """Ask for the task to stop, and return it as it then is. Raises TaskNotCancelable on a refusal."""
+
+    def watch(self, task_id: str) -> AsyncGenerator[StreamEvent]:
+        """The task as it stands, then each update until it has settled."""
+
+
+class Turn(ABC):
+    """One message to an agent, and the means to answer it."""
+
+    #: The message, with how the caller wants it handled.
+    request: Send
+    task_id: str
+    context_id: str
+    owner: str
+    #: Like `context_id`, but unique across owners, agents and databases.
+    conversation: str
+    #: The caller named the context, so there may have been turns in it before.
+    context_chosen: bool
+    #: 1 for a task's first turn, and higher, though not by one, for each later turn.
+    number: int
+    #: What `save` has kept for this task, and for its context.
+    saved: Mapping[str, Any]
+    context_saved: Mapping[str, Any]
+
+    @property
+    def message(self) -> Message:
+        return self.request.message
+
+    @property
+    def text(self) -> str:
+        return self.request.message.text
+
+    @property
+    def is_answer(self) -> bool:
+        """The message answers a question that an earlier turn of this task asked."""
+        return self.number > 1
+
+    @abstractmethod
+    async def write(self, *content: Content, last: bool = False) -> None:
+        """Add to the answer at once. Text continues the text so far, up to a piece that is `last`.
+
+        A file or data is an artifact of its own.
+        """
+
+    @abstractmethod
+    async def status(self, state: State | str, *content: Content) -> None:
+        """Report progress with `working`. Any other state is how the turn ends when the agent returns."""
+
+    @abstractmethod
+    async def reply(self, content: Content | Message) -> None:
+        """Answer with one message and complete. A caller that waits gets the message, not a task."""
+
+    @abstractmethod
+    async def emit(self, update: Update) -> None:
+        """Report any update. The hub fills in ids and times. It waits only when the log is behind."""
+
+    @abstractmethod
+    async def ask(self, *content: Content, timeout: float = 600) -> Message | None:
+        """Ask the caller and stay alive for the answer, or None after `timeout` seconds.
+
+        The task fails if this process ends meanwhile, so prefer `status("input-required", ...)`.
+        """
+
+    @abstractmethod
+    async def save(
+        self, task: Mapping[str, Any] | None = None, *, context: Mapping[str, Any] | None = None, wait: bool = True
+    ) -> None:
+        """Keep JSON values for later turns of this task, or of this context.
+
+        They are committed no later than the next update, and before this returns unless `wait` is false.
+        """
+
+    @abstractmethod
+    async def saved_for(self, task_id: str) -> Mapping[str, Any]:
+        """What was saved for another task of this owner and agent. Empty if there is none."""
+
+    @abstractmethod
+    async def task(self) -> Task:
+        """This task as the log has it."""
+
+    @abstractmethod
+    async def history(self) -> list[Message]:
+        """The conversation before this turn's message, oldest first."""
+
+    @abstractmethod
+    def agents(self) -> Mapping[str, Tasks]:
+        """The agents that this turn's owner may call, by id."""
+
+
+class Agent(ABC):
+    """What a backend implements."""
+
+    #: `resume` can carry on a turn that has saved something.
+    resumes: bool = False
+
+    def prepare(self) -> "Agent":
+        """The agent, ready to run. Raises UsageError if it is not set up so that it can."""
+        return self
+
+    @abstractmethod
+    async def card(self) -> Card: ...
+
+    @abstractmethod
+    async def run(self, turn: Turn) -> None:
+        """Answer the turn. Returning completes it, unless it reported another end; raising fails it."""
+
+    async def resume(self, turn: Turn) -> None:
+        """Carry on a turn whose process is gone, without doing any of its work twice."""
+        raise NotImplementedError
+
+    async def cancel(self, turn: Turn) -> str | None:
+        """Stop work that lives outside `run`, which is cancelled next. Raise if that work goes on.
+
+        It may return a remark for the task's status.
+        """
+        return None
+
+    async def close(self) -> None:  # noqa: B027
+        """Release connections and processes."""

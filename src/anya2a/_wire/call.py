@@ -1,0 +1,52 @@
+"""One protocol operation, free of any dialect, and the HTTP that carries it."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from anya2a._model.content import Message
+from anya2a._model.task import Page, Query, Send, Task
+
+
+class Op(Enum):
+    SEND = auto()
+    STREAM = auto()
+    GET = auto()
+    LIST = auto()
+    CANCEL = auto()
+    SUBSCRIBE = auto()
+    #: Any operation on push notification configs.
+    PUSH = auto()
+    EXTENDED_CARD = auto()
+
+
+class Call(Struct, frozen=True):
+    op: Op
+    task_id: str = ""
+    send: Send | None = None
+    query: Query | None = None
+    #: How many of the newest messages the reply keeps. None keeps all.
+    history: int | None = None
+
+    @property
+    def streams(self) -> bool:
+        return self.op is Op.STREAM or self.op is Op.SUBSCRIBE
+
+
+Result = Task | Message | Page
+
+
+class HttpRequest(Struct, frozen=True):
+    method: str
+    #: Below the interface's URL, percent-encoded. Empty for JSON-RPC.
+    path: str
+    query: Mapping[str, str]
+    headers: Mapping[str, str]
+    body: bytes | None
+
+
+class HttpReply(Struct, frozen=True):
+    status: int
+    body: bytes
+    media_type: str = "application/json"

@@ -1,0 +1,169 @@
+"""Read an agent card of any generation. A flaw is noted and read around, and never voids the card."""
+
+import re
+from typing import Any
+
+from anya2a._model import exact
+from anya2a._model.card import Card, Extension, Interface, Requirements, SecurityScheme, Skill
+from anya2a._model.errors import BadReply
+from anya2a._wire.binding import major_minor
+from anya2a._wire.card_writer import SCHEME_WRAPPERS
+from anya2a._wire.fields import Json, camel
+
+_BINDINGS = {"JSONRPC": "JSONRPC", "JSONRPC20": "JSONRPC", "HTTPJSON": "HTTP+JSON", "REST": "HTTP+JSON", "GRPC": "GRPC"}
+_SINCE_02 = ("securitySchemes", "security", "preferredTransport", "supportsAuthenticatedExtendedCard")
+
+
+def read_card(raw: bytes) -> Card:
+    try:
+        document = exact.loads(raw)
+    except ValueError as error:
+        raise BadReply(f"This is not an A2A agent card: it is not UTF-8 JSON ({error}).") from error
+    return _CardReader().read(document)
+
+
+def _text(value: Any) -> str:
+    return str(value).strip() if isinstance(value, str | int | float) else ""
+
+
+def _items(value: Any) -> list[Any]:
+    return value if type(value) is list else []
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return (value,) if type(value) is str else tuple(item for item in _items(value) if type(item) is str)
+
+
+def _binding(name: Any) -> str:
+    text = _text(name) or "JSONRPC"
+    return _BINDINGS.get(re.sub(r"[^A-Z0-9]", "", text.upper()), text)
+
+
+class _CardReader:
+    def __init__(self) -> None:
+        self._flaws: dict[str, None] = {}
+
+    def read(self, document: Any) -> Card:
+        card = self._object(document)
+        capabilities = self._object(card.get("capabilities"))
+        has_endpoint = "url" in card or "supportedInterfaces" in card
+        if not _text(card.get("name")):
+            raise BadReply("This is not an A2A agent card: it has no name.")
+        if not has_endpoint and type(card.get("capabilities")) is not dict and not card.get("skills"):
+            raise BadReply("This is not an A2A agent card: it has no url, interfaces, capabilities or skills.")
+        if type(card.get("capabilities")) is not dict:
+            self._flaws["It has no capabilities object, so streaming is taken to be off."] = None
+        provider = self._object(card.get("provider"))
+        extended = self._flag(capabilities, "extendedAgentCard") or self._flag(
+            card, "supportsAuthenticatedExtendedCard"
+        )
+        return Card(
+            name=_text(card["name"]),
+            description=_text(card.get("description")),
+            version=_text(card.get("version")),
+            skills=tuple(self._skill(skill, number) for number, skill in enumerate(_items(card.get("skills")), 1)),
+            input_modes=_texts(card.get("defaultInputModes")) or ("text/plain",),
+            output_modes=_texts(card.get("defaultOutputModes")) or ("text/plain",),
+            interfaces=self._interfaces(card),
+            streaming=self._flag(capabilities, "streaming"),
+            push_notifications=self._flag(capabilities, "pushNotifications"),
+            extended_card=extended,
+            extensions=self._extensions(capabilities),
+            security_schemes=self._schemes(card.get("securitySchemes")),
+            security=_requirements(card.get("securityRequirements") or card.get("security")),
+            organization=_text(provider.get("organization")) or None,
+            organization_url=_text(provider.get("url")) or None,
+            documentation_url=_text(card.get("documentationUrl")) or None,
+            icon_url=_text(card.get("iconUrl")) or None,
+            flaws=tuple(self._flaws),
+        )
+
+    def _object(self, value: Any) -> Json:
+        if type(value) is not dict:
+            return {}
+        fields = {camel(key): item for key, item in value.items() if item is not None}
+        if any(key[:1] != "_" and camel(key) != key for key in value):
+            self._flaws["It spells keys in snake_case. The protocol's keys are camelCase."] = None
+        return fields
+
+    def _flag(self, fields: Json, key: str) -> bool:
+        value = fields.get(key, False)
+        if type(value) is not bool:
+            self._flaws[f"{key} should be true or false, without quotes."] = None
+        return _text(value).lower() in ("true", "1")
+
+    def _skill(self, value: Any, number: int) -> Skill:
+        skill = {"name": value} if type(value) is str else self._object(value)
+        name = _text(skill.get("name"))
+        identifier = _text(skill.get("id"))
+        if not identifier:
+            self._flaws["A skill has no id, so its name stands in."] = None
+        identifier = identifier or name or f"skill-{number}"
+        lists = (_texts(skill.get(key)) for key in ("tags", "examples", "inputModes", "outputModes"))
+        return Skill(identifier, name or identifier, _text(skill.get("description")), *lists)
+
+    def _extensions(self, capabilities: Json) -> tuple[Extension, ...]:
+        entries = [self._object(entry) for entry in _items(capabilities.get("extensions"))]
+        return tuple(
+            Extension(
+                _text(entry["uri"]),
+                _text(entry.get("description")),
+                self._flag(entry, "required"),
+                entry["params"] if type(entry.get("params")) is dict else None,
+            )
+            for entry in entries
+            if _text(entry.get("uri"))
+        )
+
+    def _interfaces(self, card: Json) -> tuple[Interface, ...]:
+        declared = major_minor(_text(card.get("protocolVersion")))
+        entries = [self._object(entry) for entry in _items(card.get("supportedInterfaces"))]
+        if interfaces := [_interface(entry, declared or "1.0") for entry in entries if entry]:
+            return tuple(interfaces)
+        version = declared
+        if declared and not declared.startswith("0."):
+            self._flaws[f"It declares version {declared} but has no supportedInterfaces."] = None
+            version = None
+        elif not declared and any(key in card for key in _SINCE_02):
+            version = "0.2"
+        elif not declared and "authentication" in card:
+            version = "0.1"
+        entries = [{"url": card.get("url"), "transport": card.get("preferredTransport")}]
+        entries += [self._object(entry) for entry in _items(card.get("additionalInterfaces"))]
+        return tuple(dict.fromkeys(_interface(entry, version) for entry in entries if entry))
+
+    def _schemes(self, value: Any) -> dict[str, SecurityScheme] | None:
+        schemes = {}
+        for name, entry in value.items() if type(value) is dict else ():
+            fields = self._object(entry)
+            kind = _text(fields.pop("type", "")).lower()
+            for known, wrapper in SCHEME_WRAPPERS.items():
+                if wrapper in fields or kind == known.lower():
+                    fields |= self._object(fields.pop(wrapper, None))
+                    if location := fields.pop("location", None) or fields.pop("in_", None):
+                        fields["in"] = location
+                    schemes[name] = SecurityScheme(known, fields)
+                    break
+            else:
+                self._flaws[f"The security scheme {name!r} is of no known type, and is left out."] = None
+        return schemes or None
+
+
+def _interface(entry: Json, version: str | None) -> Interface:
+    return Interface(
+        _text(entry.get("url")),
+        _binding(entry.get("protocolBinding") or entry.get("transport")),
+        major_minor(_text(entry.get("protocolVersion"))) or version,
+        _text(entry.get("tenant")) or None,
+    )
+
+
+def _requirements(value: Any) -> Requirements:
+    entries = [entry for entry in _items(value) if type(entry) is dict]
+    return tuple(
+        {
+            name: _texts(scopes.get("list") if type(scopes) is dict else scopes)
+            for name, scopes in (entry["schemes"] if type(entry.get("schemes")) is dict else entry).items()
+        }
+        for entry in entries
+    )

@@ -1,0 +1,70 @@
+"""A2A 1.0: proto JSON, with the same bodies on JSON-RPC and REST."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from anya2a._model.content import DataPart, Part, TextPart
+from anya2a._model.errors import AgentError, Code, Error
+from anya2a._model.task import Send
+from anya2a._wire import reader
+from anya2a._wire.call import Op
+from anya2a._wire.codec import Codec, code_of
+from anya2a._wire.fields import Json, present
+from anya2a._wire.parking import write_metadata
+
+ERROR_INFO = "type.googleapis.com/google.rpc.ErrorInfo"
+ERROR_DOMAIN = "a2a-protocol.org"
+_REASONS = {code.value: code.name for code in Code}
+
+
+class V10(Codec):
+    shapes = version = "1.0"
+    marks_final = False
+    methods: ClassVar[Mapping[str, Op]] = {
+        "SendMessage": Op.SEND,
+        "SendStreamingMessage": Op.STREAM,
+        "GetTask": Op.GET,
+        "ListTasks": Op.LIST,
+        "CancelTask": Op.CANCEL,
+        "SubscribeToTask": Op.SUBSCRIBE,
+        "GetTaskPushNotificationConfig": Op.PUSH,
+        "CreateTaskPushNotificationConfig": Op.PUSH,
+        "ListTaskPushNotificationConfigs": Op.PUSH,
+        "DeleteTaskPushNotificationConfig": Op.PUSH,
+        "GetExtendedAgentCard": Op.EXTENDED_CARD,
+    }
+
+    def write_part(self, part: Part) -> Json:
+        if isinstance(part, TextPart):
+            out: Json = {"text": part.text}
+        elif isinstance(part, DataPart):
+            out = {"data": part.data}
+        else:
+            out = {"url": part.url} if part.content is None else {"raw": part.content}
+        if part.media_type:
+            out["mediaType"] = part.media_type
+        if part.filename:
+            out["filename"] = part.filename
+        return write_metadata(out, part.metadata, self.shapes, reader.PART) if part.metadata else out
+
+    def write_configuration(self, send: Send) -> Json:
+        return present(returnImmediately=not send.wait, acceptedOutputModes=send.output_modes)
+
+    def write_headers(self, extensions: tuple[str, ...]) -> dict[str, str]:
+        return {"A2A-Version": "1.0", "A2A-Extensions": ", ".join(extensions)} if extensions else {"A2A-Version": "1.0"}
+
+    def write_error_data(self, error: Error) -> list[Any]:
+        code = code_of(error)
+        metadata = present(taskId=error.task_id)
+        if code not in _REASONS:
+            metadata["code"] = str(code)  # REST has no other place for an agent's own number.
+        reason = _REASONS.get(code, Code.INTERNAL_ERROR.name)
+        details: list[Any] = [
+            {"@type": ERROR_INFO, "reason": reason, "domain": ERROR_DOMAIN, **present(metadata=metadata)}
+        ]
+        data = error.data if isinstance(error, AgentError) else None
+        if type(data) is list and all(type(item) is dict and "@type" in item for item in data):
+            details += [item for item in data if item.get("domain") != ERROR_DOMAIN]
+        elif data is not None:
+            details.append({"@type": "type.googleapis.com/google.protobuf.Value", "value": data})
+        return details
