@@ -1,0 +1,1 @@
+"""Runs turns, and owns ids, leases, cancellation and who may see what."""

@@ -1,0 +1,187 @@
+"""The hub: it starts turns, takes over those whose process is gone, and hands over its own when it stops."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from anya2a._hub import snapshots
+from anya2a._hub.feed import Feeds
+from anya2a._hub.journal import appending
+from anya2a._hub.lease import LEASE_SECONDS, Lease
+from anya2a._hub.run import INTERRUPTED, Hosted, Run, Work
+from anya2a._hub.stamps import new_id, placed, saying, stamped
+from anya2a._model.errors import Error, StorageError
+from anya2a._model.fold import fold
+from anya2a._model.interfaces import Tasks, Turn
+from anya2a._model.task import PAUSED, LogEvent, Send, State, Task
+from anya2a._store.log import Log
+from anya2a._store.records import Append, Claim, Record, now_ms
+
+logger = logging.getLogger("anya2a")
+
+#: Seconds that turns which cannot be resumed get to finish at shutdown. Docker kills after 10.
+DRAIN_SECONDS = 5.0
+_LAST_WRITES = 4.0
+
+_Claiming = Callable[[], Awaitable[Claim | None]]
+
+
+class Closing(Error):
+    """The hub is shutting down, and accepts no new turn."""
+
+
+class Hub:
+    def __init__(
+        self,
+        log: Log,
+        agents: Iterable[Hosted],
+        view: Callable[["Hub", str, str], Tasks],
+        lease: float = LEASE_SECONDS,
+    ) -> None:
+        self.log = log
+        self.agents = {hosted.id: hosted for hosted in agents}
+        self.feeds = Feeds(log)
+        self.lease = Lease(log, lease)
+        self.runs: dict[str, Run] = {}
+        self.closing = False
+        self._view = view
+        self._supervisors: set[asyncio.Task[None]] = set()
+
+    def same_agent(self, record: Record) -> Hosted | None:
+        """Our agent for a task, if we define it as the process that ran the task did."""
+        hosted = self.agents.get(record.agent)
+        return hosted if hosted and hosted.definition == record.definition else None
+
+    # Each of these returns None if another caller or process got to the task first.
+
+    async def begin(self, hosted: Hosted, owner: str, request: Send) -> tuple[Run, Task] | None:
+        """Accept a message as a new task. Returns its run, and the task as it was committed."""
+        now, context_id = now_ms(), request.message.context_id
+        record = Record(
+            new_id(), owner, hosted.id, context_id or new_id(), request.task_name, hosted.definition,
+            State.SUBMITTED, updated=now, started=now, turn=1, holder=self.lease.holder, epoch=1, head=2,
+        )  # fmt: skip
+        change, send, events = _opening(record, 0, request, State.SUBMITTED)
+        claiming = partial(self.log.create, replace(record, updated=change.updated), change, new_context=not context_id)
+        run = await self._start(hosted, claiming, hosted.agent.run, send)
+        return (run, replace(fold(events, snapshots.blank(record.id, record.context_id)), cursor=2)) if run else None
+
+    async def answer(self, hosted: Hosted, record: Record, request: Send) -> tuple[Run, Task] | None:
+        """Accept a message as the next turn of a paused task."""
+        before = await snapshots.snapshot(self.log, record)
+        change, send, events = _opening(record, record.head, request, State.WORKING)
+        claiming = partial(self.log.claim, replace(record, definition=hosted.definition), self.lease.holder, change)
+        run = await self._start(hosted, claiming, hosted.agent.run, send)
+        return (run, replace(fold(events, before), cursor=change.head)) if run else None
+
+    async def take_over(self, record: Record) -> Run | None:
+        """Resume a lapsed turn if its backend can, and otherwise end it."""
+        hosted = self.same_agent(record)
+        if hosted is None or record.id in self.runs or self.closing:
+            return None
+        resumes = hosted.agent.resumes and record.state not in PAUSED
+        claiming = partial(self.log.claim, record, self.lease.holder)
+        request = await snapshots.request_of(self.log, record)
+        run = await self._start(hosted, claiming, hosted.agent.resume if resumes else _end_interrupted, request)
+        if run:
+            run.inherited = resumes
+        return run
+
+    async def cancel_idle(self, record: Record) -> None:
+        """Cancel a task that no process is running, whether or not its agent can be told."""
+        hosted = self.same_agent(record)
+        note = "Canceled in the log. The agent was not told." if record.saved and not hosted else None
+        change = Append(record.head, settles=True)
+        event = appending(change, stamped(saying(State.CANCELED, note), record))
+        if (claim := await self.log.claim(record, self.lease.holder, change)) is None:
+            return
+        with self.feeds.using(record.id) as feed:
+            feed.publish(change.head, [event])
+            if hosted:
+                request = await snapshots.request_of(self.log, record)
+                await Run(self.log, feed, hosted, claim, request, self._agents_of).stop_elsewhere()
+
+    def _start(self, hosted: Hosted, claiming: _Claiming, work: Work, request: Send) -> asyncio.Future[Run | None]:
+        """The supervisor makes the claim, so a caller that goes away cannot leave a claimed task unrun."""
+        if self.closing:
+            raise Closing("The gateway is shutting down. Send the message again.", unsent=True)
+        started: asyncio.Future[Run | None] = asyncio.get_running_loop().create_future()
+        supervisor = asyncio.create_task(self._supervise(hosted, claiming, work, request, started), name="anya2a-run")
+        self._supervisors.add(supervisor)
+        supervisor.add_done_callback(self._supervisors.discard)
+        return started
+
+    async def _supervise(
+        self, hosted: Hosted, claiming: _Claiming, work: Work, request: Send, started: asyncio.Future[Run | None]
+    ) -> None:
+        self.lease.keep()
+        try:
+            claim = await claiming()
+        except StorageError as error:
+            logger.error("%s", error.message)
+            error.unsent = True
+            if not started.done():
+                started.set_exception(error)
+            return
+        if claim is None:
+            if not started.done():
+                started.set_result(None)
+            return
+        task_id = claim.record.id
+        with self.feeds.using(task_id) as feed:
+            run = self.runs[task_id] = Run(self.log, feed, hosted, claim, request, self._agents_of)
+            feed.writers += 1
+            feed.publish(claim.record.head, [])
+            if not started.done():
+                started.set_result(run)
+            try:
+                await run.supervise(work)
+            finally:
+                feed.writers -= 1
+                feed.wake()
+                if self.runs.get(task_id) is run:
+                    del self.runs[task_id]
+            if run.given_up:
+                await run.stop_elsewhere()
+
+    def _agents_of(self, owner: str) -> Mapping[str, Tasks]:
+        return {agent_id: self._view(self, agent_id, owner) for agent_id in self.agents}
+
+    async def drain(self, seconds: float = DRAIN_SECONDS) -> None:
+        """Stop running turns without cancelling their tasks, and release the lease.
+
+        A turn that can be resumed is left at once. The others get `seconds` to finish, then fail as interrupted.
+        """
+        if self.closing:
+            return
+        self.closing = True
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + seconds
+        while self._supervisors and loop.time() < deadline + _LAST_WRITES:
+            for run in self.runs.values():
+                if run.resumable:
+                    run.leave()
+                elif loop.time() >= deadline:
+                    run.interrupt()
+            await asyncio.wait(self._supervisors, timeout=0.05)
+        for supervisor in self._supervisors:
+            supervisor.cancel()
+        await asyncio.gather(*self._supervisors, return_exceptions=True)
+        with suppress(StorageError):  # The lease then runs out by itself.
+            await self.lease.end()
+        self.feeds.close()
+
+
+def _opening(record: Record, head: int, request: Send, state: State) -> tuple[Append, Send, list[LogEvent]]:
+    """The append that begins a turn, the request as it is stored, and the append's events."""
+    change = Append(head)
+    send = appending(change, replace(request, message=placed(request.message, record), task_name=None))
+    return change, send, [send, appending(change, stamped(saying(state), record))]
+
+
+async def _end_interrupted(turn: Turn) -> None:
+    await turn.status(State.FAILED, INTERRUPTED)

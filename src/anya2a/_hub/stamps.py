@@ -1,0 +1,45 @@
+"""The hub's ids and times."""
+
+import os
+import time
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from anya2a._model.content import OWN_KEY, Message, TextPart
+from anya2a._model.errors import AgentError, Error
+from anya2a._model.task import State, Status, StatusUpdate
+from anya2a._store.records import Record, now_ms
+
+
+def new_id() -> str:
+    """A UUID of version 7 (RFC 9562). Ids in order of time keep index writes on a few pages."""
+    millis, nanos = divmod(time.time_ns(), 1_000_000)
+    clock, rest = f"{millis:012x}", os.urandom(8).hex()
+    variant = "89ab"[int(rest[0], 16) & 3]
+    return f"{clock[:8]}-{clock[8:]}-7{nanos * 4096 // 1_000_000:03x}-{variant}{rest[1:4]}-{rest[4:]}"
+
+
+def as_time(millis: int) -> datetime:
+    return datetime.fromtimestamp(millis / 1000, UTC)
+
+
+def placed(message: Message, record: Record) -> Message:
+    """The message with an id, in this task."""
+    return replace(message, id=message.id or new_id(), task_id=record.id, context_id=record.context_id)
+
+
+def stamped(update: StatusUpdate, record: Record) -> StatusUpdate:
+    """The update as the log keeps it. It takes our time, since some agents write local time without a zone."""
+    message = update.status.message
+    status = Status(update.status.state, message and placed(message, record), as_time(now_ms()))
+    return StatusUpdate(status, update.metadata)
+
+
+def saying(state: State, text: str | None = None) -> StatusUpdate:
+    return StatusUpdate(Status(state, Message((TextPart(text),)) if text else None))
+
+
+def failure(error: Error) -> StatusUpdate:
+    metadata = {OWN_KEY: {"errorCode": error.code}} if isinstance(error, AgentError) else None
+    return replace(saying(State.FAILED, error.plain), metadata=metadata)

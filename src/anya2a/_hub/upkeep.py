@@ -1,0 +1,109 @@
+"""Opening a hub, and what it does in the background while it is open."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from anya2a._hub.hub import Closing, Hub
+from anya2a._hub.lease import LEASE_SECONDS
+from anya2a._hub.run import Hosted
+from anya2a._hub.tasks import HubTasks
+from anya2a._model.errors import StorageError
+from anya2a._store.log import Log
+from anya2a._store.records import now_ms
+
+logger = logging.getLogger("anya2a")
+
+#: Processes that share a database see each other's commits within this many seconds, and two reads.
+_LOOK_SECONDS = 0.1
+
+
+@asynccontextmanager
+async def open_hub(
+    path: Path,
+    agents: Iterable[Hosted],
+    *,
+    recover: bool,
+    retention: float | None = None,
+    lease: float = LEASE_SECONDS,
+) -> AsyncIterator[Hub]:
+    """With `recover`, the hub takes over every lapsed task of its agents. Without, only those it is asked about."""
+    log = await Log.open(path)
+    hub = Hub(log, agents, HubTasks, lease)
+    chores = [
+        _repeat(_LOOK_SECONDS, partial(_look_outside, hub)),
+        _repeat(lease / 10, partial(_keep_lease, hub)),
+        _repeat(lease / 10, partial(_sweep, hub, recover)),
+    ]
+    if retention is not None:
+        chores.append(_repeat(min(max(retention / 4, 0.25), 600), partial(_expire, hub, retention)))
+    try:
+        yield hub
+    finally:
+        try:
+            await hub.drain()
+        finally:
+            for chore in chores:
+                chore.cancel()
+            await asyncio.gather(*chores, return_exceptions=True)
+            await asyncio.gather(*(hosted.agent.close() for hosted in hub.agents.values()))
+            await log.close()
+
+
+def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+    async def repeat() -> None:
+        while True:
+            try:
+                await chore()
+            except (StorageError, Closing) as error:
+                logger.debug("Upkeep will try again: %s", error)
+            except Exception:
+                logger.exception("Upkeep failed, and will try again")
+            await asyncio.sleep(seconds)
+
+    return asyncio.create_task(repeat(), name="anya2a-upkeep")
+
+
+async def _look_outside(hub: Hub) -> None:
+    """Bring in the events, answers and cancels that other processes have committed."""
+    if hub.feeds.open and await hub.log.changed_elsewhere():
+        await hub.feeds.refresh()
+        for record in await hub.log.signalled(hub.lease.holder) if hub.runs else ():
+            if run := hub.runs.get(record.id):
+                run.notice(record)
+
+
+async def _keep_lease(hub: Hub) -> None:
+    if not hub.runs:
+        return
+    hub.lease.keep()
+    if hub.lease.was_late:
+        hub.lease.was_late = False
+        runs = list(hub.runs.items())
+        held = await hub.log.held(hub.lease.holder)
+        for task_id, run in runs:
+            if task_id not in held:
+                run.leave()
+
+
+async def _sweep(hub: Hub, recover: bool) -> None:
+    if hub.closing or not (recover or hub.feeds.open):
+        return
+    takeovers = []
+    for record in await hub.log.lapsed():
+        feed = hub.feeds.open.get(record.id)
+        if hub.same_agent(record):
+            if recover or feed:
+                takeovers.append(hub.take_over(record))
+        elif feed and not feed.writers:
+            feed.abandoned = True
+            feed.wake()
+    await asyncio.gather(*takeovers)
+
+
+async def _expire(hub: Hub, retention: float) -> None:
+    definitions = {hosted.id: hosted.definition for hosted in hub.agents.values()}
+    await hub.log.remove_finished(now_ms() - round(retention * 1000), definitions)

@@ -1,0 +1,224 @@
+"""The log: each task is an append-only run of numbered events.
+
+A task has one writer at a time, its holder. Every change of holder raises the task's epoch, and an append
+under an old epoch is refused. An append costs the same however long the task is.
+"""
+
+import asyncio
+from collections.abc import Collection
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any, Self
+
+import msgspec
+
+from anya2a._model import exact
+from anya2a._model.errors import AgentError, Code
+from anya2a._model.task import Query
+from anya2a._store.records import Append, Batch, Claim, Context, Record, now_ms, read_events
+from anya2a._store.scripts import QUERIES
+from anya2a._store.sqlite import Database
+
+#: A read stops at the first append that takes it past this, which bounds what a reader holds.
+_READ_BYTES = 256 * 1024
+#: Tasks removed in one transaction, so that other writes are not held up.
+_REMOVE_AT_ONCE = 200
+_END_OF_TIME = 2**62
+
+
+class Log:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    @classmethod
+    async def open(cls, path: Path) -> Self:
+        return cls(await Database.open(path))
+
+    async def close(self) -> None:
+        await self._db.close()
+
+    async def changed_elsewhere(self) -> bool:
+        return await self._db.changed_elsewhere()
+
+    # Writing
+
+    async def create(self, record: Record, first: Append, *, new_context: bool) -> Claim | None:
+        """Store a new task. None if its name belongs to a task that has not finished."""
+
+        def work(db: Connection) -> Claim | None:
+            if record.name is not None:
+                keys = {"owner": record.owner, "agent": record.agent, "name": record.name}
+                db.execute(QUERIES["release_name"], keys)
+                if _records(db, "task_named", keys):
+                    return None
+            db.execute(QUERIES["insert_task"], msgspec.structs.astuple(record)[:12])
+            _insert_events(db, record, first)
+            return Claim(record, Context(record.id, stored=False) if new_context else _context(db, record))
+
+        return await self._db.write(work)
+
+    async def claim(self, seen: Record, holder: str, change: Append | None = None) -> Claim | None:
+        """Become the holder of a paused or lapsed task. None if the task has moved on since `seen` was read.
+
+        `change` is committed with the claim. It either settles the task or begins a turn under `seen.definition`.
+        """
+
+        def work(db: Connection) -> Claim | None:
+            keys = {**msgspec.structs.asdict(seen), "claimant": holder, "now": now_ms()}
+            if not db.execute(QUERIES["claim"], keys).rowcount:
+                return None
+            if change is not None:
+                if not change.settles:
+                    db.execute(QUERIES["begin_turn"], keys)
+                _append(db, msgspec.structs.replace(seen, epoch=seen.epoch + 1), change)
+            return Claim(_records(db, "task", keys)[0], _context(db, seen))
+
+        return await self._db.write(work)
+
+    def append(self, record: Record, change: Append) -> asyncio.Future[bool]:
+        """False if the record's epoch is no longer the task's."""
+        return self._db.write(lambda db: _append(db, record, change))
+
+    async def set_cancel(self, task_id: str, cancel: bool) -> None:
+        await self._change("set_cancel", id=task_id, cancel=cancel)
+
+    async def post_answer(self, seen: Record, body: bytes) -> bool:
+        """Leave a send for the holder of a task that is waiting for one. False if the task has moved on."""
+        return await self._change("post_answer", id=seen.id, epoch=seen.epoch, head=seen.head, answer=body)
+
+    def renew_lease(self, holder: str, expires: int) -> asyncio.Future[bool]:
+        return self._change("renew_lease", holder=holder, expires=expires)
+
+    async def end_lease(self, holder: str) -> None:
+        await self._change("end_lease", holder=holder, now=now_ms())
+
+    async def remove_finished(self, before: int, definitions: dict[str, str]) -> None:
+        """Remove the tasks of these agents that finished before a time, and the contexts that this empties."""
+        agents = exact.dumps([f"{agent} {definition}" for agent, definition in definitions.items()]).decode()
+        rows: list[dict[str, str]]
+
+        def remove(db: Connection) -> None:
+            for query in ("delete_events", "delete_task", "delete_empty_context"):
+                db.executemany(QUERIES[query], rows)
+
+        while found := await self._rows("expired_tasks", before=before, agents=agents, limit=_REMOVE_AT_ONCE):
+            rows = [dict(zip(("id", "owner", "agent", "context_id"), row, strict=True)) for row in found]
+            await self._db.write(remove)
+
+    def _change(self, query: str, **keys: Any) -> asyncio.Future[bool]:
+        return self._db.write(lambda db: db.execute(QUERIES[query], keys).rowcount > 0)
+
+    # Reading
+
+    async def task(self, task_id: str) -> Record | None:
+        return next(iter(await self._records("task", id=task_id)), None)
+
+    async def task_named(self, owner: str, agent: str, name: str) -> Record | None:
+        return next(iter(await self._records("task_named", owner=owner, agent=agent, name=name)), None)
+
+    async def lapsed(self) -> list[Record]:
+        return await self._records("lapsed_tasks")
+
+    async def signalled(self, holder: str) -> list[Record]:
+        """The holder's tasks that have a cancel or an answer waiting."""
+        return await self._records("signalled_tasks", holder=holder)
+
+    async def held(self, holder: str) -> set[str]:
+        return {task_id for (task_id,) in await self._rows("held_tasks", holder=holder)}
+
+    async def heads(self, task_ids: Collection[str]) -> dict[str, int]:
+        return dict(await self._rows("heads", ids=exact.dumps(list(task_ids)).decode()))
+
+    async def context_tasks(self, owner: str, agent: str, context_id: str) -> list[str]:
+        rows = await self._rows("context_tasks", owner=owner, agent=agent, context_id=context_id)
+        return sorted(task_id for (task_id,) in rows)
+
+    async def batches(self, task_id: str, after: int, *, artifacts: bool = True) -> list[Batch]:
+        """The next events past number `after`. Empty at the end. Without `artifacts`, most of those are skipped."""
+
+        def work(db: Connection) -> list[Batch]:
+            batches, size = [], 0
+            cursor = db.execute(QUERIES["events"], {"id": task_id, "after": after, "artifacts": artifacts})
+            for head, at, body in cursor:
+                batches.append(Batch(head, at, read_events(body)[after - head :]))
+                if (size := size + len(body)) > _READ_BYTES:
+                    break
+            cursor.close()
+            return batches
+
+        return await self._db.read(work)
+
+    async def page(self, owner: str, agent: str | None, query: Query) -> tuple[list[Record], str, int]:
+        """One page of tasks, the token of the next, and how many match in all."""
+        before, _, before_id = (query.page_token or f"{_END_OF_TIME}_z").partition("_")
+        if not (
+            before.isascii() and before.isdigit() and len(before) < 20 and int(before) <= _END_OF_TIME and before_id
+        ):
+            raise AgentError("Invalid params: the page token is not one of ours.", code=Code.INVALID_PARAMS)
+        scope = "context" if query.context_id else "agent" if agent else "owner"
+        keys = {
+            "owner": owner,
+            "agent": agent,
+            "context_id": query.context_id,
+            "state": query.state,
+            "since": round(query.since.timestamp() * 1000, 3) if query.since else 0,
+        }
+        limit = query.page_size
+        records = await self._records(
+            f"page_of_{scope}", before=int(before), before_id=before_id, limit=limit + 1, **keys
+        )
+        [(total,)] = await self._rows(f"count_of_{scope}", **keys)
+        token = f"{records[limit - 1].updated}_{records[limit - 1].id}" if len(records) > limit else ""
+        return records[:limit], token, total
+
+    async def _records(self, query: str, **keys: Any) -> list[Record]:
+        return await self._db.read(lambda db: _records(db, query, keys))
+
+    async def _rows(self, query: str, **keys: Any) -> list[Any]:
+        return await self._db.read(lambda db: db.execute(QUERIES[query], keys).fetchall())
+
+
+def _records(db: Connection, query: str, keys: dict[str, Any]) -> list[Record]:
+    rows = db.execute(QUERIES[query], {**keys, "now": now_ms()}).fetchall()
+    named = [dict(zip(Record.__struct_fields__, row, strict=True)) for row in rows]
+    return msgspec.convert(named, list[Record], strict=False)
+
+
+def _context(db: Connection, record: Record) -> Context:
+    """The task's context, which gets its row here if it has none."""
+    keys = {"context_id": record.context_id, "owner": record.owner, "agent": record.agent}
+    if row := db.execute(QUERIES["context"], keys).fetchone():
+        return Context(*row)
+    tasks = db.execute(QUERIES["context_tasks"], keys).fetchall()
+    context = Context(min(task_id for (task_id,) in tasks))
+    _put_context(db, record, context)
+    return context
+
+
+def _put_context(db: Connection, record: Record, context: Context) -> None:
+    db.execute(
+        QUERIES["put_context"], (record.context_id, record.owner, record.agent, context.conversation, context.saved)
+    )
+
+
+def _insert_events(db: Connection, record: Record, change: Append) -> bool:
+    body = b"[%b]" % b",".join(change.bodies)
+    values = (change.head, now_ms(), change.artifacts_only, body, record.id, record.epoch)
+    return db.execute(QUERIES["insert_events"], values).rowcount > 0
+
+
+def _append(db: Connection, record: Record, change: Append) -> bool:
+    if change.bodies and not _insert_events(db, record, change):
+        return False
+    if change.state is not None:
+        query = QUERIES["settle" if change.settles else "set_status"]
+        db.execute(query, (change.state.value, change.updated, change.saved, record.id, record.epoch))
+    elif change.saved is not None or not change.bodies:
+        held = db.execute(QUERIES["set_saved"], (change.saved, record.id, record.epoch)).rowcount
+        if not held:
+            return False
+    if change.takes_answer:
+        db.execute(QUERIES["clear_answer"], {"id": record.id})
+    if change.context is not None:
+        _put_context(db, record, change.context)
+    return True

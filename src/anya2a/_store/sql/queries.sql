@@ -1,0 +1,141 @@
+-- A query may include an earlier one by naming it in braces.
+
+-- name: finished
+(state IN ('completed', 'failed', 'canceled', 'rejected'))
+
+-- name: head
+coalesce((SELECT max(last_event) FROM events WHERE task_id = tasks.id), 0)
+
+-- name: lapsed
+(holder IS NOT NULL AND NOT EXISTS (SELECT 1 FROM leases WHERE leases.holder = tasks.holder AND expires > :now))
+
+-- name: records
+SELECT id, owner, agent, context_id, name, definition, state, updated, started, turn, holder, epoch,
+       {head}, cancel, answer, saved, {lapsed}
+FROM tasks
+
+-- name: task
+{records} WHERE id = :id
+
+-- name: task_named
+{records} WHERE owner = :owner AND agent = :agent AND name = :name
+
+-- name: lapsed_tasks
+{records} WHERE {lapsed}
+
+-- name: signalled_tasks
+{records} WHERE holder = :holder AND (cancel = 1 OR answer IS NOT NULL)
+
+-- name: held_tasks
+SELECT id FROM tasks WHERE holder = :holder
+
+-- name: heads
+SELECT id, {head} FROM tasks WHERE id IN (SELECT value FROM json_each(:ids))
+
+-- name: context_tasks
+SELECT id FROM tasks INDEXED BY tasks_by_context
+WHERE context_id = :context_id AND owner = :owner AND agent = :agent
+
+-- name: filters
+owner = :owner AND (:state IS NULL OR state = :state) AND updated >= :since
+
+-- name: next_page
+updated <= :before AND (updated, id) < (:before, :before_id) ORDER BY updated DESC, id DESC LIMIT :limit
+
+-- name: of_owner
+WHERE {filters}
+
+-- name: of_agent
+WHERE agent = :agent AND {filters}
+
+-- name: of_context
+INDEXED BY tasks_by_context WHERE context_id = :context_id AND (:agent IS NULL OR agent = :agent) AND {filters}
+
+-- name: page_of_owner
+{records} {of_owner} AND {next_page}
+
+-- name: page_of_agent
+{records} {of_agent} AND {next_page}
+
+-- name: page_of_context
+{records} {of_context} AND {next_page}
+
+-- name: count_of_owner
+SELECT count(*) FROM tasks {of_owner}
+
+-- name: count_of_agent
+SELECT count(*) FROM tasks {of_agent}
+
+-- name: count_of_context
+SELECT count(*) FROM tasks {of_context}
+
+-- name: events
+SELECT last_event, at, body FROM events
+WHERE task_id = :id AND last_event > :after AND artifacts_only <= :artifacts ORDER BY last_event
+
+-- name: insert_task
+INSERT INTO tasks (id, owner, agent, context_id, name, definition, state, updated, started, turn, holder, epoch)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+
+-- name: release_name
+UPDATE tasks SET name = NULL WHERE owner = :owner AND agent = :agent AND name = :name AND {finished}
+
+-- name: insert_events
+INSERT INTO events (task_id, last_event, at, artifacts_only, body)
+SELECT id, ?, ?, ?, ? FROM tasks WHERE id = ? AND epoch = ?
+
+-- name: set_status
+UPDATE tasks SET state = ?, updated = ?, saved = coalesce(?, saved) WHERE id = ? AND epoch = ?
+
+-- name: settle
+UPDATE tasks SET state = ?, updated = ?, saved = coalesce(?, saved), holder = NULL, answer = NULL
+WHERE id = ? AND epoch = ?
+
+-- name: set_saved
+UPDATE tasks SET saved = coalesce(?, saved) WHERE id = ? AND epoch = ?
+
+-- name: claim
+UPDATE tasks SET holder = :claimant, epoch = epoch + 1
+WHERE id = :id AND epoch = :epoch AND {head} = :head AND holder IS :holder
+  AND (holder IS NULL OR {lapsed}) AND NOT {finished}
+
+-- name: begin_turn
+UPDATE tasks SET turn = :head + 1, started = :now, definition = :definition WHERE id = :id
+
+-- name: set_cancel
+UPDATE tasks SET cancel = :cancel WHERE id = :id AND NOT {finished}
+
+-- name: post_answer
+UPDATE tasks SET answer = :answer
+WHERE id = :id AND epoch = :epoch AND holder IS NOT NULL AND answer IS NULL AND {head} = :head
+
+-- name: clear_answer
+UPDATE tasks SET answer = NULL WHERE id = :id
+
+-- name: context
+SELECT conversation, saved FROM contexts WHERE id = :context_id AND owner = :owner AND agent = :agent
+
+-- name: put_context
+INSERT INTO contexts (id, owner, agent, conversation, saved) VALUES (?, ?, ?, ?, ?)
+ON CONFLICT (id, owner, agent) DO UPDATE SET saved = excluded.saved
+
+-- name: renew_lease
+INSERT INTO leases (holder, expires) VALUES (:holder, :expires)
+ON CONFLICT (holder) DO UPDATE SET expires = excluded.expires
+
+-- name: end_lease
+DELETE FROM leases WHERE holder = :holder OR expires < :now
+
+-- name: expired_tasks
+SELECT id, owner, agent, context_id FROM tasks
+WHERE {finished} AND updated < :before AND agent || ' ' || definition IN (SELECT value FROM json_each(:agents))
+LIMIT :limit
+
+-- name: delete_events
+DELETE FROM events WHERE task_id = :id
+
+-- name: delete_task
+DELETE FROM tasks WHERE id = :id
+
+-- name: delete_empty_context
+DELETE FROM contexts WHERE id = :context_id AND owner = :owner AND agent = :agent AND NOT EXISTS ({context_tasks})
