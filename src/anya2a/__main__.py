@@ -1,0 +1,3 @@
+from anya2a._cli.main import main
+
+main()

@@ -1,0 +1,171 @@
+"""The gateway as an ASGI app."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from anya2a._config.agents import host, host_function, provider_for
+from anya2a._config.files import ConfigSource, database_path, load_config, no_config
+from anya2a._config.schema import Server
+from anya2a._fronts.a2a import A2AFront
+from anya2a._fronts.cards import agents_response
+from anya2a._fronts.guard import Guard
+from anya2a._fronts.replies import json_response, problem
+from anya2a._hub.hub import Hub
+from anya2a._hub.run import Hosted
+from anya2a._hub.upkeep import open_hub
+from anya2a._model import ids
+from anya2a._model.errors import Error, UsageError
+from anya2a._model.hosts import is_loopback
+
+logger = logging.getLogger("anya2a")
+
+
+class Gateway:
+    """An ASGI app. Its lifespan opens and closes the log; where it is mounted and gets none, so does `async with`."""
+
+    def __init__(self, agents: Iterable[Hosted], settings: Server, db: Path) -> None:
+        self._agents = list(agents)
+        self._settings = settings
+        self._db = db
+        self._hub: Hub | None = None
+        self._opening = asyncio.Lock()
+        self._stack = AsyncExitStack()
+        agent_ids = [hosted.id for hosted in self._agents]
+        default = agent_ids[0] if len(agent_ids) == 1 else None
+        if settings.default:
+            try:
+                default = ids.resolve(settings.default, agent_ids)
+            except UsageError as error:
+                raise UsageError(f"server.default: {error}") from None
+        self._app = self._build(A2AFront(self._open, default, settings.heartbeat))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
+
+    async def __aenter__(self) -> "Gateway":
+        await self._open()
+        return self
+
+    async def __aexit__(self, *exc: object) -> None:
+        await self._stack.aclose()
+        self._hub = None
+
+    def _build(self, a2a: A2AFront) -> ASGIApp:
+        settings = self._settings
+        routes = [
+            Route("/api/a2a/{id}{rest:path}", a2a),
+            Route("/api/agents", self._list_agents),
+            Route("/healthz", self._healthz),
+            Route("/readyz", self._readyz),
+            Route("/{rest:path}", a2a),
+        ]
+        app: ASGIApp = Starlette(routes=routes, lifespan=self._lifespan)
+        if origins := [origin.lower().rstrip("/") for origin in settings.allowed_origins]:
+            app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
+        return Guard(
+            app,
+            public_url=settings.public_url,
+            allowed_hosts=settings.allowed_hosts,
+            allowed_origins=settings.allowed_origins,
+            trusted_proxies=settings.trusted_proxies,
+        )
+
+    async def _open(self) -> Hub:
+        if self._hub is None:
+            async with self._opening:
+                retention = self._settings.retention_seconds()
+                self._hub = self._hub or await self._stack.enter_async_context(
+                    open_hub(self._db, self._agents, recover=True, retention=retention)
+                )
+        return self._hub
+
+    async def _drain(self) -> None:
+        """End the streams, which a server would otherwise wait for before it ends the lifespan."""
+        if self._hub:
+            await self._hub.drain()
+
+    @asynccontextmanager
+    async def _lifespan(self, app: Starlette) -> AsyncIterator[None]:
+        async with self:
+            yield
+
+    async def _list_agents(self, request: Request) -> Response:
+        return await agents_response(await self._open(), request.scope["base_url"])
+
+    async def _healthz(self, request: Request) -> Response:
+        return json_response({"status": "ok"})
+
+    async def _readyz(self, request: Request) -> Response:
+        try:
+            hub = await self._open()
+            await hub.log.task("")
+        except Error as error:
+            return problem(503, error.plain)
+        return problem(503, "The gateway is shutting down.") if hub.closing else json_response({"status": "ready"})
+
+
+def create_app(
+    agents: Mapping[str, str | Callable[..., object]] | None = None,
+    *,
+    config: ConfigSource = None,
+    db: str | os.PathLike[str] | None = None,
+    insecure: bool = False,
+) -> Gateway:
+    """The gateway as an ASGI app.
+
+    `agents` maps names to functions, or to anything that `anya2a serve` takes. Without it, the config's
+    providers are served. `config` is a path or a dict, and is looked for as the CLI does when it is not given.
+    """
+    settings = load_config(config)
+    if agents is None:
+        hosted = [host(provider, settings) for provider in settings.document.providers]
+    else:
+        hosted = [
+            host(provider_for(f"{name}={what}"), no_config()) if isinstance(what, str) else host_function(name, what)
+            for name, what in agents.items()
+        ]
+    check_exposure(settings.document.server, None, insecure)
+    check_agents(hosted, all_needed=agents is not None)
+    return Gateway(hosted, settings.document.server, database_path(db))
+
+
+def check_exposure(settings: Server, bind: str | None, insecure: bool) -> None:
+    """Refuse to let other machines in by accident, since callers are not authenticated."""
+    if insecure:
+        return
+    if exposed := "server.publicUrl" if settings.public_url else bind and not is_loopback(bind) and f"--host {bind}":
+        raise UsageError(
+            f"{exposed} would let anyone who can reach the gateway use its agents, with no authentication."
+            " If something in front of it checks callers, add --insecure (insecure=True in Python)."
+        )
+
+
+def check_agents(agents: list[Hosted], *, all_needed: bool) -> None:
+    """One provider that is set up wrongly does not stop the others, unless it was asked for by name."""
+    if not agents:
+        raise UsageError(
+            "There is no agent to serve. Name one, as in `anya2a serve mymodule:agent`, or write agents.json."
+        )
+    if len({hosted.id for hosted in agents}) < len(agents):
+        raise UsageError("Two agents have the same name. Give each its own with NAME=WHAT.")
+    errors = []
+    for hosted in agents:
+        try:
+            hosted.agent.prepare()
+        except UsageError as error:
+            errors.append(error)
+    if errors and (all_needed or len(errors) == len(agents)):
+        raise errors[0]
+    for each in errors:
+        logger.warning("%s", each)

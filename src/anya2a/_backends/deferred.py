@@ -1,0 +1,34 @@
+"""An agent that is built when first used, and again at each use until that works."""
+
+from collections.abc import Callable
+
+from anya2a._model.card import Card
+from anya2a._model.interfaces import Agent, Turn
+
+
+class DeferredAgent(Agent):
+    def __init__(self, build: Callable[[], Agent], *, resumes: bool) -> None:
+        self._build = build
+        self._agent: Agent | None = None
+        self.resumes = resumes
+
+    def prepare(self) -> Agent:
+        if self._agent is None:
+            self._agent = self._build()
+        return self._agent
+
+    async def card(self) -> Card:
+        return await self.prepare().card()
+
+    async def run(self, turn: Turn) -> None:
+        await self.prepare().run(turn)
+
+    async def resume(self, turn: Turn) -> None:
+        await self.prepare().resume(turn)
+
+    async def cancel(self, turn: Turn) -> str | None:
+        return await self.prepare().cancel(turn)
+
+    async def close(self) -> None:
+        if self._agent is not None:
+            await self._agent.close()

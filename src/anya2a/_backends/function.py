@@ -1,0 +1,146 @@
+"""A Python function as an agent."""
+
+import asyncio
+import contextvars
+import importlib
+import importlib.util
+import inspect
+import sys
+import threading
+from collections.abc import AsyncGenerator, Callable, Generator
+from concurrent.futures import Future
+from contextlib import aclosing
+from pathlib import Path
+from types import ModuleType
+from typing import Any, cast
+
+from anya2a._model.card import Card, simple_card
+from anya2a._model.content import Message
+from anya2a._model.errors import UsageError
+from anya2a._model.interfaces import Agent, Turn
+from anya2a._model.task import State
+
+Function = Callable[[Any], Any]
+
+
+class FunctionAgent(Agent):
+    def __init__(self, function: Function, description: str | None = None) -> None:
+        name = getattr(function, "__name__", type(function).__name__)
+        try:
+            inspect.signature(function).bind(None)
+        except (TypeError, ValueError):
+            raise UsageError(
+                f"{name} cannot be an agent. It must be a function that takes one argument, the turn."
+            ) from None
+        self._function = function
+        self._is_async = any(
+            inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
+            for each in (function, type(function).__call__)
+        )
+        self._card = simple_card(name, description or inspect.getdoc(function) or f"The Python function {name}.")
+
+    async def card(self) -> Card:
+        return self._card
+
+    async def run(self, turn: Turn) -> None:
+        await turn.status(State.WORKING)
+        result = self._function(turn) if self._is_async else await _in_thread(self._function, turn)
+        if inspect.isawaitable(result):
+            result = await result
+        if isinstance(result, AsyncGenerator):
+            async with aclosing(result):
+                async for piece in result:
+                    await turn.write(piece)
+        elif isinstance(result, Message):
+            await turn.reply(result)
+        elif result is not None:
+            await turn.write(str(result) if isinstance(result, int | float) else result, last=True)
+
+
+class _BlockingTurn:
+    """The turn as a plain `def` sees it, from its thread: the same methods, with nothing to await."""
+
+    def __init__(self, turn: Turn, loop: asyncio.AbstractEventLoop) -> None:
+        self._turn = turn
+        self._loop = loop
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._turn, name)
+        if not inspect.iscoroutinefunction(value):
+            return value
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                on_loop = asyncio.get_running_loop() is self._loop
+            except RuntimeError:
+                on_loop = False
+            if on_loop:  # The `def` only returned a coroutine, as a lambda or a decorator does.
+                return value(*args, **kwargs)
+            return asyncio.run_coroutine_threadsafe(value(*args, **kwargs), self._loop).result()
+
+        return call
+
+
+async def _in_thread(function: Function, turn: Turn) -> Any:
+    """A thread cannot be stopped, so it is a daemon of its own. After a cancel, its next `write` raises."""
+    blocking = _BlockingTurn(turn, asyncio.get_running_loop())
+    done: Future[Any] = Future()
+    done.set_running_or_notify_cancel()
+
+    def call() -> None:
+        try:
+            result = function(blocking)
+            if isinstance(result, Generator):
+                for piece in result:
+                    blocking.write(piece)
+                result = None
+            done.set_result(result)
+        except StopIteration as error:  # An asyncio future cannot hold one.
+            done.set_exception(RuntimeError(error))
+        except BaseException as error:
+            done.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(call,), name="anya2a-agent", daemon=True).start()
+    return await asyncio.wrap_future(done)
+
+
+def load_function(target: str, folder: Path) -> Function:
+    """The function named by `module:function` or `path.py:function`."""
+    source, _, name = target.rpartition(":")
+    if not source or not name:
+        raise UsageError(f"{target!r} should be module:function or path/to/file.py:function.")
+    try:
+        module = _import(source, folder)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"Cannot import {source}: {type(error).__name__}: {error}") from error
+    function: Any = module
+    for attribute in name.split("."):
+        function = getattr(function, attribute, None)
+    if not callable(function):
+        raise UsageError(f"{source} has no function named {name}.")
+    return cast(Function, function)
+
+
+def _import(source: str, folder: Path) -> ModuleType:
+    path = (folder / source).resolve()
+    root = str(path.parent if source.endswith(".py") else folder.resolve())
+    if root not in sys.path:
+        sys.path.insert(0, root)
+    if not source.endswith(".py"):
+        return importlib.import_module(source)
+    name = path.stem
+    if (loaded := sys.modules.get(name)) and getattr(loaded, "__file__", None) != str(path):
+        name = f"{name}@{path.parent}".replace(".", "_")  # Another module has the plain name.
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        if not path.is_file() or spec is None or spec.loader is None:
+            raise UsageError(f"There is no file {path}.")
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,146 @@
+"""`serve`."""
+
+import asyncio
+import logging
+import os
+import socket
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from msgspec.structs import replace
+
+from anya2a._app import Gateway, check_agents, check_exposure
+from anya2a._cli.text import warn, write
+from anya2a._config.agents import host, provider_for
+from anya2a._config.files import database_path, load_config, no_config
+from anya2a._config.schema import A2AProvider
+from anya2a._fronts.cards import agent_base
+from anya2a._model import ids
+from anya2a._model.errors import UsageError
+from anya2a._model.hosts import WILDCARD_HOSTS
+
+#: Seconds to keep an idle connection. Longer than common clients and proxies do, so none sends into a closing one.
+_KEEP_ALIVE = 75
+
+
+def run(
+    what: list[str], bind: str, port: int, insecure: bool, allow_http: bool, config: Path | None, db: str | None
+) -> None:
+    settings = load_config(config)
+    server = settings.document.server
+    check_exposure(server, bind, insecure)
+    providers = [provider_for(each) for each in what] or settings.document.providers
+    if allow_http:
+        providers = [replace(each, allow_http=True) if isinstance(each, A2AProvider) else each for each in providers]
+    agents = [host(provider, no_config() if what else settings) for provider in providers]
+    check_agents(agents, all_needed=bool(what))
+    if what and not ids.matches(server.default or "", [hosted.id for hosted in agents]):
+        server = replace(server, default=None)  # It names one of the config's agents, which are not being served.
+    if bind not in WILDCARD_HOSTS:
+        server = replace(server, allowed_hosts=[*server.allowed_hosts, bind])
+    elif not (server.public_url or server.allowed_hosts):
+        warn("warning: other machines will be refused until server.allowedHosts or server.publicUrl names this one.")
+    gateway = Gateway(agents, server, database_path(db))
+    listener = listen(bind, port)
+
+    async def announce() -> bool:
+        url = (server.public_url or address_of(listener)).rstrip("/")
+        write(f"anya2a is listening on {address_of(listener)}/\n")
+        width = max(len(ids.short(hosted.id)) for hosted in agents)
+        for hosted in agents:
+            write(f"  {ids.short(hosted.id):<{width}}  {agent_base(url, hosted.id)}\n")
+        return True
+
+    serve(gateway, listener, announce)
+
+
+def listen(bind: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in bind else socket.AF_INET
+        listener = socket.create_server((bind.strip("[]"), port), family=family, backlog=4096)
+    except (OSError, TypeError) as error:
+        why = os.strerror(error.errno) if isinstance(error, OSError) and error.errno and error.errno > 0 else error
+        raise UsageError(f"Cannot listen on {bind} port {port}: {why}. Choose another with --host or --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    address, port = listener.getsockname()[:2]
+    address = "localhost" if address in WILDCARD_HOSTS else f"[{address}]" if ":" in address else address
+    return f"http://{address}:{port}"
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, gateway: Gateway) -> None:
+        config = uvicorn.Config(
+            gateway,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,  # The guard decides whose to believe.
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE,
+            timeout_graceful_shutdown=2,
+            backlog=4096,
+        )
+        super().__init__(config)
+        self._gateway = gateway
+        self.ready = asyncio.Event()
+
+    def handle_exit(self, sig: int, frame: object) -> None:
+        # uvicorn's own handler raises the signal again afterwards, which would make a clean stop look like a crash.
+        self.should_exit = True
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.ready.set()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._gateway._drain()
+        await super().shutdown(sockets)
+
+
+def serve(gateway: Gateway, listener: socket.socket, when_ready: Callable[[], Awaitable[bool]]) -> None:
+    """Serve until a signal comes, or until `when_ready` returns False."""
+    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+    _allow_many_connections()
+
+    async def main() -> None:
+        server = _Server(gateway)
+        async with gateway:
+            serving = asyncio.create_task(server.serve([listener]), name="anya2a-server")
+            stay = False
+            try:
+                await server.ready.wait()
+                stay = await when_ready()
+            finally:
+                server.should_exit |= not stay
+                await serving
+
+    with listener:
+        _run(main())
+
+
+def _run(main: Coroutine[Any, Any, None]) -> None:
+    if sys.platform == "win32" or sys.implementation.name != "cpython":
+        asyncio.run(main)
+    else:
+        import uvloop
+
+        uvloop.run(main)
+
+
+def _allow_many_connections() -> None:
+    """Each relayed stream takes two descriptors, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,166 @@
+"""`send` and `chat`."""
+
+import logging
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from anya2a._blocking import SyncConnection, SyncStream
+from anya2a._cli import display
+from anya2a._cli.files import prepare_folder
+from anya2a._cli.text import exit_status, one_line, warn, write_json
+from anya2a._connect import Settings, connect_sync, connect_through_log
+from anya2a._connection import Input
+from anya2a._model.answer import Reply
+from anya2a._model.errors import Error, TaskNotFound, Timeout, UsageError
+from anya2a._model.hosts import is_url
+from anya2a._model.limits import MAX_REQUEST, MIB
+from anya2a._model.task import SETTLED, State
+
+INTERRUPTED = 130
+
+
+def send(
+    agent: str,
+    settings: Settings,
+    text: str,
+    files: list[Path],
+    task: str | None,
+    context: str | None,
+    as_json: bool,
+    folder: Path | None,
+) -> int:
+    text = _read_stdin() if text == "-" else text
+    content: list[Input] = [*([text] if text.strip() else []), *files]
+    if not content:
+        raise UsageError("The message is empty.")
+    prepare_folder(folder)
+    with _connect(agent, settings, task) as connection:
+        reply, status = _turn(connection, content, task, context, as_json, folder)
+    if reply.question and not as_json:
+        warn(f"Answer with --task {reply.task_id}")
+    return status
+
+
+def chat(agent: str, settings: Settings, context: str | None, folder: Path | None) -> int:
+    prepare_folder(folder)
+    interactive = sys.stdin.isatty()
+    with _connect(agent, settings, None) as connection:
+        card = connection.card()
+        if interactive:
+            with suppress(ImportError):
+                import readline  # noqa: F401 - importing it gives input() editing and history.
+            warn(f"Talking to {one_line(card.name)}. Ctrl-C cancels a turn, and Ctrl-D leaves.")
+        task, status = None, 0
+        while (line := _read_line(interactive)) is not None:
+            if not line.strip():
+                continue
+            try:
+                reply, status = _turn(connection, [line], task, context, False, folder)
+            except Error as error:
+                warn(f"anya2a: {error}")
+                status = exit_status(error)
+                continue
+            if status == INTERRUPTED and not interactive:
+                return status
+            task, context = reply.task_id if reply.question else None, reply.context_id or context
+    if interactive and context:
+        warn(f"Continue with --context {context}")
+    return 0 if interactive else status
+
+
+def follow(stream: SyncStream, as_json: bool) -> set[str]:
+    """Show a stream to its end. Returns the ids of the artifacts that brought files or data."""
+    screen, arrived = display.choose(as_json), set()
+    try:
+        for event in stream:
+            screen.event(event)
+            if event.artifact:
+                arrived.add(event.artifact.id)
+    finally:
+        screen.end()
+    return arrived
+
+
+def _connect(agent: str, settings: Settings, task: str | None) -> SyncConnection:
+    # A failed turn is told to the user directly, so the hub's own line about it would say it twice.
+    logging.getLogger("anya2a.turns").setLevel(logging.ERROR)
+    connection = SyncConnection(connect_through_log(agent, settings, recover=False))
+    if task and is_url(agent):
+        try:
+            connection.get(task)
+        except TaskNotFound:  # Not from our log, so it is one of the agent's own ids.
+            connection.close()
+            direct: Settings = {**settings, "db": None}
+            return connect_sync(agent, **direct)
+    return connection
+
+
+def _turn(
+    connection: SyncConnection,
+    content: list[Input],
+    task: str | None,
+    context: str | None,
+    as_json: bool,
+    folder: Path | None,
+) -> tuple[Reply, int]:
+    stream = connection.stream(*content, task=task, context=context)
+    try:
+        arrived = follow(stream, as_json)
+    except KeyboardInterrupt:
+        reply = _cancel(connection, stream)
+        if as_json:
+            write_json(display.as_object(reply))
+        return reply, INTERRUPTED
+    except Error as error:
+        if as_json:
+            write_json(display.as_object(_after(error, connection, stream.reply), error))
+        raise
+    return stream.reply, display.conclude(stream.reply, as_json, folder, arrived)
+
+
+def _after(error: Error, connection: SyncConnection, reply: Reply) -> Reply:
+    """The turn with the state that the error left its task in."""
+    if reply.task_id and (error.unsent or isinstance(error, Timeout)):
+        with suppress(Error):
+            return replace(reply, state=connection.get(reply.task_id).state)
+    return replace(reply, state=State.FAILED)
+
+
+def _cancel(connection: SyncConnection, stream: SyncStream) -> Reply:
+    if stream.reply.task_id is None:
+        next(stream, None)  # The first event has the id.
+    reply = stream.reply
+    stream.close()
+    if reply.task_id is None or reply.state in SETTLED:
+        return reply
+    try:
+        after = connection.cancel(reply.task_id)
+    except Error as error:
+        warn(f"anya2a: not canceled: {error}")
+        return reply
+    warn(f"Task {after.task_id} is {after.state}.")
+    return after
+
+
+def _read_stdin() -> str:
+    raw = sys.stdin.buffer.read(MAX_REQUEST + 1)
+    if len(raw) > MAX_REQUEST:
+        raise UsageError(f"The message is over the limit of {MAX_REQUEST // MIB} MiB.")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError("stdin is not UTF-8 text. To send other content, use --file.") from None
+
+
+def _read_line(interactive: bool) -> str | None:
+    try:
+        return input("> " if interactive else "").removeprefix("\ufeff").removesuffix("\r")
+    except UnicodeDecodeError:
+        raise UsageError("stdin is not UTF-8 text.") from None
+    except (EOFError, KeyboardInterrupt):
+        if interactive:
+            warn("")
+        return None

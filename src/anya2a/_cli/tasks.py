@@ -1,0 +1,126 @@
+"""`tasks list`, `get`, `watch` and `cancel`. They work on the log, whichever process wrote it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from anya2a._blocking import SyncConnection
+from anya2a._cli import display
+from anya2a._cli.files import prepare_folder
+from anya2a._cli.talk import INTERRUPTED, follow
+from anya2a._cli.text import one_line, warn, write, write_json, write_table
+from anya2a._config.agents import host, url_name
+from anya2a._config.files import database_path, load_config, no_config
+from anya2a._config.schema import A2AProvider
+from anya2a._connection import Connection, as_state
+from anya2a._hub.hub import Hub
+from anya2a._hub.tasks import HubTasks
+from anya2a._hub.upkeep import open_hub
+from anya2a._model import ids
+from anya2a._model.hosts import is_url
+from anya2a._model.interfaces import Tasks
+from anya2a._model.task import Query, Task
+from anya2a._wire.fields import write_time
+
+
+def list_tasks(
+    agent: str | None,
+    context: str | None,
+    state: str | None,
+    limit: int,
+    as_json: bool,
+    config: Path | None,
+    db: str | None,
+) -> None:
+    name = url_name(agent) if agent and is_url(agent) else agent
+    agent_id = name and (name if "/" in name else f"{name}/{ids.DEFAULT}")
+    query = Query(context, as_state(state), page_size=limit)
+
+    async def read() -> tuple[Task, ...]:
+        load_config(config)  # Its .env may name the database.
+        # With no agents, the hub takes nothing over, and shows what has lost its process as interrupted.
+        async with open_hub(database_path(db), [], recover=False) as hub:
+            return (await HubTasks(hub, agent_id).list(query)).tasks
+
+    tasks = asyncio.run(read())
+    if as_json:
+        write_json([_summary(task) for task in tasks])
+    elif tasks:
+        write_table(("ID", "AGENT", "STATE", "UPDATED", "MESSAGE"), [_row(task) for task in tasks])
+    else:
+        warn("No tasks.")
+
+
+def get(task_id: str, as_json: bool, folder: Path | None, config: Path | None, db: str | None) -> None:
+    prepare_folder(folder)
+    with _connect(task_id, config, db) as connection:
+        reply = connection.get(task_id)
+    if not as_json:
+        warn(f"Task {reply.task_id} is {display.state_word(reply.state)}. Its context is {reply.context_id}.")
+        question = reply.question if reply.question != reply.text else None
+        for text in filter(None, (reply.text if reply.text != reply.reason else None, question)):
+            write(text if text.endswith("\n") else f"{text}\n")
+    display.conclude(reply, as_json, folder)
+
+
+def watch(task_id: str, as_json: bool, folder: Path | None, config: Path | None, db: str | None) -> int:
+    prepare_folder(folder)
+    with _connect(task_id, config, db) as connection:
+        stream = connection.watch(task_id)
+        try:
+            follow(stream, as_json)
+        except KeyboardInterrupt:
+            return INTERRUPTED
+        return display.conclude(stream.reply, as_json, folder)
+
+
+def cancel(task_id: str, as_json: bool, config: Path | None, db: str | None) -> None:
+    with _connect(task_id, config, db) as connection:
+        reply = connection.cancel(task_id)
+    if as_json:
+        write_json(display.as_object(reply))
+    else:
+        remark = reply.reason if reply.reason != f"The task is {reply.state}." else ""
+        write(f"Task {reply.task_id} is {reply.state}. {one_line(remark or '')}".rstrip() + "\n")
+
+
+def _connect(task_id: str, config: Path | None, db: str | None) -> SyncConnection:
+    logging.getLogger("anya2a.turns").setLevel(logging.ERROR)
+    return SyncConnection(Connection(partial(_open, task_id, config, db), None))
+
+
+@asynccontextmanager
+async def _open(task_id: str, config: Path | None, db: str | None) -> AsyncIterator[Tasks]:
+    settings = load_config(config)
+    agents = [host(provider, settings) for provider in settings.document.providers]
+    async with open_hub(database_path(db), agents, recover=False) as hub:
+        await _learn_agent(hub, task_id)
+        yield HubTasks(hub, None)
+
+
+async def _learn_agent(hub: Hub, task_id: str) -> None:
+    """An agent that was named by its URL alone is in no config, but the log has that URL."""
+    record = await hub.log.task(task_id)
+    if record and is_url(record.definition) and not hub.same_agent(record):
+        provider = A2AProvider(name=ids.short(record.agent), base_url=record.definition, allow_http=True)
+        hub.agents[record.agent] = host(provider, no_config())
+
+
+def _summary(task: Task) -> dict[str, object]:
+    return {
+        "taskId": task.id,
+        "contextId": task.context_id,
+        "agent": task.agent,
+        "state": task.status.state,
+        "updated": task.status.timestamp and write_time(task.status.timestamp),
+        "message": task.history[0].text if task.history else "",
+    }
+
+
+def _row(task: Task) -> tuple[str, ...]:
+    updated = f"{task.status.timestamp.astimezone():%Y-%m-%d %H:%M:%S}" if task.status.timestamp else ""
+    message = one_line(task.history[0].text, 40) if task.history else ""
+    return task.id, ids.short(task.agent), display.state_word(task.status.state), updated, message

@@ -1,0 +1,1 @@
+"""One remote agent: discovery, credentials, retries, and streams that heal."""

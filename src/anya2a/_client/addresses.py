@@ -1,0 +1,67 @@
+"""The address that a user gave, and the ones that a card names."""
+
+from yarl import URL
+
+from anya2a._model.errors import UsageError
+from anya2a._model.hosts import WILDCARD_HOSTS, is_loopback
+
+
+def agent_url(text: str, allow_http: bool) -> URL:
+    url = _parse(text.strip())
+    if url is None:
+        raise UsageError("An agent's address must be a URL that starts with https:// or http://.")
+    require_https(url, allow_http)
+    return url.with_fragment(None)
+
+
+def require_https(url: URL, allow_http: bool) -> None:
+    if url.scheme != "https" and not allow_http and not is_loopback(url.host or ""):
+        raise UsageError(
+            f"{shown(url)} is not on this machine, so it needs https. To send in the clear anyway, use"
+            ' --allow-http, "allowHttp": true in the config, or allow_http=True.',
+            unsent=True,
+        )
+
+
+def same_origin(one: URL, other: URL) -> bool:
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
+
+
+def shown(url: URL) -> str:
+    """The URL for messages and logs, without the parts that can hold a secret."""
+    return str(url.with_user(None).with_query(None))
+
+
+def endpoints(stated: str, base: URL, source: URL) -> list[URL]:
+    """Where to call an interface, best guess first, given that its card came from `source`.
+
+    Cards often name the address that their server listens on, which means nothing to anyone else.
+    """
+    if stated.startswith("/"):
+        return [_parse(f"{source.origin()}/{stated.lstrip('/')}") or base]
+    if "://" not in stated:
+        if not any(mark in stated for mark in ":."):
+            return [base]
+        stated = f"{source.scheme}://{stated}"
+    url = _parse(stated)
+    if url is None:  # Such as a template whose port was never filled in.
+        return [base]
+    host = url.host or ""
+    moved = source.origin().with_path(url.raw_path, encoded=True).with_query(url.query)
+    if host in WILDCARD_HOSTS or (is_loopback(host) and not is_loopback(source.host or "")):
+        # Behind a proxy that adds a path, the agent's own root is the address that we were given.
+        return list(dict.fromkeys([base, moved] if url.path == "/" else [moved, base]))
+    if is_loopback(host) and not same_origin(url, source):
+        # A container's inner port, unless the card really is served apart from its agent.
+        return list(dict.fromkeys([base if url.path == "/" else moved, url]))
+    if host == source.host and (url.scheme, source.scheme) == ("http", "https"):
+        return [moved]  # The server sits behind a TLS proxy and does not know it.
+    return [url]
+
+
+def _parse(text: str) -> URL | None:
+    try:
+        url = URL(text)
+        return url if url.scheme in ("http", "https") and url.host and url.port else None
+    except ValueError:
+        return None

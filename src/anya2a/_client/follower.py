@@ -1,0 +1,193 @@
+"""Follow one turn of a remote task to its end, whatever happens to the connections.
+
+A stream that breaks is healed by resubscribing, then by polling.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from anya2a._client.link import Link
+from anya2a._client.progress import Progress
+from anya2a._client.route import Replies
+from anya2a._model.content import Artifact, Message
+from anya2a._model.errors import AgentError, BadReply, Code, Error, TaskNotFound, Timeout, Unreachable
+from anya2a._model.fold import fold
+from anya2a._model.task import SETTLED, ArtifactUpdate, State, Status, StatusUpdate, Task, Update
+from anya2a._wire.call import Call, Op
+
+_FIRST_POLL, _POLL_GROWTH, _LONGEST_POLL = 0.02, 1.5, 2.0
+#: Seconds for an agent to move on from a question that we answered, before we take it as asked again.
+#: An unchanged timestamp is good evidence that it has yet to look. Without one there is little.
+_STALE_WAIT, _STALE_WAIT_UNDATED = 10.0, 1.0
+
+
+class Follower:
+    def __init__(
+        self, link: Link, progress: Progress, said: Sequence[Message] = (), doubt: Error | None = None
+    ) -> None:
+        self._link = link
+        self._progress = progress
+        #: The break that left it unknown whether the agent got the message.
+        self._doubt = doubt
+        #: Messages that nothing has followed yet. If the stream ends there, they are its answer.
+        self._last_words = list(said)
+        self._failing_since: float | None = None
+        self._resubscribes = True
+
+    async def updates(self, replies: Replies | None) -> AsyncGenerator[Update]:
+        """What `replies` brings, then whatever else it takes to reach the end of the turn."""
+        progress = self._progress
+        if replies is not None:
+            try:
+                async with aclosing(self._read(replies)) as updates:
+                    async for update in updates:
+                        yield update
+            except Unreachable:
+                self._last_words = []
+            else:
+                if (pause := progress.tentative) and not progress.is_stale(pause.status):
+                    progress.outcome = pause  # The agent ended its stream there after all.
+            self._resubscribes = replies.streamed
+        if progress.outcome is None:
+            if not progress.task_id:
+                raise BadReply("The agent left its task unfinished, and gave no id to ask after it with.")
+            async with aclosing(self._heal(polled=replies is not None and not replies.streamed)) as updates:
+                async for update in updates:
+                    yield update
+        if progress.outcome:
+            yield progress.outcome
+
+    async def _read(self, replies: Replies) -> AsyncGenerator[Update]:
+        progress, opening = self._progress, replies.streamed
+        try:
+            while progress.outcome is None:
+                try:
+                    event = await replies.next(self._link.options.patience)
+                except Timeout as silence:
+                    if await self._stream_is_dead(silence):
+                        raise Unreachable(silence.message) from silence
+                    continue
+                if event is None:
+                    return
+                self._failing_since = None
+                if isinstance(event, Message):
+                    self._last_words.append(event)
+                    continue
+                for message in self._last_words:
+                    yield progress.heard(message)
+                self._last_words = []
+                if isinstance(event, Task):
+                    # The answer to a follow-up may open with the task as it stood, still paused.
+                    updates = progress.snapshot(event, provisional=opening and progress.question is not None)
+                else:
+                    updates = progress.update(event)
+                opening = False
+                for update in updates:
+                    yield update
+        finally:
+            replies.close(nearly_over=progress.outcome is not None)
+
+    async def _stream_is_dead(self, silence: Timeout) -> bool:
+        """Tell a slow agent from a dead connection. Some agents abort their work if a live one is dropped."""
+        try:
+            task = await self._link.get(self._progress.task_id)
+        except AgentError:
+            if self._link.options.timeout is None:
+                return False
+            raise silence from None
+        except (Unreachable, Timeout):
+            raise silence from None
+        return task.status.state in SETTLED or self._progress.is_behind(task)
+
+    async def _heal(self, *, polled: bool) -> AsyncGenerator[Update]:
+        progress, patience = self._progress, self._link.options.patience
+        began, delay = time.monotonic(), _FIRST_POLL
+        if polled:
+            await asyncio.sleep(delay)
+        while True:
+            try:
+                if self._resubscribes and not self._last_words and self._doubt is None:
+                    async with aclosing(self._resubscribe()) as updates:
+                        async for update in updates:
+                            yield update
+                # Even after a subscription that ended well, since nothing else vouches for the join.
+                for update in await self._poll():
+                    yield update
+            except (Unreachable, Timeout, AgentError) as error:
+                if progress.outcome:
+                    return
+                if self._last_words:
+                    progress.outcome = self._conclusion()
+                    return
+                error.unsent = False  # It was a read that failed. The message had gone.
+                if isinstance(error, TaskNotFound) and self._doubt:
+                    raise self._doubt from error
+                self._failing_since = self._failing_since or time.monotonic()
+                passing = not isinstance(error, AgentError) or error.code == Code.INTERNAL_ERROR
+                if not passing or isinstance(error, Timeout) or time.monotonic() - self._failing_since > patience:
+                    raise
+            pause = progress.tentative
+            if pause and time.monotonic() - began > (_STALE_WAIT if pause.status.timestamp else _STALE_WAIT_UNDATED):
+                if self._doubt:
+                    raise self._doubt
+                progress.outcome = pause
+            if progress.outcome:
+                return
+            delay = min(delay * _POLL_GROWTH, _LONGEST_POLL)
+            await asyncio.sleep(delay)
+
+    async def _resubscribe(self) -> AsyncGenerator[Update]:
+        link, progress = self._link, self._progress
+        if progress.tentative or not await link.resubscribes():
+            return
+        try:
+            replies = await link.open(Call(Op.SUBSCRIBE, progress.task_id), link.options.patience)
+        except (AgentError, Timeout):
+            self._resubscribes = False  # Often because the task has just ended.
+            return
+        first = replies.peek()
+        # Without a snapshot to start from, there is no telling where the subscription's chunks begin.
+        if not isinstance(first, Task) or progress.is_ahead(first):
+            replies.close()
+            self._resubscribes = isinstance(first, Task)
+            return
+        async with aclosing(self._read(replies)) as updates:
+            async for update in updates:
+                yield update
+                if progress.tentative:
+                    return
+
+    async def _poll(self) -> list[Update]:
+        progress = self._progress
+        task = await self._link.get(progress.task_id)
+        if progress.outcome:
+            return progress.content(task) if task.status.state in SETTLED else []
+        updates = progress.snapshot(task)
+        if self._last_words:
+            if progress.outcome is None or progress.outcome.status.message is None:
+                state = progress.outcome.status.state if progress.outcome else State.COMPLETED
+                progress.outcome = self._conclusion(state)
+        elif task.status.state is State.UNKNOWN:
+            raise AgentError(
+                task.status.message.text if task.status.message else "The agent has lost track of the task."
+            )
+        if not progress.tentative:
+            self._doubt = None
+        self._failing_since = None
+        return updates
+
+    def _conclusion(self, state: State = State.COMPLETED) -> StatusUpdate:
+        status = Status(state, merged(self._last_words))
+        return StatusUpdate(status, None, self._progress.task_id, self._progress.context_id)
+
+
+def merged(messages: list[Message]) -> Message:
+    """Messages that an agent streamed as chunks, as the one that it meant."""
+    if len(messages) == 1:
+        return messages[0]
+    chunks = [ArtifactUpdate(Artifact("", message.parts), append=True) for message in messages]
+    return replace(messages[0], parts=fold(chunks, Task("", "", Status(State.WORKING))).artifacts[0].parts)

@@ -1,0 +1,139 @@
+"""What a caller has been told of a task, and what it still needs from each thing that the agent says.
+
+Agents repeat themselves: a snapshot holds chunks that were streamed, and a follow-up may be answered with the
+task as it stood before. Passing everything through here gives each piece of content once, in order.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from anya2a._model.answer import since_last_user_message
+from anya2a._model.content import Message, Part, TextPart
+from anya2a._model.fold import Fold
+from anya2a._model.task import PAUSED, SETTLED, TERMINAL, ArtifactUpdate, State, Status, StatusUpdate, Task, Update
+
+
+class Progress:
+    def __init__(self, known: Task, question: Status | None = None) -> None:
+        self.task_id, self.context_id = known.id, known.context_id
+        self._fold = Fold(replace(known, status=Status(State.WORKING), history=()))
+        self._status = known.status
+        self._metadata = dict(known.metadata or ())
+        self._heard = {message.id for message in (*known.history, known.status.message) if message}
+        #: The question that this turn answers, until the agent shows that it has moved on from it.
+        self.question = question
+        #: A pause that the agent may yet go on from.
+        self.tentative: StatusUpdate | None = None
+        #: How the turn ended. It is held back, so that content found later can still come before it.
+        self.outcome: StatusUpdate | None = None
+
+    def update(self, event: ArtifactUpdate | StatusUpdate) -> list[Update]:
+        if event.task_id != self.task_id or event.context_id != self.context_id:
+            event = replace(event, task_id=self.task_id, context_id=self.context_id)
+        if isinstance(event, StatusUpdate):
+            return self._take_status(event)
+        self._fold.add(event)
+        return [event]
+
+    def content(self, task: Task) -> list[Update]:
+        """The artifacts and messages in a snapshot that the caller lacks."""
+        updates: list[Update] = []
+        for artifact in task.artifacts:
+            have = self._fold.artifact(artifact.id)
+            rest = remainder(have.parts, artifact.parts) if have else None
+            if have and (rest == () or remainder(artifact.parts, have.parts) is not None):
+                continue  # Nothing new, or the agent's store is behind its stream.
+            chunk = artifact if rest is None else replace(artifact, parts=rest)
+            updates += self.update(ArtifactUpdate(chunk, rest is not None, task.status.state in TERMINAL))
+        current = task.status.message
+        for message in since_last_user_message(task.history):
+            if message.id not in self._heard and not (current and message.id == current.id):
+                updates.append(self.heard(message))
+        return updates
+
+    def snapshot(self, task: Task, *, provisional: bool = False) -> list[Update]:
+        updates = self.content(task)
+        changed = {k: v for k, v in (task.metadata or {}).items() if k not in self._metadata or self._metadata[k] != v}
+        if changed or task.status.state in SETTLED or not _same(task.status, self._status):
+            updates += self.update(StatusUpdate(task.status, changed or None, provisional=provisional))
+        return updates
+
+    def is_behind(self, task: Task) -> bool:
+        """Whether the snapshot holds content that the caller lacks."""
+        return _lacks(self._fold.task(), task)
+
+    def is_ahead(self, task: Task) -> bool:
+        """Whether the caller has content that the snapshot lacks."""
+        return _lacks(task, self._fold.task())
+
+    def is_stale(self, status: Status) -> bool:
+        return (
+            self.question is not None and _same(status, self.question) and status.timestamp == self.question.timestamp
+        )
+
+    def heard(self, message: Message) -> Message:
+        self._heard.add(message.id)
+        return message
+
+    def _take_status(self, event: StatusUpdate) -> list[Update]:
+        status, stale = event.status, self.is_stale(event.status)
+        updates: list[Update] = []
+        passed = self.tentative
+        if passed and passed.status.message and not self.is_stale(passed.status) and not _same(passed.status, status):
+            updates.append(replace(passed, status=replace(passed.status, state=State.WORKING)))
+        if not stale:
+            self.question = None
+        if status.message:
+            self.heard(status.message)
+        self._status, self.tentative = status, None
+        self._metadata.update(event.metadata or ())
+        provisional, event = event.provisional, replace(event, provisional=False)
+        if status.state in PAUSED and (provisional or stale):
+            self.tentative = event
+        elif status.state in SETTLED:
+            self.outcome = event
+        elif status.state is State.WORKING or status.message or event.metadata:
+            updates.append(replace(event, status=replace(status, state=State.WORKING)))
+        return updates
+
+
+def _lacks(one: Task, other: Task) -> bool:
+    parts = {artifact.id: artifact.parts for artifact in one.artifacts}
+    return any(remainder(parts.get(artifact.id, ()), artifact.parts) for artifact in other.artifacts)
+
+
+def _same(one: Status, other: Status) -> bool:
+    said = [status.message and (status.message.id, status.message.parts) for status in (one, other)]
+    return one.state is other.state and said[0] == said[1]
+
+
+def remainder(have: Sequence[Part], now: Sequence[Part]) -> tuple[Part, ...] | None:
+    """What `now` adds to `have`, however each cuts its text into parts. None if it does not begin with `have`."""
+    index = offset = 0  # Into `now`: a part, and a character of it.
+    for part in have:
+        if isinstance(part, TextPart):
+            matched = 0
+            while matched < len(part.text):
+                if index == len(now) or not isinstance(theirs := now[index], TextPart):
+                    return None
+                piece = theirs.text[offset : offset + len(part.text) - matched]
+                if not part.text.startswith(piece, matched):
+                    return None
+                matched, offset = matched + len(piece), offset + len(piece)
+                if offset == len(theirs.text):
+                    index, offset = index + 1, 0
+            continue
+        while index < len(now) and _is_empty(now[index]):
+            index += 1
+        if offset or index == len(now) or now[index] != part:
+            return None
+        index += 1
+    rest = list(now[index:])
+    if offset and isinstance(first := rest[0], TextPart):
+        rest[0] = replace(first, text=first.text[offset:])
+    return tuple(part for part in rest if not _is_empty(part))
+
+
+def _is_empty(part: Part) -> bool:
+    return isinstance(part, TextPart) and not part.text

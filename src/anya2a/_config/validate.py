@@ -1,0 +1,63 @@
+"""Check settings against the schema, and say what to change when they do not fit."""
+
+import difflib
+import re
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from anya2a._model.errors import UsageError
+
+T = TypeVar("T")
+
+
+def validate(value: Any, schema: type[T], source: str) -> T:
+    try:
+        return msgspec.convert(_respelled(value, inspect.type_info(schema), ""), schema, strict=False)
+    except (msgspec.ValidationError, UsageError) as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        raise UsageError(f"{source}: {place[:-1] + ': ' if place else ''}{problem.rstrip('.')}.") from None
+
+
+def _plain(word: str) -> str:
+    return re.sub(r"[\s_-]", "", word).lower()
+
+
+def _choose(word: Any, choices: Collection[str], what: str, place: str) -> str:
+    """The choice that a word means, in whatever case it was typed."""
+    by_plain = {_plain(choice): choice for choice in choices}
+    if isinstance(word, str) and _plain(word) in by_plain:
+        return by_plain[_plain(word)]
+    nearest = difflib.get_close_matches(_plain(str(word)), by_plain, 1)
+    advice = f"Did you mean {by_plain[nearest[0]]!r}? " if nearest else ""
+    problem = f"unknown {what} {word!r}" if word is not None else f"{what} is missing"
+    raise UsageError(f"{place + ': ' if place else ''}{problem}. {advice}Choose from: {', '.join(choices)}")
+
+
+def _respelled(value: Any, kind: inspect.Type, place: str) -> Any:
+    """The value with its keys and tags as the schema spells them, and without nulls or comment keys."""
+    kinds = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
+    for each in kinds:
+        if isinstance(each, inspect.ListType) and isinstance(value, list):
+            return [_respelled(item, each.item_type, f"{place}[{index}]") for index, item in enumerate(value)]
+        if isinstance(each, inspect.LiteralType) and isinstance(value, str):
+            return _choose(value, [str(choice) for choice in each.values], "value", place)
+    structs = [each for each in kinds if isinstance(each, inspect.StructType)]
+    if not structs or not isinstance(value, dict):
+        return value
+    struct, out = structs[0], {}
+    entries = {key: item for key, item in value.items() if item is not None and not key.startswith(("$", "//"))}
+    if field := struct.tag_field:
+        by_tag = {str(each.tag): each for each in structs}
+        stated = next((key for key in entries if _plain(key) == field), field)
+        out[field] = _choose(entries.pop(stated, None), by_tag, field, place)
+        struct = by_tag[out[field]]
+    fields = {each.encode_name: each.type for each in struct.fields}
+    for key, item in entries.items():
+        name = _choose(key, fields, "key", place)
+        if name in out:
+            raise UsageError(f"{place + ': ' if place else ''}{name} is given twice")
+        out[name] = _respelled(item, fields[name], f"{place}.{name}" if place else name)
+    return out

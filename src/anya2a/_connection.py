@@ -1,0 +1,214 @@
+"""The handle that programs hold: one agent, asked in plain terms."""
+
+import asyncio
+import mimetypes
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, Protocol, Self, runtime_checkable
+
+from anya2a._model.answer import Answer, Event, Reply, reply_of
+from anya2a._model.card import Card
+from anya2a._model.content import Content, FilePart, Message, Part, as_part, checked_json
+from anya2a._model.errors import AgentError, Timeout, UsageError
+from anya2a._model.interfaces import Tasks
+from anya2a._model.task import TERMINAL, Query, Send, State, StreamEvent
+
+#: Anything that can be part of a message. A path is sent as a file.
+Input = Content | os.PathLike[str]
+
+_REMEMBERED_QUESTIONS = 1024
+
+
+@runtime_checkable
+class _HasHistory(Protocol):
+    async def history(self, context_id: str) -> tuple[Message, ...]: ...
+
+
+class Stream:
+    """The events of one turn. Leaving it early only detaches: the task goes on."""
+
+    def __init__(self, steps: Callable[[Answer], AsyncGenerator[Event]], *, whole_task: bool = False) -> None:
+        self._answer = Answer(whole_task=whole_task)
+        self._steps = steps(self._answer)
+
+    def __aiter__(self) -> AsyncIterator[Event]:
+        return self._steps
+
+    async def __anext__(self) -> Event:
+        return await anext(self._steps)
+
+    async def aclose(self) -> None:
+        await self._steps.aclose()
+
+    @property
+    def reply(self) -> Reply:
+        """The turn so far, and once the events have ended, how it ended."""
+        return self._answer.reply()
+
+
+class Connection:
+    """One agent. Get one from `anya2a.connect`, and use it in `async with`. Calls may run at the same time."""
+
+    def __init__(self, opener: Callable[[], AbstractAsyncContextManager[Tasks]], deadline: float | None) -> None:
+        self._opener = opener
+        self._deadline = deadline
+        self._tasks: Tasks | None = None
+        self._opening = asyncio.Lock()
+        self._stack = AsyncExitStack()
+        self._closed = False
+        self._asked_in: dict[str, str | None] = {}  # The contexts of paused tasks, for agents that have no get.
+
+    async def __aenter__(self) -> Self:
+        await self._open()
+        return self
+
+    async def __aexit__(self, *exc: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Let go of the agent. Its tasks are not canceled."""
+        self._closed, self._tasks = True, None
+        await self._stack.aclose()
+
+    async def card(self) -> Card:
+        return await (await self._open()).card()
+
+    async def ask(
+        self,
+        *content: Input,
+        task: str | None = None,
+        context: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Reply:
+        """Send a message, and wait until the agent finishes, fails or asks something.
+
+        `task` answers that task's question; if the task has ended, a new one starts in its context.
+        `context` continues a conversation.
+        """
+        stream = self.stream(*content, task=task, context=context, metadata=metadata)
+        async for _ in stream:
+            pass
+        return stream.reply
+
+    def stream(
+        self,
+        *content: Input,
+        task: str | None = None,
+        context: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Stream:
+        """Like `ask`, but gives the answer as it comes. The message is sent when iteration begins."""
+        if not content:
+            raise UsageError("A message needs some content.")
+        parts = tuple([_part(item) for item in content])
+        extra = checked_json(dict(metadata)) if metadata else None
+
+        async def events(tasks: Tasks) -> AsyncGenerator[StreamEvent]:
+            task_id, context_id = await self._place(tasks, task, context) if task else (None, context)
+            return tasks.stream(Send(Message(parts, "user", "", task_id, context_id, metadata=extra)))
+
+        return Stream(lambda answer: self._steps(answer, events, task))
+
+    def watch(self, task: str) -> Stream:
+        """A task's answer from its beginning, and then as it comes, until the task ends or asks something."""
+
+        async def events(tasks: Tasks) -> AsyncGenerator[StreamEvent]:
+            return tasks.watch(task)
+
+        return Stream(lambda answer: self._steps(answer, events, task), whole_task=True)
+
+    async def get(self, task: str) -> Reply:
+        """A task as it stands."""
+        return reply_of(await (await self._open()).get(task))
+
+    async def cancel(self, task: str) -> Reply:
+        """Ask for a task to stop. The reply's `state` says whether it has."""
+        return reply_of(await (await self._open()).cancel(task))
+
+    async def list(
+        self, *, context: str | None = None, state: State | str | None = None, limit: int = 50
+    ) -> tuple[Reply, ...]:
+        """The tasks that changed most recently, newest first."""
+        tasks, token = await self._open(), ""
+        found: list[Reply] = []
+        while len(found) < limit:
+            size = min(limit - len(found), 100)
+            page = await tasks.list(Query(context, as_state(state), None, size, token, artifacts=True))
+            found += [reply_of(task) for task in page.tasks]
+            if not (token := page.next_token) or not page.tasks:
+                break
+        return tuple(found[:limit])
+
+    async def history(self, context: str) -> tuple[Message, ...]:
+        """What each side has said in a conversation, oldest first. It comes from the log, so it needs `db`."""
+        tasks = await self._open()
+        if not isinstance(tasks, _HasHistory):
+            raise UsageError('History is kept in a log. Connect with one, as in connect(url, db="runs.db").')
+        return await tasks.history(context)
+
+    async def _open(self) -> Tasks:
+        if self._tasks is None:
+            async with self._opening:
+                if self._closed:
+                    raise UsageError("This connection is closed.")
+                self._tasks = self._tasks or await self._stack.enter_async_context(self._opener())
+        return self._tasks
+
+    async def _place(self, tasks: Tasks, task_id: str, context: str | None) -> tuple[str | None, str | None]:
+        """The task and context for a message that names a task."""
+        with suppress(AgentError):  # The send will say whether the task exists.
+            task = await tasks.get(task_id)
+            return None if task.status.state in TERMINAL else task_id, context or task.context_id or None
+        return task_id, context or self._asked_in.get(task_id)
+
+    async def _steps(
+        self, answer: Answer, begin: Callable[[Tasks], Awaitable[AsyncGenerator[StreamEvent]]], task_id: str | None
+    ) -> AsyncGenerator[Event]:
+        until = self._deadline and asyncio.get_running_loop().time() + self._deadline
+        async with self._within(until, task_id):
+            events = await begin(await self._open())
+        async with aclosing(events):
+            while True:
+                if until is None:
+                    event = await anext(events, None)
+                else:
+                    async with self._within(until, answer.task_id or task_id):
+                        event = await anext(events, None)
+                if event is None:
+                    return
+                for step in answer.add(event):
+                    if step.kind == "question" and step.task_id:
+                        self._asked_in[step.task_id] = step.context_id
+                        if len(self._asked_in) > _REMEMBERED_QUESTIONS:
+                            del self._asked_in[next(iter(self._asked_in))]
+                    yield step
+
+    @asynccontextmanager
+    async def _within(self, until: float | None, task_id: str | None) -> AsyncIterator[None]:
+        try:
+            if until is not None and asyncio.get_running_loop().time() > until:
+                raise TimeoutError  # An agent that never pauses would never meet the timer below.
+            async with asyncio.timeout_at(until):
+                yield
+        except TimeoutError:
+            raise Timeout(f"The deadline of {self._deadline:g} seconds passed.", task_id=task_id) from None
+
+
+def as_state(name: str | None) -> State | None:
+    try:
+        return None if name is None else State(name.strip().lower().replace("_", "-"))
+    except ValueError:
+        raise UsageError(f"{name!r} is not a state. Choose from: {', '.join(State)}.") from None
+
+
+def _part(item: Input) -> Part:
+    if not isinstance(item, os.PathLike):
+        return as_part(item)
+    path = Path(item)
+    try:
+        media_type = mimetypes.guess_type(path.name)[0] or "application/octet-stream"
+        return FilePart(path.read_bytes(), None, media_type, os.fsencode(path.name).decode(errors="replace"))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error

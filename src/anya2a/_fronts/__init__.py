@@ -1,0 +1,1 @@
+"""One file per kind of caller, and the HTTP plumbing that they share."""
