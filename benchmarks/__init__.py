@@ -1,0 +1,1 @@
+"""What anya2a costs in CPU, next to its peers. `scripts/bench` runs it."""

@@ -1,0 +1,1 @@
+"""One file per measure. Each has a `measure(rounds)` that returns a `Result`."""
