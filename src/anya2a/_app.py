@@ -53,9 +53,8 @@ class Gateway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app(scope, receive, send)
 
-    async def __aenter__(self) -> "Gateway":
+    async def __aenter__(self) -> None:
         await self._open()
-        return self
 
     async def __aexit__(self, *exc: object) -> None:
         await self._stack.aclose()

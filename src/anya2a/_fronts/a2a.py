@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from anya2a._fronts.cards import agent_base, card_response, own_card
+from anya2a._fronts.cards import Cards, agent_base, own_card
 from anya2a._fronts.replies import EventStream, TooLarge, problem, read_body
 from anya2a._hub.hub import Closing, Hub
 from anya2a._hub.tasks import HubTasks
@@ -40,6 +40,7 @@ class A2AFront:
         self._hub = hub
         self._default = default
         self._heartbeat = heartbeat
+        self._cards = Cards()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -56,18 +57,18 @@ class A2AFront:
         if len(found) != 1 or match is None:
             return problem(404, _NO_AGENT)
         agent_id, (pinned, path) = found[0], match.groups()
-        if verb in ("GET", "HEAD") and (path in WELL_KNOWN or not path):
+        if verb in ("GET", "HEAD") and (path in WELL_KNOWN or path in _RPC_PATHS):
             base = agent_base(scope["base_url"], agent_id) if name else f"{scope['base_url']}/"
             base = f"{base}{pinned or ''}".rstrip("/")
-            return await card_response(hub, agent_id, base, pinned, headers.get("if-none-match", ""))
+            return await self._cards.response(hub, agent_id, base, pinned, headers.get("if-none-match", ""))
         query = dict(parse_qsl(scope["query_string"].decode("latin-1"))) if scope["query_string"] else {}
         if path.startswith("/rest/"):
             exchange: Exchange = RestExchange(verb, path.removeprefix("/rest"), headers, query, pinned)
         elif path in _RPC_PATHS and verb == "POST":
             exchange = RpcExchange(headers, query, pinned)
         elif path in _RPC_PATHS or path in WELL_KNOWN:
-            allowed = "GET" if path in WELL_KNOWN else "POST"
-            return problem(405, f"Use {allowed} here.", {"Allow": allowed})
+            allowed = "GET" if path in WELL_KNOWN else "GET, POST"
+            return problem(405, f"This route takes only {allowed}.", {"Allow": allowed})
         else:
             return problem(404, "There is no such route. An agent's card names its endpoints.")
         try:
@@ -81,7 +82,7 @@ class A2AFront:
         except ClientDisconnect:
             raise
         except Exception as error:
-            return _response(exchange.error(_for_caller(error)))
+            return _response(exchange.refusal(_for_caller(error)))
 
     async def _serve(self, hub: Hub, agent_id: str, exchange: Exchange, call: Call) -> ASGIApp:
         tasks = HubTasks(hub, agent_id, outside=True)

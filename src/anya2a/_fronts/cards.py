@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+from email.utils import formatdate
 
 from msgspec.structs import replace
 from starlette.responses import Response
@@ -18,6 +19,7 @@ logger = logging.getLogger("anya2a")
 
 #: Seconds that a caller waits for a remote agent's card. Discovery goes on after that.
 _CARD_WAIT = 10.0
+_UNREACHABLE = "This agent cannot be reached now. Its stored tasks can be read."
 
 
 async def own_card(hub: Hub, agent_id: str) -> Card | None:
@@ -30,13 +32,31 @@ async def own_card(hub: Hub, agent_id: str) -> Card | None:
         return None
 
 
-async def card_response(hub: Hub, agent_id: str, base: str, version: str | None, etags: str) -> Response:
-    """The agent's card, with the gateway's addresses and the gateway's abilities."""
-    card = await own_card(hub, agent_id)
-    cache = "max-age=60" if card else "no-store"
-    # Clients need a card before they can read a stored task, so an agent that is down still has one.
-    card = card or simple_card(ids.short(agent_id), "This agent cannot be reached now. Its stored tasks can be read.")
-    published = replace(
+class Cards:
+    """Each agent's card, with the gateway's addresses and the gateway's abilities."""
+
+    def __init__(self) -> None:
+        self._since: dict[str, tuple[Card, str]] = {}  # When each card was first seen as it is now.
+
+    async def response(self, hub: Hub, agent_id: str, base: str, version: str | None, etags: str) -> Response:
+        found = await own_card(hub, agent_id)
+        # Clients need a card before they can read a stored task, so an agent that is down still has one.
+        card = found or simple_card(ids.short(agent_id), _UNREACHABLE)
+        if agent_id not in self._since or self._since[agent_id][0] != card:
+            self._since[agent_id] = card, formatdate(usegmt=True)
+        body = exact.dumps(write_card(_published(card, base, version), version))
+        headers = {
+            "ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"',
+            "Last-Modified": self._since[agent_id][1],
+            "Cache-Control": "max-age=60" if found else "no-store",
+        }
+        if headers["ETag"] in etags:
+            return Response(None, 304, headers)
+        return Response(body, 200, headers, "application/json")
+
+
+def _published(card: Card, base: str, version: str | None) -> Card:
+    return replace(
         card,
         description=card.description or card.name,
         version=card.version or "unknown",
@@ -47,11 +67,6 @@ async def card_response(hub: Hub, agent_id: str, base: str, version: str | None,
         security_schemes=None,  # The agent's own schemes are between it and the gateway.
         security=(),
     )
-    body = exact.dumps(write_card(published, version))
-    headers = {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"', "Cache-Control": cache}
-    if headers["ETag"] in etags:
-        return Response(None, 304, headers)
-    return Response(body, 200, headers, "application/json")
 
 
 def agent_base(gateway_url: str, agent_id: str) -> str:

@@ -13,7 +13,7 @@ from anya2a._hub.stamps import placed
 from anya2a._model.card import Card
 from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import AgentError, Code, Error, TaskNotCancelable, TaskNotFound, UsageError
-from anya2a._model.fold import Fold
+from anya2a._model.fold import Fold, fold
 from anya2a._model.task import (
     PAUSED,
     SETTLED,
@@ -67,15 +67,15 @@ class HubTasks:
         run, task = await self._accept(request)
         if not request.wait:
             return _shown(task, request.task_name)
-        fold, cursor = Fold(task), task.cursor
+        result, cursor = Fold(task), task.cursor
         async with aclosing(self._turn(run, task)) as batches:
             async for events in batches:
                 cursor += len(events)
                 for event in events:
-                    fold.add(event)
-        if run and run.turn.sole_message and fold.status.state is State.COMPLETED:
+                    result.add(event)
+        if run and run.turn.sole_message and result.status.state is State.COMPLETED:
             return run.turn.sole_message
-        return _shown(replace(fold.task(), cursor=cursor), request.task_name)
+        return _shown(replace(result.task(), cursor=cursor), request.task_name)
 
     async def stream(self, request: Send) -> AsyncGenerator[StreamEvent]:
         run, task = await self._accept(request)
@@ -219,7 +219,7 @@ class HubTasks:
             return None
         if run := self._hub.runs.get(record.id):
             run.turn.notice_answer()
-        return None, replace(task, status=Status(State.WORKING, None, task.status.timestamp))
+        return None, fold([StatusUpdate(Status(State.WORKING, None, task.status.timestamp))], task)
 
     async def _turn(self, run: Run | None, task: Task) -> AsyncGenerator[Sequence[LogEvent]]:
         """The turn's events as they are committed. If an error ended it, that is raised in place of the last."""

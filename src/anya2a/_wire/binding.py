@@ -125,6 +125,10 @@ class Exchange(ABC):
         closing = sse.frame(self.wrap(last), event.cursor)
         return b"".join([*(sse.frame(self.wrap(each)) for each in earlier), closing]) if earlier else closing
 
+    def refusal(self, error: Error) -> HttpReply:
+        """The whole reply to a call that fails before its first event."""
+        return self.error(error)
+
     def error_frame(self, error: Error) -> bytes:
         return sse.error_frame(self.error(error).body)
 

@@ -11,7 +11,7 @@ from anya2a._wire.call import Call, HttpReply, HttpRequest, Op
 from anya2a._wire.codec import Codec, code_of
 from anya2a._wire.v01 import V01, V01FastA2A
 from anya2a._wire.v03 import V03
-from anya2a._wire.v10 import V10
+from anya2a._wire.v10 import V10, read_error_data
 
 # 0.3 comes before 0.1, so it answers the methods that the two share unless something says otherwise.
 _CODECS: dict[str, Codec] = {"1.0": V10(), "0.3": V03(), "0.1": V01()}
@@ -37,7 +37,8 @@ class RpcDialect(Dialect):
     def read_error(self, document: Any, status: int) -> AgentError | None:
         error = document.get("error") if type(document) is dict else None
         if type(error) is dict and type(code := error.get("code")) is int and (status == 200 or code != status):
-            return agent_error(self.codec.read_code(code), str(error.get("message") or code), error.get("data"))
+            data = read_error_data(error.get("data"))
+            return agent_error(self.codec.read_code(code), str(error.get("message") or code), data)
         if error and status == 200:
             return AgentError(str(error.get("message", error) if type(error) is dict else error))
         return None
@@ -50,6 +51,7 @@ class RpcExchange(Exchange):
     def __init__(self, headers: Mapping[str, str], query: Mapping[str, str], pinned: str | None) -> None:
         super().__init__(headers, query, pinned)
         self._id: Any = None
+        self._op: Op | None = None
         self._params: Any = None
         self._version = pinned or self.stated or "0.3"
         self.codec = _CODECS.get("0.3" if self._version == "0.2" else self._version, _CODECS["1.0"])
@@ -70,7 +72,8 @@ class RpcExchange(Exchange):
         for codec in (self.codec,) if self.pinned else (self.codec, *_CODECS.values()):
             if method in codec.methods:
                 self._use(codec)
-                return codec.methods[method], self._params
+                self._op = codec.methods[method]
+                return self._op, self._params
         raise AgentError(f"Method not found: {method[:100]}", code=Code.METHOD_NOT_FOUND)
 
     def _use(self, codec: Codec) -> None:
@@ -83,6 +86,12 @@ class RpcExchange(Exchange):
             self._use(_CODECS["0.1"])
             return self.codec.read_call(call.op, self._params)
         return call
+
+    def refusal(self, error: Error) -> HttpReply:
+        # Before 1.0, the Python clients and the 0.3 kit read the answer to a streaming method only as a stream.
+        if self._op in (Op.STREAM, Op.SUBSCRIBE) and self.codec.version != "1.0":
+            return HttpReply(200, self.error_frame(error), "text/event-stream")
+        return self.error(error)
 
     def wrap(self, result: Any) -> bytes:
         return exact.dumps({"jsonrpc": "2.0", "id": self._id, "result": result})

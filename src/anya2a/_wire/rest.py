@@ -11,7 +11,7 @@ from anya2a._wire.binding import Dialect, Exchange
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
 from anya2a._wire.codec import code_of
 from anya2a._wire.v03_rest import V03Rest, V03RestPython
-from anya2a._wire.v10 import V10
+from anya2a._wire.v10 import V10, read_error_data
 
 
 class _Fault(NamedTuple):
@@ -95,7 +95,8 @@ class RestDialect(Dialect):
         code = _stated_code(error, data)
         if code is None and (status in (401, 403, 429, 502, 503, 504)):
             return None  # A proxy's or a platform's own answer.
-        return agent_error(code or _BY_STATUS.get(status, Code.INTERNAL_ERROR), str(message or f"HTTP {status}"), data)
+        code = code or _BY_STATUS.get(status, Code.INTERNAL_ERROR)
+        return agent_error(code, str(message or f"HTTP {status}"), read_error_data(data))
 
     def unwrap(self, document: Any) -> Any:
         return document

@@ -28,7 +28,9 @@ class V03Rest(Codec):
     def read_send(self, params: Json, configuration: Json) -> Send:
         # Proto JSON leaves `false` out, so a configuration without `blocking` does not wait.
         stated = params.get("configuration") is not None
-        return super().read_send(params, {"blocking": False, **configuration} if stated else configuration)
+        send = super().read_send(params, {"blocking": False, **configuration} if stated else configuration)
+        # The task implies its context. 0.3 makes no error of a different one, and its kit sends one here.
+        return replace(send, message=replace(send.message, context_id=None)) if send.message.task_id else send
 
     def read_history_length(self, fields: Json) -> int | None:
         return read_count(fields, "historyLength") or None  # In this proto 0 is "not set".

@@ -12,8 +12,9 @@ from anya2a._wire.codec import Codec, code_of
 from anya2a._wire.fields import Json, present
 from anya2a._wire.parking import write_metadata
 
-ERROR_INFO = "type.googleapis.com/google.rpc.ErrorInfo"
-ERROR_DOMAIN = "a2a-protocol.org"
+_ERROR_INFO = "type.googleapis.com/google.rpc.ErrorInfo"
+_ERROR_DOMAIN = "a2a-protocol.org"
+_ANY_VALUE = "type.googleapis.com/google.protobuf.Value"
 _REASONS = {code.value: code.name for code in Code}
 
 
@@ -60,11 +61,19 @@ class V10(Codec):
             metadata["code"] = str(code)  # REST has no other place for an agent's own number.
         reason = _REASONS.get(code, Code.INTERNAL_ERROR.name)
         details: list[Any] = [
-            {"@type": ERROR_INFO, "reason": reason, "domain": ERROR_DOMAIN, **present(metadata=metadata)}
+            {"@type": _ERROR_INFO, "reason": reason, "domain": _ERROR_DOMAIN, **present(metadata=metadata)}
         ]
         data = error.data if isinstance(error, AgentError) else None
         if type(data) is list and all(type(item) is dict and "@type" in item for item in data):
-            details += [item for item in data if item.get("domain") != ERROR_DOMAIN]
+            details += data
         elif data is not None:
-            details.append({"@type": "type.googleapis.com/google.protobuf.Value", "value": data})
+            details.append({"@type": _ANY_VALUE, "value": data})
         return details
+
+
+def read_error_data(data: Any) -> Any:
+    """An error's data, without the detail that only repeats its code and names the agent's own task."""
+    if type(data) is not list or not all(type(item) is dict for item in data):
+        return data
+    details = [item for item in data if item.get("domain") != _ERROR_DOMAIN]
+    return details[0].get("value") if [item.get("@type") for item in details] == [_ANY_VALUE] else details or None
