@@ -1,0 +1,118 @@
+"""Config files as people really write them."""
+
+import json
+import os
+
+import pytest
+
+from anya2a import UsageError
+from anya2a._config.agents import host, provider_for
+from anya2a._config.files import load_config
+from anya2a._config.schema import A2AProvider, Document, Server
+
+CLEAN = '{\n"providers": [{"type": "a2a", "name": "w", "baseUrl": "https://a.test", "timeout": 30}]\n}\n'
+MEANT = Document(providers=[A2AProvider(name="w", base_url="https://a.test", timeout=30)])
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("agents.json", CLEAN.encode()),
+        ("agents.json", CLEAN.replace("\n", "\r\n\r\n").encode("utf-8-sig")),
+        ("agents.json", CLEAN.encode("utf-16")),
+        ("agents.json", CLEAN.replace("baseUrl", "base_URL").replace("a2a", "A2A").replace('"type', '"Type').encode()),
+        ("agents.json", CLEAN.replace("30", '"30", "dialect": null, "$comment": "x"').encode()),
+        (
+            "agents.toml",
+            '[[providers]]\r\ntype="a2a"\r\nname="w"\r\nbaseUrl="https://a.test"\r\ntimeout=30'.encode("utf-8-sig"),
+        ),
+    ],
+)
+def test_the_same_config_however_it_was_saved(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert load_config().document == MEANT
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("baseUrl", "baseUri"), r"providers\[0\]: unknown key 'baseUri'. Did you mean 'baseUrl'"),
+        (CLEAN.replace("a2a", "pyton"), "unknown type 'pyton'. Did you mean 'python'"),
+        (CLEAN.replace('"type": "a2a", ', ""), "type is missing"),
+        (CLEAN.replace("30", "-1"), r"providers\[0\].timeout: .*> 0"),
+        (CLEAN.replace('"w"', '"a b"'), "the name 'a b' must be"),
+        (CLEAN.replace("30", '30, "timeout": 5'), "'timeout' is given twice"),
+        (CLEAN.replace("30", '30, "Timeout": 5'), "timeout is given twice"),
+        (CLEAN.replace("30", "30,"), "not valid JSON.*line 2.*trailing commas"),
+        ("", "not valid JSON"),
+        ("[]", "Expected `object`"),
+        ("[" * 100_000, "not valid JSON"),
+        ('{"server": {"auth": {"apiKeys": true}}}', "unknown key 'auth'"),
+        ('{"server": {"retention": "soon"}}', "retention takes seconds"),
+        ('{"server": {"publicUrl": "a.test"}}', "publicUrl takes URLs"),
+        ('{"server": {"publicUrl": "${NOT_SET}"}}', "NOT_SET is not set"),
+        ('{"server": {"trustedProxies": ["proxy"]}}', "trustedProxies takes"),
+        ('{"providers": [{"type": "command", "name": "c", "command": "wc -w"}]}', r"command: Expected `array`"),
+        (json.dumps({"providers": json.loads(CLEAN)["providers"] * 2}), "two providers are named 'w'"),
+    ],
+    ids=lambda value: value[-40:],
+)
+def test_a_mistake_names_the_file_and_the_cause(tmp_path, content, message):
+    (tmp_path / "agents.json").write_text(content)
+    with pytest.raises(UsageError, match=rf"agents\.json.*{message}"):
+        load_config()
+
+
+def test_where_the_config_is_looked_for(tmp_path):
+    places = [
+        tmp_path / "flag.json",
+        tmp_path / "env.json",
+        tmp_path / "agents.json",
+        tmp_path / ".config/anya2a/agents.json",
+    ]
+    for place in places:
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.write_text("{}")
+    os.environ["ANYA2A_CONFIG"] = str(places[1])
+    found = [load_config(places[0]), load_config()]
+    del os.environ["ANYA2A_CONFIG"]
+    found.append(load_config())
+    places[2].unlink()
+    assert [config.source for config in (*found, load_config())] == list(map(str, places))
+
+
+def test_the_env_file_beside_the_config_is_loaded_and_the_environment_wins(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/agents.json").write_text('{"server": {"allowedHosts": ["${FIRST}", "${SECOND}"]}}')
+    (tmp_path / "sub/.env").write_bytes('FIRST="one"\r\n\r\nexport SECOND = lost\r\n'.encode("utf-8-sig"))
+    os.environ["SECOND"] = "two"
+    assert load_config("sub/agents.json").document.server.allowed_hosts == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [(90, 90), ("90", 90), ("90m", 5400), ("12 Hours", 43200), ("30d", 2592000)]
+)
+def test_retention(text, seconds):
+    assert Server(retention=text).retention_seconds() == seconds
+
+
+@pytest.mark.parametrize(
+    ("what", "name"),
+    [
+        ("https://u:secret@a.test:8/x/.well-known/agent.json?key=secret", "a.test-8-x"),
+        ("https://a.test/?a=b", "a.test"),
+        ("w=https://a.test/?a=b", "w"),
+        ("pkg.greeter:agent", "greeter"),
+        ("dir/bots.py:poet", "poet"),
+        ("cmd:wc -w", "wc"),
+    ],
+)
+def test_agents_named_on_the_command_line(what, name):
+    hosted = host(provider_for(what), load_config())
+    assert hosted.id == f"{name}/default"
+    assert "secret" not in hosted.definition

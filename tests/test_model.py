@@ -1,0 +1,126 @@
+"""The pure layers: the fold, reconciling snapshots, and finding the answer."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from anya2a import Artifact, DataPart, FilePart, Message, State, TextPart, UsageError
+from anya2a._client.progress import Progress, remainder
+from anya2a._model import ids
+from anya2a._model.answer import Answer
+from anya2a._model.fold import fold
+from anya2a._model.task import ArtifactUpdate, Status, StatusUpdate, Task
+from anya2a._store.records import freeze
+from tests.support import strategies
+
+BLANK = Task("t", "c", Status(State.SUBMITTED))
+FILE = FilePart(b"x")
+
+
+def parts(*items):
+    return tuple(TextPart(item) if isinstance(item, str) else item for item in items)
+
+
+def chunk(*items, id="a", append=True):
+    return ArtifactUpdate(Artifact(id, parts(*items)), append)
+
+
+def status(state, *items):
+    return StatusUpdate(Status(State(state), Message(parts(*items)) if items else None))
+
+
+@given(strategies.log_events, st.integers(0, 10))
+def test_folding_from_a_snapshot_matches_a_full_replay(events, cut):
+    assert fold(events[cut:], fold(events[:cut], BLANK)) == fold(events, BLANK)
+
+
+@given(strategies.log_events)
+def test_events_are_stored_exactly(events):
+    assert [freeze(event)[0] for event in events] == events
+
+
+def test_nothing_follows_a_terminal_state():
+    task = fold([status("canceled"), status("completed"), chunk("late"), status("working")], BLANK)
+    assert (task.status.state, task.artifacts) == ("canceled", ())
+
+
+def test_text_chunks_join_and_other_parts_keep_their_place():
+    task = fold([chunk("a"), chunk("b", "c"), chunk(FILE), chunk("d"), chunk("e")], BLANK)
+    assert task.artifacts[0].parts == parts("ab", "c", FILE, "de")
+
+
+@pytest.mark.parametrize(
+    ("have", "now", "rest"),
+    [
+        ((), ("a",), ("a",)),
+        (("ab",), ("a", "b"), ()),
+        (("a", "b"), ("abc", "d"), ("c", "d")),
+        (("a", FILE), ("a", "", FILE, "b"), ("b",)),
+        (("ab",), ("a",), None),
+        (("ab",), ("ac",), None),
+        (("a", FILE), ("ab", FILE), None),
+    ],
+)
+def test_remainder(have, now, rest):
+    assert remainder(parts(*have), parts(*now)) == (rest and parts(*rest))
+
+
+@given(
+    st.lists(st.sampled_from(["a", "b", "ab", "", FILE]), max_size=12),
+    st.lists(st.integers(0, 12), max_size=4),
+    st.integers(0, 12),
+)
+def test_any_mix_of_chunks_and_snapshots_gives_the_content_once(items, snapshots, streamed):
+    progress = Progress(BLANK)
+    updates = [update for item in items[:streamed] for update in progress.update(chunk(item))]
+    for count in [*snapshots, len(items)]:
+        updates += progress.snapshot(replace(BLANK, artifacts=(Artifact("a", parts(*items[:count])),)))
+    delivered = [part for update in updates if isinstance(update, ArtifactUpdate) for part in update.artifact.parts]
+    assert remainder(delivered, parts(*items)) == remainder(parts(*items), delivered) == ()
+
+
+@pytest.mark.parametrize(
+    ("updates", "streamed", "text"),
+    [
+        ([status("completed", "42")], "42", "42"),
+        ([chunk("42"), status("completed", "42")], "42", "42"),
+        ([chunk("O"), chunk("K"), chunk("OK", append=False), status("completed", "OK")], "OK", "OK"),
+        ([status("working", "42"), chunk("42", append=False), status("completed")], "42", "42"),
+        ([status("working", "4"), status("working", "2"), status("completed")], "42", "42"),
+        ([status("working", "thinking"), status("completed", "42")], "42", "42"),
+        ([Message(parts("42")), status("completed")], "42", "42"),
+        ([chunk("a"), chunk("b", id="b"), status("completed")], "a\nb", "a\nb"),
+        ([chunk(DataPart({"temp": 21})), status("completed")], '{"temp":21}', '{"temp":21}'),
+        ([chunk(FILE), status("completed", "attached")], "attached", "attached"),
+        ([chunk("draft"), chunk("final", append=False), status("completed")], "draftfinal", "final"),
+        ([status("failed", "quota spent")], "", "quota spent"),
+        ([chunk("half"), status("failed", "quota spent")], "half", "half"),
+        ([status("input-required", "Which?")], "", "Which?"),
+    ],
+)
+def test_the_answer_is_found_and_said_once(updates, streamed, text):
+    answer = Answer()
+    events = [event for update in (BLANK, *updates) for event in answer.add(update)]
+    assert ("".join(event.text for event in events), answer.reply().text) == (streamed, text)
+    assert any(event.replaces for event in events) == (streamed == "draftfinal")
+
+
+def test_a_follow_up_gives_only_its_own_text():
+    answer = Answer()
+    for event in (fold([chunk("earlier ")], BLANK), chunk("earlier later", append=False), status("completed")):
+        answer.add(event)
+    assert (answer.reply().text, answer.reply().artifacts[0].text) == ("later", "earlier later")
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("a", "a/default"), ("b/x", "b/x"), ("b~x", "b/x"), ("y", "b/y"), ("x", "could mean"), ("z", "no agent")],
+)
+def test_agent_ids(name, meant):
+    known = ["a/default", "b/a", "b/x", "b/y", "c/x"]
+    if "/" in meant:
+        assert ids.resolve(name, known) == meant
+    else:
+        with pytest.raises(UsageError, match=meant):
+            ids.resolve(name, known)
