@@ -8,19 +8,24 @@ def _program(python: str, name: str, *options: str) -> tuple[str, ...]:
 
 
 OURS = "anya2a"
+#: The SDK with its own defaults, which the targets are set against.
+SDK = "a2a-sdk"
 UPSTREAM = _program(OUR_PYTHON, "upstream")
+
+# The SDK traces by default, once one of its dependencies has brought in OpenTelemetry.
+_UNTRACED = ("env", "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED=false")
 
 #: Each prints its address, and serves A2A 1.0 JSON-RPC there.
 RELAYS = {
     OURS: (OUR_PYTHON, "-m", "anya2a", "serve", "--port", "0", "--db", "log.db"),
-    "a2a-sdk, plain upstream": _program(PEER_PYTHON, "sdk_relay"),
-    "a2a-sdk, streamed upstream": _program(PEER_PYTHON, "sdk_relay", "--streaming"),
-    "a2a-sdk, plain upstream, legacy handler": _program(PEER_PYTHON, "sdk_relay", "--legacy"),
+    SDK: _program(PEER_PYTHON, "sdk_relay"),
+    "a2a-sdk, tuned": (*_UNTRACED, *_program(PEER_PYTHON, "sdk_relay", "--tuned")),
+    "a2a-sdk, tuned, legacy handler": (*_UNTRACED, *_program(PEER_PYTHON, "sdk_relay", "--tuned", "--legacy")),
 }
 
 #: Each takes its orders as `programs.orders` describes.
 CLIENTS = {
     OURS: _program(OUR_PYTHON, "anya2a_client"),
-    "a2a-sdk, plain": _program(PEER_PYTHON, "sdk_client"),
-    "a2a-sdk, streamed": _program(PEER_PYTHON, "sdk_client", "--streaming"),
+    SDK: _program(PEER_PYTHON, "sdk_client"),
+    "a2a-sdk, tuned": (*_UNTRACED, *_program(PEER_PYTHON, "sdk_client", "--tuned")),
 }

@@ -50,12 +50,7 @@ def running(*command: str) -> Iterator[Child]:
     # PYTHONPATH is kept, so that another copy of anya2a can be measured.
     paths = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
     with tempfile.TemporaryDirectory(prefix="anya2a-bench-") as folder:
-        env = {
-            "HOME": folder,
-            "PYTHONPATH": os.pathsep.join([*paths, str(ROOT)]),
-            # The SDK traces by default once one of its dependencies has brought in OpenTelemetry. Off is cheaper.
-            "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false",
-        }
+        env = {"HOME": folder, "PYTHONPATH": os.pathsep.join([*paths, str(ROOT)])}
         pipe = subprocess.PIPE
         with subprocess.Popen(command, cwd=folder, env=env, stdin=pipe, stdout=pipe, text=True) as process:
             try:

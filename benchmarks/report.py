@@ -18,7 +18,7 @@ _STACK = ("starlette", "uvicorn", "uvloop", "httptools")
 
 
 def table(results: Mapping[str, Result]) -> str:
-    rows = [["measure", "contender", "CPU µs, median", "min to max", "ratio (min to max)", "target"], ["---"] * 6]
+    rows = [["measure", "contender", "CPU µs, median", "min to max", "first row ÷ this", "target"], ["---"] * 6]
     for name, result in results.items():
         for index, (contender, seconds) in enumerate(result.samples.items()):
             micros = [each * 1e6 for each in seconds]
@@ -29,11 +29,12 @@ def table(results: Mapping[str, Result]) -> str:
 
 
 def _verdict(result: Result, contender: str) -> tuple[str, str]:
-    if contender != result.subject:
-        return "baseline" if contender == result.baseline else "", ""
-    ratios = result.ratios
+    if contender == result.subject:
+        return "", ""
+    ratios = result.ratios(contender)
     outcome = "met" if median(ratios) <= result.target else "**missed**"
-    return f"{median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})", f"at most {result.target:g}: {outcome}"
+    verdict = f"at most {result.target:g}: {outcome}" if contender == result.baseline else ""
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})", verdict
 
 
 def setting(rounds: int) -> str:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from statistics import median
 
 from benchmarks.processes import Child
 
@@ -43,20 +42,15 @@ class Result:
     per: str
     #: Each contender's CPU seconds per operation, round by round.
     samples: Mapping[str, list[float]]
-    #: The contender that is judged, against the cheapest of `rivals`.
+    #: The contender that is judged, against `baseline`.
     subject: str
-    rivals: list[str]
+    baseline: str
     #: The highest ratio that meets the target.
     target: float
 
-    @property
-    def baseline(self) -> str:
-        return min(self.rivals, key=lambda name: median(self.samples[name]))
-
-    @property
-    def ratios(self) -> list[float]:
+    def ratios(self, rival: str) -> list[float]:
         """Round by round, so that each compares samples taken moments apart."""
-        pairs = zip(self.samples[self.subject], self.samples[self.baseline], strict=True)
+        pairs = zip(self.samples[self.subject], self.samples[rival], strict=True)
         return [subject / baseline for subject, baseline in pairs]
 
 

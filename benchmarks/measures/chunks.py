@@ -21,4 +21,4 @@ def measure(rounds: int) -> Result:
         }
         samples = interleave(trials, rounds)
     long, short = trials
-    return Result("reply", samples, long, [short], target=12)
+    return Result("reply", samples, long, short, target=12)

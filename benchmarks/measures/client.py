@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from functools import partial
 
-from benchmarks.contenders import CLIENTS, OURS, UPSTREAM
+from benchmarks.contenders import CLIENTS, OURS, SDK, UPSTREAM
 from benchmarks.processes import Child, running
 from benchmarks.programs.orders import DONE
 from benchmarks.programs.script import WrongReply
@@ -19,7 +19,7 @@ def measure(rounds: int) -> Result:
             _order(client, 1)  # Or the warm-up would count its imports.
             trials[name] = Trial(client, partial(_order, client), first_batch=64)
         samples = interleave(trials, rounds)
-    return Result("call", samples, OURS, [name for name in CLIENTS if name.startswith("a2a-sdk")], target=1 / 4)
+    return Result("call", samples, OURS, SDK, target=1 / 4)
 
 
 def _order(client: Child, calls: int) -> None:

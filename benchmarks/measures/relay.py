@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from benchmarks import load
-from benchmarks.contenders import OURS, RELAYS, UPSTREAM
+from benchmarks.contenders import OURS, RELAYS, SDK, UPSTREAM
 from benchmarks.processes import running
 from benchmarks.rounds import Result, Trial, interleave
 
@@ -20,4 +20,4 @@ def measure(rounds: int) -> Result:
             work = partial(load.repeat, load.send, relay.address(), connections=CONNECTIONS)
             trials[name] = Trial(relay, work, first_batch=4 * CONNECTIONS)
         samples = interleave(trials, rounds)
-    return Result("send", samples, OURS, [name for name in RELAYS if name.startswith("a2a-sdk")], target=1 / 5)
+    return Result("send", samples, OURS, SDK, target=1 / 5)

@@ -10,8 +10,8 @@ from a2a.types import Role, SendMessageRequest, TaskState
 from benchmarks.programs.orders import obey
 
 
-async def main(url: str, streaming: bool) -> None:
-    async with await create_client(url, ClientConfig(streaming=streaming)) as client:
+async def main(url: str, tuned: bool) -> None:
+    async with await create_client(url, ClientConfig(streaming=not tuned)) as client:
 
         async def ask(text: str) -> tuple[bool, str]:
             state, artifacts = None, []
@@ -33,5 +33,5 @@ async def main(url: str, streaming: bool) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("url")
-    parser.add_argument("--streaming", action="store_true")
+    parser.add_argument("--tuned", action="store_true", help="ask for no stream")
     asyncio.run(main(**vars(parser.parse_args())))

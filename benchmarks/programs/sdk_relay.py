@@ -39,10 +39,10 @@ class Forwarder(AgentExecutor):
         raise UnsupportedOperationError
 
 
-async def make_app(url: str, *, upstream: str, streaming: bool, legacy: bool) -> Starlette:
+async def make_app(url: str, *, upstream: str, tuned: bool, legacy: bool) -> Starlette:
     our_card = ParseDict(card(url), AgentCard())
-    forwarder = Forwarder(await create_client(upstream, ClientConfig(streaming=streaming)))
-    store = InMemoryTaskStore(use_copying=False)  # The default copies a task at each save and get.
+    forwarder = Forwarder(await create_client(upstream, ClientConfig(streaming=not tuned)))
+    store = InMemoryTaskStore(use_copying=not tuned)  # The default copies a task at each save and get.
     handler = (LegacyRequestHandler if legacy else DefaultRequestHandler)(forwarder, store, our_card)
     return Starlette(routes=[*create_jsonrpc_routes(handler, "/"), *create_agent_card_routes(our_card)])
 
@@ -50,6 +50,6 @@ async def make_app(url: str, *, upstream: str, streaming: bool, legacy: bool) ->
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("upstream")
-    parser.add_argument("--streaming", action="store_true", help="ask the upstream agent for a stream")
+    parser.add_argument("--tuned", action="store_true", help="ask upstream for no stream, and copy no task")
     parser.add_argument("--legacy", action="store_true", help="use the SDK's older request handler")
     serve(partial(make_app, **vars(parser.parse_args())))

@@ -7,11 +7,10 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from starlette.applications import Starlette
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from anya2a._config.agents import host, host_function, provider_for
@@ -63,13 +62,11 @@ class Gateway:
     def _build(self, a2a: A2AFront) -> ASGIApp:
         settings = self._settings
         routes = [
-            Route("/api/a2a/{id}{rest:path}", a2a),
             Route("/api/agents", self._list_agents),
             Route("/healthz", self._healthz),
             Route("/readyz", self._readyz),
-            Route("/{rest:path}", a2a),
         ]
-        app: ASGIApp = Starlette(routes=routes, lifespan=self._lifespan)
+        app: ASGIApp = Router(routes, redirect_slashes=False, default=a2a, lifespan=self._lifespan)
         if origins := [origin.lower().rstrip("/") for origin in settings.allowed_origins]:
             app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
         return Guard(
@@ -95,7 +92,7 @@ class Gateway:
             await self._hub.drain()
 
     @asynccontextmanager
-    async def _lifespan(self, app: Starlette) -> AsyncIterator[None]:
+    async def _lifespan(self, app: object) -> AsyncIterator[None]:
         async with self:
             yield
 

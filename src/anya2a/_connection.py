@@ -4,9 +4,9 @@ import asyncio
 import mimetypes
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 from anya2a._model.answer import Answer, Event, Reply, reply_of
 from anya2a._model.card import Card
@@ -17,6 +17,8 @@ from anya2a._model.task import TERMINAL, Query, Send, State, StreamEvent
 
 #: Anything that can be part of a message. A path is sent as a file.
 Input = Content | os.PathLike[str]
+
+T = TypeVar("T")
 
 _REMEMBERED_QUESTIONS = 1024
 
@@ -167,15 +169,11 @@ class Connection:
         self, answer: Answer, begin: Callable[[Tasks], Awaitable[AsyncGenerator[StreamEvent]]], task_id: str | None
     ) -> AsyncGenerator[Event]:
         until = self._deadline and asyncio.get_running_loop().time() + self._deadline
-        async with self._within(until, task_id):
-            events = await begin(await self._open())
-        async with aclosing(events):
+        opening = begin(await self._open())
+        async with aclosing(await (self._by(until, opening, task_id) if until else opening)) as events:
             while True:
-                if until is None:
-                    event = await anext(events, None)
-                else:
-                    async with self._within(until, answer.task_id or task_id):
-                        event = await anext(events, None)
+                coming = anext(events, None)
+                event = await (self._by(until, coming, answer.task_id or task_id) if until else coming)
                 if event is None:
                     return
                 for step in answer.add(event):
@@ -185,13 +183,10 @@ class Connection:
                             del self._asked_in[next(iter(self._asked_in))]
                     yield step
 
-    @asynccontextmanager
-    async def _within(self, until: float | None, task_id: str | None) -> AsyncIterator[None]:
+    async def _by(self, until: float, work: Awaitable[T], task_id: str | None) -> T:
         try:
-            if until is not None and asyncio.get_running_loop().time() > until:
-                raise TimeoutError  # An agent that never pauses would never meet the timer below.
             async with asyncio.timeout_at(until):
-                yield
+                return await work
         except TimeoutError:
             raise Timeout(f"The deadline of {self._deadline:g} seconds passed.", task_id=task_id) from None
 

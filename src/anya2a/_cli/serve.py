@@ -1,6 +1,7 @@
 """`serve`."""
 
 import asyncio
+import gc
 import logging
 import os
 import socket
@@ -109,6 +110,8 @@ def serve(gateway: Gateway, listener: socket.socket, when_ready: Callable[[], Aw
     """Serve until a signal comes, or until `when_ready` returns False."""
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
     _allow_many_connections()
+    # A turn's objects are freed by reference counts. At the default, a tenth of the CPU goes on finding nothing.
+    gc.set_threshold(20_000)
 
     async def main() -> None:
         server = _Server(gateway)

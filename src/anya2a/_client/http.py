@@ -11,8 +11,9 @@ import random
 import re
 import time
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from email.utils import parsedate_to_datetime
+from typing import TypeVar
 
 import aiohttp
 from yarl import URL
@@ -23,6 +24,8 @@ from anya2a._model.errors import BadReply, Error, Refused, Timeout, Unreachable,
 from anya2a._model.hosts import is_loopback
 
 logger = logging.getLogger("anya2a")
+
+T = TypeVar("T")
 
 _RETRIES = 3
 _FIRST_DELAY = 0.25
@@ -53,8 +56,7 @@ class Response:
         try:
             chunk = content.read_nowait()
             if not chunk and not content.at_eof():
-                async with asyncio.timeout(patience):
-                    chunk = await content.readany()
+                chunk = await _within(patience, content.readany())
         except TimeoutError:
             raise Timeout(f"{shown(self.url)} was silent for {patience:g} seconds.") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
@@ -160,10 +162,10 @@ class Http:
             require_https(url, self._options.allow_http)
         session = self._session or self._open()
         try:
-            async with asyncio.timeout(wait):
-                raw = await session.request(
-                    method, target, headers=headers, data=body, allow_redirects=False, proxy=self._proxy(url)
-                )
+            proxy = self._proxy(url)
+            raw = await _within(
+                wait, session.request(method, target, headers=headers, data=body, allow_redirects=False, proxy=proxy)
+            )
         except aiohttp.ConnectionTimeoutError:
             raise Unreachable(f"Cannot connect to {shown(url)}: no answer.", unsent=True) from None
         except aiohttp.ClientConnectorError as error:
@@ -211,6 +213,13 @@ class Http:
         if status in (502, 503, 504):
             return Unreachable(f"{where} is unavailable (HTTP {status}).", unsent=status == 503)
         return None
+
+
+async def _within(seconds: float | None, work: Awaitable[T]) -> T:
+    if seconds is None:
+        return await work
+    async with asyncio.timeout(seconds):
+        return await work
 
 
 def _checked(headers: Mapping[str, str]) -> dict[str, str]:

@@ -3,6 +3,8 @@
 import asyncio
 import copy
 import time
+import uuid
+from collections.abc import Iterator
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -12,7 +14,7 @@ from anya2a._client.http import Http
 from anya2a._client.options import Options
 from anya2a._client.route import Replies, Route
 from anya2a._model.errors import AgentError, BadReply, Code, Error
-from anya2a._model.task import Task
+from anya2a._model.task import Send, Task
 from anya2a._wire.call import Call, Op
 from anya2a._wire.dialects import dialect_named
 
@@ -88,10 +90,9 @@ class Link:
         If the agent says that it does not know the request, it has not acted on it, so the next way is tried.
         """
         found = await self.found()
-        routes = found.routes if self._route is None else tuple(dict.fromkeys([self._route, *found.routes]))
         refusals: list[AgentError] = []
-        for route in routes if call.send or self._route is None else routes[:1]:
-            for way in self._ways(call, found):
+        for route in self._routes(call, found):
+            for way in self._ways(call, route, found):
                 try:
                     # A plain send may be silent for as long as the work takes.
                     silence = None if way.op is Op.SEND else wait
@@ -110,7 +111,16 @@ class Link:
         refusals[0].unsent = True
         raise refusals[0]
 
-    def _ways(self, call: Call, found: Discovery) -> list[Call]:
+    def _routes(self, call: Call, found: Discovery) -> Iterator[Route]:
+        proven = self._route
+        if proven:
+            yield proven
+        if call.send or not proven:
+            yield from (route for route in found.routes if route != proven)
+
+    def _ways(self, call: Call, route: Route, found: Discovery) -> list[Call]:
+        if call.send and route.dialect.codec.client_names_tasks:
+            call = replace(call, send=named(call.send))
         if call.op is not Op.STREAM or call.send is None:
             return [call]
         streamed = replace(call, send=replace(call.send, wait=True))
@@ -129,6 +139,15 @@ class Link:
 
     async def get(self, task_id: str) -> Task:
         return await self.call(Call(Op.GET, task_id), Task)
+
+
+def named(request: Send) -> Send:
+    """The request with the task and context ids that a 0.1 client must choose."""
+    message = request.message
+    if message.task_id:
+        return request
+    message = replace(message, context_id=message.context_id or str(uuid.uuid4()))
+    return replace(request, message=message, task_name=request.task_name or str(uuid.uuid4()))
 
 
 def _not_understood(error: AgentError, route: Route, call: Call) -> bool:

@@ -39,6 +39,8 @@ class Progress:
     def content(self, task: Task) -> list[Update]:
         """The artifacts and messages in a snapshot that the caller lacks."""
         updates: list[Update] = []
+        if not task.artifacts and not task.history:
+            return updates
         for artifact in task.artifacts:
             have = self._fold.artifact(artifact.id)
             rest = remainder(have.parts, artifact.parts) if have else None
@@ -88,12 +90,15 @@ class Progress:
             self.heard(status.message)
         self._status, self.tentative = status, None
         self._metadata.update(event.metadata or ())
-        provisional, event = event.provisional, replace(event, provisional=False)
+        if provisional := event.provisional:
+            event = replace(event, provisional=False)
         if status.state in PAUSED and (provisional or stale):
             self.tentative = event
         elif status.state in SETTLED:
             self.outcome = event
-        elif status.state is State.WORKING or status.message or event.metadata:
+        elif status.state is State.WORKING:
+            updates.append(event)
+        elif status.message or event.metadata:
             updates.append(replace(event, status=replace(status, state=State.WORKING)))
         return updates
 

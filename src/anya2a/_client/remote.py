@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 from msgspec.structs import replace
 
 from anya2a._client.follower import Follower, merged
-from anya2a._client.link import Link
+from anya2a._client.link import Link, named
 from anya2a._client.options import Options
 from anya2a._client.progress import Progress
 from anya2a._client.route import Replies
@@ -58,7 +58,7 @@ class Remote:
 
     async def send(self, request: Send) -> Task | Message:
         if not request.wait:
-            result = (await self._link.open(Call(Op.SEND, send=_with_ids(request)), None)).only()
+            result = (await self._link.open(Call(Op.SEND, send=_with_id(request)), None)).only()
             return result if isinstance(result, Task | Message) else await self.get(result.task_id)
         fold = None
         async with aclosing(self.stream(request)) as events:
@@ -92,7 +92,7 @@ class Remote:
 
     async def stream(self, request: Send, known: Task | None = None) -> AsyncGenerator[StreamEvent]:
         """For a follow-up, `known` is the task as the caller has it, with the agent's own paused status."""
-        link, request = self._link, _with_ids(request)
+        link, request = self._link, _with_id(request)
         message, question = request.message, None
         if message.task_id:
             known = known or await self._before_follow_up(message)
@@ -101,8 +101,8 @@ class Remote:
             known = replace(known, status=Status(State.WORKING), history=(*known.history, *_said(known)))
         elif (await link.best_route()).dialect.codec.client_names_tasks:
             # We choose the ids, so they can be shown, and stored, before the message leaves.
-            known = Task(request.task_name or "", message.context_id or str(uuid.uuid4()), Status(State.SUBMITTED))
-            request = replace(request, message=replace(message, context_id=known.context_id))
+            request = named(request)
+            known = Task(request.task_name or "", request.message.context_id or "", Status(State.SUBMITTED))
         if known:
             yield known
         replies, doubt = None, None
@@ -145,10 +145,8 @@ class Remote:
             return Task(task_id, message.context_id or "", Status(State.UNKNOWN))
 
 
-def _with_ids(request: Send) -> Send:
-    """The request with the ids that a client must choose. Only 0.1 sends `task_name`."""
-    message = request.message if request.message.id else replace(request.message, id=str(uuid.uuid4()))
-    return replace(request, message=message, task_name=request.task_name or str(uuid.uuid4()))
+def _with_id(request: Send) -> Send:
+    return request if request.message.id else replace(request, message=replace(request.message, id=str(uuid.uuid4())))
 
 
 def _said(task: Task) -> tuple[Message, ...]:
@@ -158,8 +156,8 @@ def _said(task: Task) -> tuple[Message, ...]:
 async def _leading_messages(replies: Replies) -> tuple[list[Message], StreamEvent | None]:
     """Take the messages that a reply begins with, and look at the event after them."""
     messages = []
-    with suppress(Timeout):
-        while isinstance(event := replies.peek(), Message):
-            messages.append(event)
+    while isinstance(event := replies.peek(), Message):
+        messages.append(event)
+        with suppress(Timeout):
             await replies.read_ahead(_AFTER_MESSAGE)
     return messages, replies.peek()

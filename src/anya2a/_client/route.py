@@ -45,7 +45,7 @@ class Replies:
 
     def peek(self) -> StreamEvent | None:
         """The event that has been read ahead, without taking it."""
-        return cast(StreamEvent | None, self._ahead)
+        return cast("StreamEvent | None", self._ahead)
 
     async def read_ahead(self, silence: float | None) -> None:
         """Drop the event that was read ahead, and read another."""

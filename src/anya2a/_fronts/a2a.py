@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from anya2a._fronts.cards import Cards, agent_base, own_card
 from anya2a._fronts.replies import EventStream, TooLarge, problem, read_body
@@ -28,13 +29,13 @@ from anya2a._wire.rest import RestExchange
 
 logger = logging.getLogger("anya2a")
 
-_VERSIONED = re.compile(r"(?:/(1\.0|0\.3|0\.1)(?=/|$))?(.*)", re.DOTALL)
+_ROUTE = re.compile(r"(?:/api/a2a/([^/]+))?(?:/(1\.0|0\.3|0\.1)(?=/|$))?(.*)", re.DOTALL)
 _RPC_PATHS = ("", "/jsonrpc", "/rpc")
 _NO_AGENT = "There is no agent at this address. /api/agents lists them; keep the closing slash of an agent's URL."
 
 
 class A2AFront:
-    """Serves `BASE/...`. The route gives `rest`, and `id` unless BASE is the root."""
+    """Serves `BASE/...`, where BASE is `/api/a2a/{id}`, or the root for the default agent."""
 
     def __init__(self, hub: Callable[[], Awaitable[Hub]], default: str | None, heartbeat: float) -> None:
         self._hub = hub
@@ -43,6 +44,9 @@ class A2AFront:
         self._cards = Cards()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await WebSocketClose()(scope, receive, send)
+            return
         try:
             response = await self._respond(scope, receive)
         except ClientDisconnect:
@@ -51,12 +55,12 @@ class A2AFront:
 
     async def _respond(self, scope: Scope, receive: Receive) -> ASGIApp:
         hub, verb, headers = await self._hub(), scope["method"], scope["headers_by_name"]
-        name = scope["path_params"].get("id")
+        route = _ROUTE.fullmatch(scope["path"].removeprefix(scope.get("root_path", "")).rstrip("/"))
+        name, pinned, path = route.groups() if route else (None, None, "")
         found = ids.matches(name or self._default or "", hub.agents)
-        match = _VERSIONED.fullmatch(f"/{scope['path_params']['rest'].strip('/')}".rstrip("/"))
-        if len(found) != 1 or match is None:
+        if len(found) != 1:
             return problem(404, _NO_AGENT)
-        agent_id, (pinned, path) = found[0], match.groups()
+        agent_id = found[0]
         if verb in ("GET", "HEAD") and (path in WELL_KNOWN or path in _RPC_PATHS):
             base = agent_base(scope["base_url"], agent_id) if name else f"{scope['base_url']}/"
             base = f"{base}{pinned or ''}".rstrip("/")

@@ -6,6 +6,7 @@ and `Origin` stops one that posts here directly.
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
@@ -25,6 +26,7 @@ def _origin(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}".removesuffix(":443" if parts.scheme == "https" else ":80")
 
 
+@lru_cache(maxsize=64)
 def _host_name(host: str) -> str | None:
     match = _HOST.fullmatch(host.lower())
     return match[1].strip("[]").rstrip(".") if match else None

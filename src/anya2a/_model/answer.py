@@ -152,6 +152,8 @@ class Answer:
 
     def _from_elsewhere(self, messages: list[Message]) -> list[Event]:
         """Take from messages what the turn's artifacts did not give."""
+        if self._said and not messages:
+            return []
         events = []
         delivered = [part for parts in self._other_parts.values() for part in parts]
         parts = [part for message in messages for part in message.parts]

@@ -2,8 +2,11 @@
 
 import base64
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
+
+import msgspec
 
 Json = dict[str, Any]
 
@@ -88,6 +91,8 @@ def read_bytes(value: Any) -> bytes:
     """Base64 in either alphabet, with or without padding."""
     if type(value) is not str:
         raise Malformed("a file's bytes must be a base64 string")
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(value, bytes)  # Several times faster, for the standard spelling.
     text = value.translate(_URL_SAFE).rstrip("=")
     try:
         return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)

@@ -170,6 +170,8 @@ class Reader:
         )
 
     def read_artifacts(self, values: list[Any]) -> tuple[Artifact, ...]:
+        if not values:
+            return ()
         artifacts: dict[str, Artifact] = {}
         parts: dict[str, list[Part]] = {}
         for position, value in enumerate(values):
@@ -187,7 +189,7 @@ class Reader:
         if type(message) is str:
             message = {"parts": [{"text": message}]}
         return Status(
-            read_state(parked.get("state")) or read_state(fields.get("state")) or State.UNKNOWN,
+            read_state(parked.get("state") or fields.get("state")) or State.UNKNOWN,
             self.read_message(message) if message else None,
             read_time(fields.get("timestamp")),
         )
