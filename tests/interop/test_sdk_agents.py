@@ -120,7 +120,8 @@ async def test_tasks_are_listed_where_the_version_or_the_gateway_can(agent, url,
     if url == peer.url and "1.0" not in peer.name:
         with pytest.raises(anya2a.AgentError) as refusal:
             await agent.list(context=context)
-        assert refusal.value.code == (-32603 if peer.name == "py-0.3-rest" else -32004)  # Its route answers 500.
+        # On REST, the route answers 500 in Python and 404 in JavaScript.
+        assert refusal.value.code == {"py-0.3-rest": -32603, "js-0.3-rest": -32601}.get(peer.name, -32004)
     else:
         listed = {reply.task_id: reply.text for reply in await agent.list(context=context)}
         assert listed == {replies[0].task_id: "1 2 ", replies[1].task_id: "It broke."}
