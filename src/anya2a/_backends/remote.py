@@ -12,7 +12,7 @@ from anya2a._model.card import Card
 from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, Code, Error, TaskNotCancelable, TaskNotFound
 from anya2a._model.interfaces import Agent, Turn
-from anya2a._model.task import PAUSED, TERMINAL, Send, State, StreamEvent, Task
+from anya2a._model.task import PAUSED, TERMINAL, Send, State, Status, StatusUpdate, StreamEvent, Task
 
 _OUTCOME_UNKNOWN = (
     "Outcome unknown: the task was interrupted before the agent confirmed the message. It was not sent again."
@@ -128,6 +128,9 @@ class RemoteAgent(Agent):
                     else:
                         if turn.is_answer and turn.saved.get("answered") != turn.number:
                             await turn.save({"answered": turn.number}, wait=False)
+                        if isinstance(event, Message) and event.role == "agent":
+                            # A stream cannot carry a bare message, and fasta2a says things only in its history.
+                            event = StatusUpdate(Status(State.WORKING, event))
                         await turn.emit(event)
         except TaskNotFound as error:
             if error.unsent and not turn.is_answer:

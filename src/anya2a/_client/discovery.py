@@ -98,6 +98,10 @@ async def _plan(http: Http, options: Options, card: Card, base: URL, source: URL
     for interface in interfaces:
         for url in endpoints(interface.url, base, source):
             if dialect := forced or dialect_of(interface):
+                # fasta2a's card reads as plain 0.1, but it spells files in its own way.
+                if not forced and not likely and dialect.name == "0.1":
+                    probed = await _probe(http, options, url)
+                    dialect = probed if probed.name == "0.1-fasta2a" else dialect
                 likely.append(Route(url, dialect, interface.tenant, claimed=True))
             elif not likely and interface.binding == "JSONRPC":
                 # 0.1 never used the newer card path.

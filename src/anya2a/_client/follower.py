@@ -61,7 +61,8 @@ class Follower:
         if progress.outcome:
             yield progress.outcome
 
-    async def _read(self, replies: Replies) -> AsyncGenerator[Update]:
+    async def _read(self, replies: Replies, joined: Task | None = None) -> AsyncGenerator[Update]:
+        """`joined` is the snapshot that a subscription opens with."""
         progress, opening = self._progress, replies.streamed
         try:
             while progress.outcome is None:
@@ -74,6 +75,10 @@ class Follower:
                 if event is None:
                     return
                 self._failing_since = None
+                if joined and isinstance(event, ArtifactUpdate):
+                    if _may_repeat(joined, event.artifact):
+                        return  # A poll settles it, and the next subscription may join cleanly.
+                    joined = None
                 if isinstance(event, Message):
                     self._last_words.append(event)
                     continue
@@ -155,7 +160,7 @@ class Follower:
             replies.close()
             self._resubscribes = isinstance(first, Task)
             return
-        async with aclosing(self._read(replies)) as updates:
+        async with aclosing(self._read(replies, first)) as updates:
             async for update in updates:
                 yield update
                 if progress.tentative:
@@ -183,6 +188,12 @@ class Follower:
     def _conclusion(self, state: State = State.COMPLETED) -> StatusUpdate:
         status = Status(state, merged(self._last_words))
         return StatusUpdate(status, None, self._progress.task_id, self._progress.context_id)
+
+
+def _may_repeat(snapshot: Task, chunk: Artifact) -> bool:
+    """a2a-sdk 1.4.1 often follows a subscription's snapshot with chunks that are in it."""
+    held = next((artifact.parts for artifact in snapshot.artifacts if artifact.id == chunk.id), ())
+    return all(part in held for part in chunk.parts)
 
 
 def merged(messages: list[Message]) -> Message:

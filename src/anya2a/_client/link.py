@@ -128,7 +128,9 @@ class Link:
         return [streamed, plain] if found.card.streaming and not self._refuses_streams else [plain]
 
     async def resubscribes(self) -> bool:
-        return (await self.found()).card.streaming and not self._refuses_streams
+        # Only 1.0 promises an opening snapshot. Worse, a2a-sdk 0.3.26 stores each chunk again for each subscriber.
+        promised = (await self.best_route()).dialect.codec.version == "1.0"
+        return promised and (await self.found()).card.streaming and not self._refuses_streams
 
     async def call(self, call: Call, expected: type[T]) -> T:
         """A call that has one reply."""
