@@ -174,6 +174,6 @@ async def test_output_streams_and_cancel_ends_the_whole_tree(tmp_path):
     assert await until(gone)
 
 
-def test_a_missing_program_is_named(tmp_path):
+async def test_a_missing_program_is_named(tmp_path):
     with pytest.raises(UsageError, match="no-such-program: it is not installed"):
-        command(tmp_path, "no-such-program")
+        await command(tmp_path, "no-such-program").ask("go")

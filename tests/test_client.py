@@ -1,12 +1,16 @@
 """`connect` against agents that answer oddly, slowly or over connections that break."""
 
 import asyncio
+import json
+import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 
 import pytest
 from aiohttp import web
 
 import anya2a
+from anya2a._client import retry
 from tests.support.scripts import CUT, Script, chunk, message, status, task
 from tests.support.shapes import DIALECTS
 from tests.support.site import frame, open_stream, result, rpc_error
@@ -42,6 +46,11 @@ def silent_after(*events):
     return handler
 
 
+async def labelled_text(request):
+    return web.Response(text=f"data: {COMPLETED.decode()}\n\n")
+
+
+COMPLETED = json.dumps(task("completed", "12345")).encode()
 ANSWERS = {
     "only in the status": dict(send=[task("completed", say="12345")]),
     "in an artifact and the status": dict(send=[task("completed", "12345", say="12345")]),
@@ -55,6 +64,12 @@ ANSWERS = {
     ),
     "appended to nothing": dict(stream=[[chunk("12345"), status("completed")]]),
     "between comments": dict(stream=[[task(), b": keep-alive\n\n", chunk("12345"), b"data:\n\n", status("completed")]]),
+    "as deltas, then whole under another id": dict(
+        stream=[[task(), chunk("12"), chunk("345"), chunk("12345", False, id="b"), status("completed")]]
+    ),
+    "over several data lines": dict(stream=[[b'data: {"result":\r\ndata: %b}\r\n\r\n' % COMPLETED]]),
+    "as JSON that is labelled a stream": dict(stream=[[b'{"result": %b}' % COMPLETED]]),
+    "as a stream that is labelled text": dict(stream=[labelled_text]),
     "in a closing task": dict(stream=[[task(), chunk("12"), task("completed", "12", "345")]]),
     "as a stream of messages": dict(stream=[[message("12"), message("345")]]),
     "in a message after the task": dict(stream=[[task(), message("12345")]], get=[task()]),
@@ -157,6 +172,48 @@ async def test_a_slow_but_live_task_is_not_cut_off(connect):
     assert (await streamed(connect, Script(send=[slow]), timeout=0.3))[0] == "at last"
     quiet = Script(stream=[silent_after(task())], get=[task(), task(), task("completed", "at last")])
     assert (await streamed(connect, quiet, timeout=0.3))[0] == "at last"
+
+
+async def test_a_stream_of_only_heartbeats_does_not_hide_that_the_task_has_ended(connect):
+    async def beating(request):
+        stream = await open_stream(request)
+        await stream.write(frame(result(task())))
+        while True:
+            await stream.write(b": ping\n\n")
+            await asyncio.sleep(0.02)
+
+    _, reply = await streamed(connect, Script(stream=[beating], get=[-32601, task("canceled")]), timeout=0.3)
+    assert reply.state == "canceled"
+
+
+@pytest.mark.parametrize(("ending", "subscribes"), [(b"\n\n", True), (b"\r\n\r\n", False)])
+async def test_an_old_agent_is_subscribed_to_unless_it_streams_like_the_python_sdk(connect, ending, subscribes):
+    script = Script(stream=[[frame(result(task())).strip() + ending, CUT]], get=[task("completed", "done")])
+    assert (await streamed(connect, script))[0] == "done"
+    assert bool(script.calls("tasks/resubscribe")) is subscribes
+
+
+async def test_the_retry_policy_sets_the_attempts_and_can_opt_in_to_more(connect):
+    for replies, policy, attempts in (
+        ([503], anya2a.Retry(count=0), 1),
+        ([503], anya2a.Retry(count=5, first_delay=0.001), 6),
+        ([502], anya2a.Retry(count=2, first_delay=0, resend=True), 3),
+    ):
+        with Script(send=replies) as script:
+            async with connect(script.url, retry=policy) as agent:
+                with pytest.raises(anya2a.Unreachable):
+                    await agent.ask("go")
+            assert len({sent["messageId"] for sent in script.sent}) == 1
+            assert len(script.sent) == attempts
+
+
+def test_retry_delays_double_up_to_the_longest_and_obey_the_server():
+    steady = anya2a.Retry(first_delay=0.5, longest_delay=3, jitter=0)
+    assert [retry.delay(steady, count) for count in (0, 1, 2, 3, 9999)] == [0.5, 1, 2, 3, 3]
+    spread = {retry.delay(anya2a.Retry(first_delay=1, jitter=0.5), 0) for _ in range(50)}
+    assert 1 <= min(spread) < max(spread) <= 1.5
+    assert [retry.retry_after(text) for text in ("7", "soon", None)] == [7, 0, 0]
+    assert 25 < retry.retry_after(formatdate(time.time() + 30, usegmt=True)) <= 30
 
 
 @pytest.mark.parametrize("settings", [{"timeout": 0.3}, {"deadline": 0.5}])

@@ -6,9 +6,10 @@ import os
 import pytest
 
 from anya2a import UsageError
-from anya2a._config.agents import host, provider_for
+from anya2a._config.agents import host
 from anya2a._config.files import load_config
 from anya2a._config.schema import A2AProvider, Document, Server
+from anya2a._config.words import provider_for
 
 CLEAN = '{\n"providers": [{"type": "a2a", "name": "w", "baseUrl": "https://a.test", "timeout": 30}]\n}\n'
 MEANT = Document(providers=[A2AProvider(name="w", base_url="https://a.test", timeout=30)])
@@ -49,6 +50,16 @@ def test_the_same_config_however_it_was_saved(tmp_path, name, content):
         (CLEAN.replace("30", '30, "timeout": 5'), "'timeout' is given twice"),
         (CLEAN.replace("30", '30, "Timeout": 5'), "timeout is given twice"),
         (CLEAN.replace("30", "30,"), "not valid JSON.*line 2.*trailing commas"),
+        (
+            CLEAN.replace("30", '30, "auth": {"scheme": "baerer"}'),
+            r"auth: unknown scheme 'baerer'. Did you mean 'bearer'",
+        ),
+        (
+            CLEAN.replace("30", '30, "auth": {"scheme": "bearer", "env": "A"}'),
+            "unknown key 'env'. Did you mean 'envVar'",
+        ),
+        (CLEAN.replace("30", '30, "auth": {"scheme": "bearer"}'), "auth: give exactly one of envVar"),
+        (CLEAN.replace("30", '30, "retry": {"jitter": 2}'), "retry.jitter"),
         ("", "not valid JSON"),
         ("[]", "Expected `object`"),
         ("[" * 100_000, "not valid JSON"),

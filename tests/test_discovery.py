@@ -1,5 +1,7 @@
 """Finding the card, the endpoint and the dialect, when cards and addresses are less than perfect."""
 
+import json
+
 import pytest
 from aiohttp import web
 from yarl import URL
@@ -41,6 +43,9 @@ def agent_at(card_path, rpc_path, **fields):
         ("https://agent.test/sub/", "PLACEHOLDER", "https://agent.test/sub/"),
         ("https://agent.test/sub/", "http://0.0.0.0:{{PORT}}/", "https://agent.test/sub/"),
         ("https://agent.test", "https://other.test/rpc", "https://other.test/rpc"),
+        ("https://agent.test", "http://agent.ns.svc.cluster.local:8080/rpc", "https://agent.test/rpc"),
+        ("https://agent.test/sub/", "http://10.1.2.3:8080", "https://agent.test/sub/"),
+        ("http://registry:80", "http://agent:8080/rpc", "http://agent:8080/rpc"),
         ("http://127.0.0.1:1/", "http://localhost:2/rpc", "http://127.0.0.1:1/rpc"),
     ],
 )
@@ -166,3 +171,51 @@ async def test_credentials_do_not_follow_to_another_origin(via):
             assert await answer(f"{site.url}?key=secret", headers={"X-Key": "secret"}) == "elsewhere"
         assert all(request.headers["X-Key"] == request.raw.query["key"] == "secret" for request in site.seen)
         assert "secret" not in str([(request.headers, request.raw.query) for request in other.seen])
+
+
+@pytest.mark.parametrize("given", ["dict", "file", "url"])
+async def test_the_card_can_be_given(tmp_path, given):
+    own = card(capabilities={}, name="Given", url="/rpc")
+    (tmp_path / "card.json").write_text(json.dumps(own))
+    with agent_at("/elsewhere/card", "/rpc", name="Given") as site:
+        source = {"dict": own, "file": "card.json", "url": f"{site.url}elsewhere/card"}[given]
+        async with anya2a.connect(site.url, card=source) as agent:
+            assert ((await agent.ask("hi")).text, (await agent.card()).name) == ("found", "Given")
+        assert len(site.seen) == (2 if given == "url" else 1)
+
+
+@pytest.mark.parametrize(
+    ("headers", "fetches", "asks_if"),
+    [
+        ({}, 1, None),
+        ({"Cache-Control": "public, max-age=60"}, 1, None),
+        ({"Cache-Control": "max-age=60", "Age": "60", "ETag": '"v1"'}, 3, "If-None-Match"),
+        ({"Cache-Control": "no-cache", "Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"}, 3, "If-Modified-Since"),
+        ({"Cache-Control": "no-store", "ETag": '"v1"'}, 3, None),
+        ({"Expires": "0"}, 3, None),
+        ({"Expires": "Fri, 01 Jan 2100 00:00:00 GMT"}, 1, None),
+    ],
+)
+async def test_card_caching_obeys_http(headers, fetches, asks_if):
+    async def handler(request):
+        unchanged = any(name.startswith("If-") for name in request.headers)
+        return web.Response(status=304, headers=headers) if unchanged else web.json_response(card(), headers=headers)
+
+    with Site(handler) as site:
+        async with anya2a.connect(site.url) as agent:
+            assert [(await agent.card()).name for _ in range(3)] == ["A"] * 3
+        assert len(site.seen) == fetches
+        assert [name for name in site.seen[-1].headers if name.startswith("If-")] == ([asks_if] if asks_if else [])
+
+
+async def test_a_changed_card_is_taken_up_and_a_stale_one_outlasts_an_outage():
+    cards = [card(name="One"), card(name="Two"), None]
+
+    async def handler(request):
+        return web.json_response(cards[0], headers={"Cache-Control": "no-cache"}) if cards[0] else 500
+
+    with Site(handler) as site:
+        async with anya2a.connect(site.url) as agent:
+            for name in ("One", "Two", "Two"):
+                assert (await agent.card()).name == name
+                cards.pop(0)

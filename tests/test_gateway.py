@@ -315,3 +315,19 @@ async def test_the_app_can_be_mounted_in_another(tmp_path):
         assert (await agent.ask("hi")).text == "HI"
         card = await asyncio.to_thread(fetch, f"{url}agents/api/a2a/echo/{CARD}")
         assert card.json["url"] == f"{url}agents/api/a2a/echo/jsonrpc"
+
+
+def test_a_relayed_card_names_only_the_gateways_route_and_a_message_needs_no_kind(tmp_path):
+    async def backend(request):
+        if request.path == f"/a2a/two/{CARD}":
+            return {"name": "Two", "url": f"{site.url}a2a/two/", "protocolVersion": "0.3.0", "capabilities": {}}
+        assert (request.path, request.json["params"]["message"]["kind"]) == ("/a2a/two/", "message")
+        return result({"role": "agent", "messageId": "r", "parts": [{"text": "ok"}]})
+
+    with Site(backend) as site, Gateway(tmp_path, f"one={site.url}a2a/two") as gateway:
+        card = fetch(gateway.base("one") + CARD).json
+        urls = {card["url"], *(each["url"] for each in card["supportedInterfaces"] + card["additionalInterfaces"])}
+        assert urls == {gateway.base("one") + route for route in ("jsonrpc", "rest")}
+        message = {"role": "user", "messageId": "m1", "parts": [{"text": "hi"}]}
+        reply = rpc(card["url"], "message/send", {"message": message})["result"]
+        assert (reply["kind"], reply["parts"]) == ("message", [{"kind": "text", "text": "ok"}])

@@ -41,5 +41,7 @@ def test_the_model_and_the_wire_do_no_io():
 def test_every_public_name_loads_and_is_documented():
     manual = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
     for name in anya2a.__all__:
-        assert getattr(anya2a, name).__name__ == name
+        assert getattr(anya2a, name).__name__.removeprefix("anya2a.") == name
         assert name in manual
+    for module in (anya2a.auth, anya2a.testing):
+        assert all(hasattr(module, name) and name in manual for name in module.__all__)

@@ -30,7 +30,7 @@ async def tasks(request, tmp_path, gateway):
     else:
         remote = Remote(Options(url=gateway.url, dialect=request.param))
         yield remote
-        await remote.close()
+        await remote.aclose()
 
 
 async def holding(tasks, gate=""):

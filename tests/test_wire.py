@@ -153,7 +153,7 @@ def test_every_sample_card_reads_as_expected():
 def test_security_schemes_cross_versions_and_a_bad_one_voids_nothing():
     schemes = {"k": {"type": "apiKey", "in_": "header", "name": "X-Key"}, "odd": {"type": "psychic"}}
     card = read_card(exact.dumps({"name": "A", "url": "u", "securitySchemes": schemes, "security": [{"k": []}]}))
-    assert any("odd" in flaw for flaw in card.flaws)
+    assert any("odd" in flaw.problem for flaw in card.flaws)
     card = replace(card, interfaces=served_interfaces("r", "h", None))
     assert write_card(card, "1.0")["securitySchemes"] == {
         "k": {"apiKeySecurityScheme": {"name": "X-Key", "location": "header"}}

@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from anya2a import auth
     from anya2a._app import create_app
     from anya2a._blocking import SyncConnection
+    from anya2a._client.retry import Retry
     from anya2a._connect import connect, connect_sync
     from anya2a._connection import Connection
     from anya2a._model.answer import Event, Reply
-    from anya2a._model.card import Card
+    from anya2a._model.card import Capabilities, Card
     from anya2a._model.content import Artifact, DataPart, FilePart, Message, TextPart
     from anya2a._model.errors import (
         AgentError,
@@ -30,6 +32,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AgentError",
     "Artifact",
+    "Capabilities",
     "Card",
     "Connection",
     "DataPart",
@@ -39,6 +42,7 @@ __all__ = [
     "Message",
     "Refused",
     "Reply",
+    "Retry",
     "State",
     "StorageError",
     "SyncConnection",
@@ -49,6 +53,7 @@ __all__ = [
     "Turn",
     "Unreachable",
     "UsageError",
+    "auth",
     "connect",
     "connect_sync",
     "create_app",
@@ -70,6 +75,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Names load on first use, so that a program pays only for the parts that it uses."""
+        if name in ("auth", "testing"):
+            return import_module(f"{__name__}.{name}")
         for home in _HOMES if name in __all__ else ():
             if hasattr(module := import_module(f"{__name__}.{home}"), name):
                 return globals().setdefault(name, getattr(module, name))

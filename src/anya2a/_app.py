@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from starlette.middleware.cors import CORSMiddleware
@@ -13,13 +13,15 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from anya2a._config.agents import host, host_function, provider_for
+from anya2a._config.agents import host, host_function
 from anya2a._config.files import ConfigSource, database_path, load_config, no_config
 from anya2a._config.schema import Server
+from anya2a._config.words import provider_for
 from anya2a._fronts.a2a import A2AFront
 from anya2a._fronts.cards import agents_response
 from anya2a._fronts.guard import Guard
 from anya2a._fronts.replies import json_response, problem
+from anya2a._hub.directory import Catalog
 from anya2a._hub.hub import Hub
 from anya2a._hub.run import Hosted
 from anya2a._hub.upkeep import open_hub
@@ -33,18 +35,18 @@ logger = logging.getLogger("anya2a")
 class Gateway:
     """An ASGI app. Its lifespan opens and closes the log; where it is mounted and gets none, so does `async with`."""
 
-    def __init__(self, agents: Iterable[Hosted], settings: Server, db: Path) -> None:
+    def __init__(self, agents: Iterable[Hosted | Catalog], settings: Server, db: Path) -> None:
         self._agents = list(agents)
         self._settings = settings
         self._db = db
         self._hub: Hub | None = None
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
-        agent_ids = [hosted.id for hosted in self._agents]
-        default = agent_ids[0] if len(agent_ids) == 1 else None
-        if settings.default:
+        agent_ids = [each.id for each in self._agents if isinstance(each, Hosted)]
+        default = settings.default or (agent_ids[0] if len(agent_ids) == len(self._agents) == 1 else None)
+        if default and len(agent_ids) == len(self._agents):  # Otherwise it may be one that a provider has yet to list.
             try:
-                default = ids.resolve(settings.default, agent_ids)
+                ids.resolve(default, agent_ids)
             except UsageError as error:
                 raise UsageError(f"server.default: {error}") from None
         self._app = self._build(A2AFront(self._open, default, settings.heartbeat))
@@ -86,18 +88,24 @@ class Gateway:
                 )
         return self._hub
 
-    async def _drain(self) -> None:
+    async def _drain(self, seconds: float) -> None:
         """End the streams, which a server would otherwise wait for before it ends the lifespan."""
         if self._hub:
-            await self._hub.drain()
+            await self._hub.drain(seconds)
 
     @asynccontextmanager
     async def _lifespan(self, app: object) -> AsyncIterator[None]:
         async with self:
             yield
 
+    async def _agent_ids(self, patience: float) -> list[str]:
+        agents = (await self._open()).agents
+        with suppress(TimeoutError):
+            await asyncio.wait_for(agents.refresh(), patience)
+        return agents.ids()
+
     async def _list_agents(self, request: Request) -> Response:
-        return await agents_response(await self._open(), request.scope["base_url"])
+        return await agents_response(await self._open(), await self._agent_ids(10), request.scope["base_url"])
 
     async def _healthz(self, request: Request) -> Response:
         return json_response({"status": "ok"})
@@ -147,18 +155,19 @@ def check_exposure(settings: Server, bind: str | None, insecure: bool) -> None:
         )
 
 
-def check_agents(agents: list[Hosted], *, all_needed: bool) -> None:
+def check_agents(agents: list[Hosted | Catalog], *, all_needed: bool) -> None:
     """One provider that is set up wrongly does not stop the others, unless it was asked for by name."""
     if not agents:
         raise UsageError(
             "There is no agent to serve. Name one, as in `anya2a serve mymodule:agent`, or write agents.json."
         )
-    if len({hosted.id for hosted in agents}) < len(agents):
+    if len({each.id if isinstance(each, Hosted) else each.name for each in agents}) < len(agents):
         raise UsageError("Two agents have the same name. Give each its own with NAME=WHAT.")
     errors = []
     for hosted in agents:
         try:
-            hosted.agent.prepare()
+            if isinstance(hosted, Hosted):
+                hosted.agent.prepare()
         except UsageError as error:
             errors.append(error)
     if errors and (all_needed or len(errors) == len(agents)):

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 from anya2a._connection import Connection, Input, Stream
 from anya2a._model.answer import Event, Reply
-from anya2a._model.card import Card
+from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
 from anya2a._model.errors import UsageError
 from anya2a._model.task import State
@@ -140,6 +140,9 @@ class SyncConnection:
 
     def card(self) -> Card:
         return self._loop.run(self._async.card())
+
+    def capabilities(self) -> Capabilities:
+        return self._loop.run(self._async.capabilities())
 
     def ask(
         self,

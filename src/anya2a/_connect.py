@@ -1,117 +1,117 @@
 """`connect`: from what a user names to a `Connection`."""
 
 import os
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
-from msgspec.structs import replace
-
+from anya2a._backends.remote import RemoteAgent
 from anya2a._blocking import SyncConnection
-from anya2a._client.options import Options, check_seconds
+from anya2a._client.auth.base import Auth
+from anya2a._client.options import CardSource, check_seconds
+from anya2a._client.retry import Retry
+from anya2a._config.agents import host
+from anya2a._config.files import ConfigSource, database_path, load_config, no_config
+from anya2a._config.schema import AnyRemote
+from anya2a._config.words import remote_at
 from anya2a._connection import Connection
+from anya2a._hub.directory import Directory
+from anya2a._hub.run import Hosted
+from anya2a._hub.tasks import HubTasks
+from anya2a._hub.upkeep import open_hub
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
-from anya2a._model.hosts import is_url
 from anya2a._model.interfaces import Tasks
 
-if TYPE_CHECKING:
-    from anya2a._hub.run import Hosted
+#: A URL, an AgentCore ARN, an id from the config, or one provider as the config would have it.
+Target = str | Mapping[str, Any]
+
+#: The URLs that `anya2a.testing` has put in place of agents.
+STAND_INS: dict[str, str] = {}
 
 
 class Settings(TypedDict, total=False):
-    """The keyword arguments of `connect`."""
+    """The keyword arguments of `connect`. docs/python.md describes them."""
 
-    #: Sent with every request, and only to the agent's own origin.
+    auth: Auth | Sequence[Auth] | None
     headers: Mapping[str, str] | None
-    #: Speak this dialect, whatever the card says.
+    card: CardSource | None
+    endpoint: str | None
     dialect: str | None
-    #: Seconds of silence allowed on a connection, a read or a stream.
     timeout: float | None
-    #: Seconds that a whole turn may take.
     deadline: float | None
-    #: Allow `http://` to another machine.
+    retry: Retry | None
     allow_http: bool
-    #: Bytes that the agent may send in one reply.
     max_reply: int | None
-    #: Record every event in this SQLite file, and pick up its unfinished tasks.
     db: str | os.PathLike[str] | None
-    #: Where agent ids are looked up: a path or a dict.
-    config: str | os.PathLike[str] | Mapping[str, Any] | None
+    config: ConfigSource
 
 
-_OF_THE_AGENT = ("headers", "dialect", "timeout", "allow_http", "max_reply")
+_NOT_OF_THE_AGENT = ("deadline", "db", "config")
+_FIT_FOR_A_STAND_IN = ("headers", "timeout", "deadline", "retry", "max_reply", "db")
 
 
-def connect(agent: str, **settings: Unpack[Settings]) -> Connection:
-    """Connect to an agent by its URL, or by its id in the config.
+def connect(agent: Target, **settings: Unpack[Settings]) -> Connection:
+    """Connect to an agent by its URL, its AgentCore ARN, its id in the config, or a provider's settings.
 
     Nothing is sent until the first call. An agent named by id is always run through the log.
     """
     if unknown := settings.keys() - Settings.__annotations__.keys():
         raise TypeError(f"connect() got an unexpected keyword argument {min(unknown)!r}")
-    check_seconds("deadline", settings.get("deadline"))
-    if is_url(agent) and settings.get("db") is None:
-        return Connection(partial(_remote, Options(url=agent, **_overrides(settings))), settings.get("deadline"))
-    return connect_through_log(agent, settings, recover=True)
+    by_id = isinstance(agent, str) and remote_at(agent) is None
+    logged = by_id or settings.get("db") is not None
+    if isinstance(agent, str) and (stand_in := STAND_INS.get(agent.rstrip("/"))):
+        kept: Any = {key: value for key, value in settings.items() if key in _FIT_FOR_A_STAND_IN}
+        # What the program would keep in the user's own log stays out of it.
+        agent, settings, logged = stand_in, kept, settings.get("db") is not None
+    return open_connection(agent, settings, logged=logged, recover=True)
 
 
-def connect_sync(agent: str, **settings: Unpack[Settings]) -> SyncConnection:
+def connect_sync(agent: Target, **settings: Unpack[Settings]) -> SyncConnection:
     """`connect` for scripts and threads: the same methods, with nothing to await."""
     return SyncConnection(connect(agent, **settings))
 
 
-def connect_through_log(agent: str, settings: Settings, *, recover: bool) -> Connection:
-    hosted = hosted_agent(agent, settings)
-    return Connection(partial(_logged, hosted, settings.get("db"), recover), settings.get("deadline"))
+def open_connection(agent: Target, settings: Settings, *, logged: bool, recover: bool) -> Connection:
+    check_seconds("deadline", settings.get("deadline"))
+    return Connection(partial(_tasks, agent, settings, logged, recover), settings.get("deadline"))
 
 
-def hosted_agent(agent: str, settings: Settings) -> "Hosted":
-    # The config, the hub and the backends load only for those who use them.
-    from anya2a._config.agents import host, url_name
-    from anya2a._config.files import load_config, no_config
-    from anya2a._config.schema import A2AProvider
+@asynccontextmanager
+async def _tasks(agent: Target, settings: Settings, logged: bool, recover: bool) -> AsyncIterator[Tasks]:
+    hosted = await find_agent(agent, settings)
+    backend = hosted.agent.prepare()
+    if isinstance(backend, RemoteAgent) and not logged:
+        async with aclosing(backend.remote) as remote:
+            yield remote
+    else:
+        async with open_hub(database_path(settings.get("db")), [hosted], recover=recover) as hub:
+            yield HubTasks(hub, hosted.id)
 
-    overrides = _overrides(settings)
-    Options(url=agent, **overrides)
-    if is_url(agent):
-        config = no_config()
-        provider: Any = A2AProvider(name=url_name(agent), base_url=agent.strip())
+
+async def find_agent(agent: Target, settings: Settings) -> Hosted:
+    overrides = {k: v for k, v in settings.items() if k not in _NOT_OF_THE_AGENT and v is not None and v is not False}
+    if isinstance(agent, Mapping):
+        config = load_config({"providers": [{"name": agent.get("type"), **agent}]})
+    elif remote := remote_at(agent):
+        config = no_config([remote])
     else:
         config = load_config(settings.get("config"))
-        providers = {f"{each.name}/{ids.DEFAULT}": each for each in config.document.providers}
-        provider = providers[ids.resolve(agent, providers)]
-    if unfit := [key for key in overrides if not hasattr(provider, key)]:
-        raise UsageError(f"{unfit[0]} applies to agents at a URL, and {agent} is not one.")
-    if "headers" in overrides:
-        overrides["headers"] = {**provider.headers, **overrides["headers"]}
-    hosted = host(replace(provider, **overrides), config, shares_contexts=True)
-    hosted.agent.prepare()
+    providers = {provider.name: provider for provider in config.document.providers}
+    directory = Directory(host(provider, config, overrides, shares_contexts=True) for provider in providers.values())
+    if isinstance(agent, str) and config.source:
+        found = await directory.find(agent)
+        # With nothing to choose from, the fault is not in the name.
+        if not found and not directory.ids() and directory.errors:
+            raise next(iter(directory.errors.values()))
+        agent_id = found[0] if len(found) == 1 else ids.resolve(agent, directory.ids())
+    elif directory.ids():
+        [agent_id] = directory.ids()
+    else:
+        raise UsageError('This provider has many agents. Name one with the key "agent".')
+    if overrides and not isinstance(providers[agent_id.partition("/")[0]], AnyRemote):
+        raise UsageError(f"{min(overrides)} applies to remote agents, and {ids.short(agent_id)} is not one.")
+    hosted = directory.get(agent_id)
+    assert hosted
     return hosted
-
-
-def _overrides(settings: Settings) -> dict[str, Any]:
-    given: dict[str, Any] = dict(settings)
-    return {key: given[key] for key in _OF_THE_AGENT if given.get(key) is not None and given[key] is not False}
-
-
-@asynccontextmanager
-async def _remote(options: Options) -> AsyncIterator[Tasks]:
-    from anya2a._client.remote import Remote
-
-    remote = Remote(options)
-    try:
-        yield remote
-    finally:
-        await remote.close()
-
-
-@asynccontextmanager
-async def _logged(hosted: "Hosted", db: str | os.PathLike[str] | None, recover: bool) -> AsyncIterator[Tasks]:
-    from anya2a._config.files import database_path
-    from anya2a._hub.tasks import HubTasks
-    from anya2a._hub.upkeep import open_hub
-
-    async with open_hub(database_path(db), [hosted], recover=recover) as hub:
-        yield HubTasks(hub, hosted.id)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 from anya2a._model.answer import Answer, Event, Reply, reply_of
-from anya2a._model.card import Card
+from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Content, FilePart, Message, Part, as_part, checked_json
 from anya2a._model.errors import AgentError, Timeout, UsageError
 from anya2a._model.interfaces import Tasks
@@ -76,6 +76,10 @@ class Connection:
 
     async def card(self) -> Card:
         return await (await self._open()).card()
+
+    async def capabilities(self) -> Capabilities:
+        """What this agent, reached this way, really allows."""
+        return await (await self._open()).capabilities()
 
     async def ask(
         self,

@@ -35,8 +35,8 @@ def status(state, say=None, final=None):
     return {"kind": "status-update", "taskId": "t", "contextId": "c", "status": _status(state, say), "final": final}
 
 
-def chunk(text, append=True):
-    artifact = {"artifactId": "a", "parts": [{"kind": "text", "text": text}]}
+def chunk(text, append=True, id="a"):
+    artifact = {"artifactId": id, "parts": [{"kind": "text", "text": text}]}
     return {"kind": "artifact-update", "taskId": "t", "contextId": "c", "artifact": artifact, "append": append}
 
 

@@ -66,11 +66,11 @@ class StandIn(Site):
             return self.card()
         if not request.path.startswith("/a2a"):
             return 404
-        assert request.headers.get("A2A-Version") == ("1.0" if self.shapes.v10 else None)
         op, params = self._route(request)
         if op is None:
             known = self.shapes.dialect == "0.2" and request.rpc.startswith("tasks/pushNotificationConfig/")
             return self._error(request, -32003 if known else -32601, "no such thing")
+        assert request.headers.get("A2A-Version") == ("1.0" if self.shapes.v10 else None)
         assert self.streaming or op not in ("stream", "subscribe")
         if op in ("send", "stream"):
             return await self._send(request, params, op == "stream")

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from anya2a._model.card import Card, simple_card
+from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.content import FilePart, Message, TextPart, data_as_text
 from anya2a._model.errors import AgentError, Code, UsageError
 from anya2a._model.interfaces import Agent, Turn
@@ -48,6 +48,9 @@ class CommandAgent(Agent):
             raise UsageError(f"Cannot run {program}: there is no folder {self._cwd}.")
         if not shutil.which(self._cwd / program if os.path.dirname(program) else program, path=path):
             raise UsageError(f"Cannot run {program}: it is not installed, or not executable.")
+
+    async def capabilities(self) -> Capabilities:
+        return Capabilities(streaming=True, questions=False, durable_resume=False, cancel="firm")
 
     async def run(self, turn: Turn) -> None:
         stdin = _stdin(turn.message)

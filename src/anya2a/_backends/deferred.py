@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from anya2a._model.card import Card
+from anya2a._model.card import Capabilities, Card
 from anya2a._model.interfaces import Agent, Turn
 
 
@@ -19,6 +19,9 @@ class DeferredAgent(Agent):
 
     async def card(self) -> Card:
         return await self.prepare().card()
+
+    async def capabilities(self) -> Capabilities:
+        return await self.prepare().capabilities()
 
     async def run(self, turn: Turn) -> None:
         await self.prepare().run(turn)

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
-from anya2a._model.card import Card, simple_card
+from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.content import Message
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Agent, Turn
@@ -41,6 +41,9 @@ class FunctionAgent(Agent):
 
     async def card(self) -> Card:
         return self._card
+
+    async def capabilities(self) -> Capabilities:
+        return Capabilities(True, questions=True, durable_resume=False, cancel="firm" if self._is_async else "advisory")
 
     async def run(self, turn: Turn) -> None:
         await turn.status(State.WORKING)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from anya2a._client.options import Options
 from anya2a._client.remote import Remote
-from anya2a._model.card import Card
+from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, Code, Error, TaskNotCancelable, TaskNotFound
 from anya2a._model.interfaces import Agent, Turn
@@ -27,15 +27,22 @@ class RemoteAgent(Agent):
     def __init__(self, options: Options, *, shares_contexts: bool = False) -> None:
         """With `shares_contexts`, a context id that the caller chose reaches the agent unchanged."""
         self.remote = Remote(options)
+        self._preset = options.preset
         self._shares_contexts = shares_contexts
 
     async def card(self) -> Card:
         return await self.remote.card()
 
     async def close(self) -> None:
-        await self.remote.close()
+        await self.remote.aclose()
+
+    async def capabilities(self) -> Capabilities:
+        theirs = await self.remote.capabilities()
+        # A send that waits shows its task's id only at the end, too late to resume by.
+        return replace(theirs, durable_resume=theirs.streaming or not self._preset.sends_wait)
 
     async def run(self, turn: Turn) -> None:
+        self._recall(turn)
         request = await self._request(turn)
         if turn.is_answer:
             await self._answer(turn, request)
@@ -55,6 +62,7 @@ class RemoteAgent(Agent):
         if "task" not in turn.saved:
             await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
             return
+        self._recall(turn)
         known = await self._known(turn)
         unconfirmed = turn.is_answer and turn.saved.get("answered") != turn.number
         if unconfirmed and (await self._theirs(known)).status.state in PAUSED:
@@ -63,12 +71,13 @@ class RemoteAgent(Agent):
             await self._relay(turn, self.remote.follow(known))
 
     async def cancel(self, turn: Turn) -> str | None:
-        for _ in range(_CANCEL_LOOKS):
+        for _ in range(_CANCEL_LOOKS if self._preset.cancels else 0):
             if "task" in turn.saved:
                 break
             await asyncio.sleep(0.05)
         else:
-            return "The agent had not yet given a task id, so it could not be told. It may still be working."
+            return "The agent had given no task to cancel, so it was not told. It may still be working."
+        self._recall(turn)
         with suppress(TaskNotFound):
             task = await self.remote.cancel(turn.saved["task"])
             for _ in range(_CANCEL_LOOKS):
@@ -121,9 +130,9 @@ class RemoteAgent(Agent):
             async with aclosing(events):
                 async for event in events:
                     if isinstance(event, Task):
-                        await _remember(turn, event.id, event.context_id)
+                        await self._remember(turn, event.id, event.context_id)
                     elif isinstance(event, Message) and not turn.saved:
-                        await _remember(turn, None, event.context_id)
+                        await self._remember(turn, None, event.context_id)
                         await turn.reply(event)
                     else:
                         if turn.is_answer and turn.saved.get("answered") != turn.number:
@@ -139,7 +148,12 @@ class RemoteAgent(Agent):
                 State.FAILED, "Outcome unknown: the agent does not know this task. It may have restarted."
             )
 
+    async def _remember(self, turn: Turn, task_id: str | None, context_id: str | None) -> None:
+        known = {"context": context_id, "note": self._preset.note(task_id, context_id)}
+        context = {key: value for key, value in known.items() if value}
+        await turn.save({"task": task_id, **context} if task_id else None, context=context, wait=False)
 
-async def _remember(turn: Turn, task_id: str | None, context_id: str | None) -> None:
-    context = {"context": context_id} if context_id else {}
-    await turn.save({"task": task_id, **context} if task_id else None, context=context, wait=False)
+    def _recall(self, turn: Turn) -> None:
+        for saved in (turn.context_saved, turn.saved):
+            if "note" in saved:
+                self._preset.recall(saved.get("task"), saved.get("context"), saved["note"])

@@ -7,48 +7,34 @@ from pathlib import Path
 import msgspec
 
 from anya2a._cli.text import one_line, safe, warn, write, write_json, write_table
+from anya2a._client.cards import given_card
 from anya2a._config.agents import host
-from anya2a._config.files import load_config
-from anya2a._connect import Settings, hosted_agent
+from anya2a._config.files import Config, load_config
+from anya2a._config.words import remote_at
+from anya2a._connect import Settings, find_agent
+from anya2a._hub.directory import Directory
 from anya2a._hub.run import Hosted
 from anya2a._model import ids
 from anya2a._model.card import Card
-from anya2a._model.errors import BadReply, Error, UsageError
-from anya2a._model.hosts import is_url
-from anya2a._model.limits import MAX_CARD, MIB
-from anya2a._wire.card_reader import read_card
+from anya2a._model.errors import Error
 from anya2a._wire.card_writer import write_card
 
 
 def show(agent: str, settings: Settings, as_json: bool) -> None:
     logging.getLogger("anya2a.cards").setLevel(logging.ERROR)  # The flaws are listed below.
-    is_file = not is_url(agent) and (agent.lower().endswith(".json") or Path(agent).is_file())
-    card = _read(Path(agent)) if is_file else asyncio.run(_fetch(hosted_agent(agent, settings)))
+    is_file = not remote_at(agent) and (agent.lower().endswith(".json") or Path(agent).is_file())
+    card = given_card(agent) if is_file else asyncio.run(_fetch(agent, settings))
     if as_json:
         write_json(write_card(card, "1.0"))
     else:
-        write(safe("\n".join(_lines(card))) + "\n")
+        write(safe("\n".join(card_lines(card))) + "\n")
     for flaw in card.flaws:
-        warn(f"warning: {flaw}")
+        warn(f"warning: {one_line(flaw.problem)}")
 
 
 def list_agents(config: Path | None, as_json: bool) -> None:
     logging.getLogger("anya2a.cards").setLevel(logging.ERROR)
-    settings = load_config(config)
-    providers = settings.document.providers
-
-    async def describe(provider_type: str, hosted: Hosted) -> dict[str, object]:
-        entry: dict[str, object] = {"id": hosted.id, "type": provider_type}
-        try:
-            card = await _fetch(hosted)
-        except Error as error:
-            return entry | {"error": error.message}
-        return entry | {"name": card.name, "description": card.description, "skills": [s.id for s in card.skills]}
-
-    async def describe_all() -> list[dict[str, object]]:
-        return await asyncio.gather(*(describe(msgspec.to_builtins(p)["type"], host(p, settings)) for p in providers))
-
-    agents = asyncio.run(describe_all())
+    agents = asyncio.run(_describe_all(load_config(config)))
     if as_json:
         write_json(agents)
     elif agents:
@@ -57,32 +43,40 @@ def list_agents(config: Path | None, as_json: bool) -> None:
         warn("No agents are configured. Write agents.json in this folder, or name one with --config.")
 
 
+async def _fetch(agent: str, settings: Settings) -> Card:
+    backend = (await find_agent(agent, settings)).agent
+    try:
+        return await backend.card()
+    finally:
+        await backend.close()
+
+
+async def _describe_all(config: Config) -> list[dict[str, object]]:
+    types = {provider.name: msgspec.to_builtins(provider)["type"] for provider in config.document.providers}
+    directory = Directory(host(provider, config) for provider in config.document.providers)
+
+    async def describe(hosted: Hosted) -> dict[str, object]:
+        entry: dict[str, object] = {"id": hosted.id, "type": types[hosted.id.partition("/")[0]]}
+        try:
+            card = await hosted.agent.card()
+        except Error as error:
+            return entry | {"error": error.message}
+        return entry | {"name": card.name, "description": card.description, "skills": [s.id for s in card.skills]}
+
+    try:
+        await directory.refresh()
+        agents = await asyncio.gather(*map(describe, filter(None, map(directory.get, directory.ids()))))
+    finally:
+        await directory.close()
+    return agents + [{"id": name, "type": types[name], "error": e.message} for name, e in directory.errors.items()]
+
+
 def _row(agent: dict[str, object]) -> tuple[str, ...]:
     about = str(agent["error"]) if "error" in agent else one_line(str(agent["description"]), 80)
     return ids.short(str(agent["id"])), str(agent["type"]), "error" if "error" in agent else "ok", about
 
 
-async def _fetch(hosted: Hosted) -> Card:
-    try:
-        return await hosted.agent.card()
-    finally:
-        await hosted.agent.close()
-
-
-def _read(path: Path) -> Card:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_CARD + 1)
-        if len(raw) > MAX_CARD:
-            raise UsageError(f"{path} is over the limit of {MAX_CARD // MIB} MiB for a card.")
-        return read_card(raw)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except BadReply as error:
-        raise UsageError(f"{path}: {error.message}") from None
-
-
-def _lines(card: Card) -> list[str]:
+def card_lines(card: Card) -> list[str]:
     offers = {
         "streaming": card.streaming,
         "push notifications": card.push_notifications,

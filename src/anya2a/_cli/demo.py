@@ -7,14 +7,13 @@ import tempfile
 from pathlib import Path
 
 from anya2a._app import Gateway
-from anya2a._cli.serve import address_of, listen, serve
+from anya2a._cli.serve import address_of, announce_agents, listen, serve
 from anya2a._cli.text import write
 from anya2a._config.agents import host, host_function
 from anya2a._config.files import database_path, no_config
 from anya2a._config.schema import A2AProvider, CommandProvider, Server
 from anya2a._connect import connect
 from anya2a._fronts.cards import agent_base
-from anya2a._model import ids
 from anya2a._model.answer import Reply
 from anya2a._model.errors import Error, UsageError
 from anya2a._model.interfaces import Turn
@@ -54,9 +53,7 @@ def run(once: bool, port: int | None, db: str | None) -> None:
     ]
 
     async def tour() -> bool:
-        write(f"anya2a is listening on {url}/\n")
-        for hosted in agents:
-            write(f"  {ids.short(hosted.id):<8} {agent_base(url, hosted.id)}\n")
+        await announce_agents(gateway, url, url)
         await _tour(url)
         if not once:
             write("\nTry it from another terminal. Ctrl-C here stops the demo.\n")
@@ -64,7 +61,8 @@ def run(once: bool, port: int | None, db: str | None) -> None:
         return not once
 
     with tempfile.TemporaryDirectory(prefix="anya2a-demo-") as folder:
-        serve(Gateway(agents, Server(default="poet"), database_path(db or Path(folder) / "demo.db")), listener, tour)
+        gateway = Gateway(agents, Server(default="poet"), database_path(db or Path(folder) / "demo.db"))
+        serve(gateway, listener, tour)
 
 
 def _listen(once: bool, port: int | None) -> socket.socket:

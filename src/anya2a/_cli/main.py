@@ -27,7 +27,7 @@ app = typer.Typer(
 tasks_app = typer.Typer(help="List, read, follow and cancel the tasks in the log.", no_args_is_help=True)
 app.add_typer(tasks_app, name="tasks")
 
-Agent = Annotated[str, typer.Argument(metavar="AGENT", help="A URL, or an id from the config.")]
+Agent = Annotated[str, typer.Argument(metavar="AGENT", help="A URL, an AgentCore ARN, or an id from the config.")]
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="The task's id.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="agents.json or agents.toml. [env: ANYA2A_CONFIG]")]
 Db = Annotated[str | None, typer.Option(metavar="PATH", help="The log, a SQLite file. [env: ANYA2A_DB]")]
@@ -156,6 +156,27 @@ def card(
     from anya2a._cli import cards
 
     cards.show(agent, _settings(header, None, timeout, None, allow_http, config, db), json)
+
+
+@app.command()
+def doctor(
+    agent: Agent,
+    send: Annotated[str | None, typer.Option(metavar="TEXT", help="Also send this message, and time it.")] = None,
+    json: Json = False,
+    header: Header = None,
+    dialect: Dialect = None,
+    timeout: Timeout = None,
+    deadline: Deadline = None,
+    allow_http: AllowHttp = False,
+    config: Config = None,
+    db: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Say what an agent really speaks, what is wrong with it, and the fix. It sends no message unless asked to."""
+    from anya2a._cli import doctor
+
+    raise typer.Exit(
+        doctor.run(agent, _settings(header, dialect, timeout, deadline, allow_http, config, db), send, json)
+    )
 
 
 @app.command()

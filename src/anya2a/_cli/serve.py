@@ -10,21 +10,19 @@ from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
-import uvicorn
 from msgspec.structs import replace
 
 from anya2a._app import Gateway, check_agents, check_exposure
 from anya2a._cli.text import warn, write
-from anya2a._config.agents import host, provider_for
+from anya2a._config.agents import host
 from anya2a._config.files import database_path, load_config, no_config
-from anya2a._config.schema import A2AProvider
+from anya2a._config.schema import AnyRemote
+from anya2a._config.words import provider_for
 from anya2a._fronts.cards import agent_base
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS
-
-#: Seconds to keep an idle connection. Longer than common clients and proxies do, so none sends into a closing one.
-_KEEP_ALIVE = 75
+from anya2a._server import GatewayServer
 
 
 def run(
@@ -35,10 +33,10 @@ def run(
     check_exposure(server, bind, insecure)
     providers = [provider_for(each) for each in what] or settings.document.providers
     if allow_http:
-        providers = [replace(each, allow_http=True) if isinstance(each, A2AProvider) else each for each in providers]
+        providers = [replace(each, allow_http=True) if isinstance(each, AnyRemote) else each for each in providers]
     agents = [host(provider, no_config() if what else settings) for provider in providers]
     check_agents(agents, all_needed=bool(what))
-    if what and not ids.matches(server.default or "", [hosted.id for hosted in agents]):
+    if what and not ids.matches(server.default or "", [f"{each.name}/{ids.DEFAULT}" for each in providers]):
         server = replace(server, default=None)  # It names one of the config's agents, which are not being served.
     if bind not in WILDCARD_HOSTS:
         server = replace(server, allowed_hosts=[*server.allowed_hosts, bind])
@@ -49,13 +47,18 @@ def run(
 
     async def announce() -> bool:
         url = (server.public_url or address_of(listener)).rstrip("/")
-        write(f"anya2a is listening on {address_of(listener)}/\n")
-        width = max(len(ids.short(hosted.id)) for hosted in agents)
-        for hosted in agents:
-            write(f"  {ids.short(hosted.id):<{width}}  {agent_base(url, hosted.id)}\n")
+        await announce_agents(gateway, address_of(listener), url)
         return True
 
     serve(gateway, listener, announce)
+
+
+async def announce_agents(gateway: Gateway, address: str, public_url: str) -> None:
+    write(f"anya2a is listening on {address}/\n")
+    agent_ids = await gateway._agent_ids(patience=3)
+    width = max((len(ids.short(agent_id)) for agent_id in agent_ids), default=0)
+    for agent_id in agent_ids:
+        write(f"  {ids.short(agent_id):<{width}}  {agent_base(public_url, agent_id)}\n")
 
 
 def listen(bind: str, port: int) -> socket.socket:
@@ -75,37 +78,6 @@ def address_of(listener: socket.socket) -> str:
     return f"http://{address}:{port}"
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, gateway: Gateway) -> None:
-        config = uvicorn.Config(
-            gateway,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,  # The guard decides whose to believe.
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE,
-            timeout_graceful_shutdown=2,
-            backlog=4096,
-        )
-        super().__init__(config)
-        self._gateway = gateway
-        self.ready = asyncio.Event()
-
-    def handle_exit(self, sig: int, frame: object) -> None:
-        # uvicorn's own handler raises the signal again afterwards, which would make a clean stop look like a crash.
-        self.should_exit = True
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self.ready.set()
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await self._gateway._drain()
-        await super().shutdown(sockets)
-
-
 def serve(gateway: Gateway, listener: socket.socket, when_ready: Callable[[], Awaitable[bool]]) -> None:
     """Serve until a signal comes, or until `when_ready` returns False."""
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
@@ -114,7 +86,7 @@ def serve(gateway: Gateway, listener: socket.socket, when_ready: Callable[[], Aw
     gc.set_threshold(20_000)
 
     async def main() -> None:
-        server = _Server(gateway)
+        server = GatewayServer(gateway, gateway)
         async with gateway:
             serving = asyncio.create_task(server.serve([listener]), name="anya2a-server")
             stay = False

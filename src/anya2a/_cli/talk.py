@@ -11,11 +11,11 @@ from anya2a._blocking import SyncConnection, SyncStream
 from anya2a._cli import display
 from anya2a._cli.files import prepare_folder
 from anya2a._cli.text import exit_status, one_line, warn, write_json
-from anya2a._connect import Settings, connect_sync, connect_through_log
+from anya2a._config.words import remote_at
+from anya2a._connect import Settings, open_connection
 from anya2a._connection import Input
 from anya2a._model.answer import Reply
 from anya2a._model.errors import Error, TaskNotFound, Timeout, UsageError
-from anya2a._model.hosts import is_url
 from anya2a._model.limits import MAX_REQUEST, MIB
 from anya2a._model.task import SETTLED, State
 
@@ -87,14 +87,13 @@ def follow(stream: SyncStream, as_json: bool) -> set[str]:
 def _connect(agent: str, settings: Settings, task: str | None) -> SyncConnection:
     # A failed turn is told to the user directly, so the hub's own line about it would say it twice.
     logging.getLogger("anya2a.turns").setLevel(logging.ERROR)
-    connection = SyncConnection(connect_through_log(agent, settings, recover=False))
-    if task and is_url(agent):
+    connection = SyncConnection(open_connection(agent, settings, logged=True, recover=False))
+    if task and remote_at(agent):
         try:
             connection.get(task)
         except TaskNotFound:  # Not from our log, so it is one of the agent's own ids.
             connection.close()
-            direct: Settings = {**settings, "db": None}
-            return connect_sync(agent, **direct)
+            return SyncConnection(open_connection(agent, settings, logged=False, recover=False))
     return connection
 
 

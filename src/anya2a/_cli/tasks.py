@@ -12,11 +12,13 @@ from anya2a._cli import display
 from anya2a._cli.files import prepare_folder
 from anya2a._cli.talk import INTERRUPTED, follow
 from anya2a._cli.text import one_line, warn, write, write_json, write_table
-from anya2a._config.agents import host, url_name
+from anya2a._config.agents import host
 from anya2a._config.files import database_path, load_config, no_config
 from anya2a._config.schema import A2AProvider
+from anya2a._config.words import remote_at
 from anya2a._connection import Connection, as_state
 from anya2a._hub.hub import Hub
+from anya2a._hub.run import Hosted
 from anya2a._hub.tasks import HubTasks
 from anya2a._hub.upkeep import open_hub
 from anya2a._model import ids
@@ -35,7 +37,7 @@ def list_tasks(
     config: Path | None,
     db: str | None,
 ) -> None:
-    name = url_name(agent) if agent and is_url(agent) else agent
+    name = remote.name if agent and (remote := remote_at(agent)) else agent
     agent_id = name and (name if "/" in name else f"{name}/{ids.DEFAULT}")
     query = Query(context, as_state(state), page_size=limit)
 
@@ -106,7 +108,8 @@ async def _learn_agent(hub: Hub, task_id: str) -> None:
     record = await hub.log.task(task_id)
     if record and is_url(record.definition) and not hub.same_agent(record):
         provider = A2AProvider(name=ids.short(record.agent), base_url=record.definition, allow_http=True)
-        hub.agents[record.agent] = host(provider, no_config())
+        if isinstance(hosted := host(provider, no_config()), Hosted):
+            hub.agents.add(hosted)
 
 
 def _summary(task: Task) -> dict[str, object]:

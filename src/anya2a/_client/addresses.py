@@ -1,9 +1,15 @@
 """The address that a user gave, and the ones that a card names."""
 
+import re
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
 from yarl import URL
 
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS, is_loopback
+
+_ESCAPED = re.compile(r"(?=.*%)(?:[A-Za-z0-9/._~:@=-]|%[0-9A-Fa-f]{2})+")
 
 
 def agent_url(text: str, allow_http: bool) -> URL:
@@ -11,7 +17,9 @@ def agent_url(text: str, allow_http: bool) -> URL:
     if url is None:
         raise UsageError("An agent's address must be a URL that starts with https:// or http://.")
     require_https(url, allow_http)
-    return url.with_fragment(None)
+    # Parsing undoes escapes such as %3A, which some platforms route and sign by.
+    path = urlsplit(text.strip()).path
+    return url.with_path(path, encoded=True, keep_query=True) if _ESCAPED.fullmatch(path) else url.with_fragment(None)
 
 
 def require_https(url: URL, allow_http: bool) -> None:
@@ -23,8 +31,13 @@ def require_https(url: URL, allow_http: bool) -> None:
         )
 
 
-def same_origin(one: URL, other: URL) -> bool:
-    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
+def origin(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def with_suffix(url: URL, suffix: str) -> URL:
+    """The URL with an escaped suffix on its path."""
+    return url.with_path(url.raw_path.rstrip("/") + suffix, encoded=True, keep_query=True)
 
 
 def shown(url: URL) -> str:
@@ -51,12 +64,23 @@ def endpoints(stated: str, base: URL, source: URL) -> list[URL]:
     if host in WILDCARD_HOSTS or (is_loopback(host) and not is_loopback(source.host or "")):
         # Behind a proxy that adds a path, the agent's own root is the address that we were given.
         return list(dict.fromkeys([base, moved] if url.path == "/" else [moved, base]))
-    if is_loopback(host) and not same_origin(url, source):
-        # A container's inner port, unless the card really is served apart from its agent.
+    inner_name = _is_internal(host) and not _is_internal(source.host or "")
+    if inner_name or (is_loopback(host) and origin(url) != origin(source)):
+        # A container's inner name or port, unless the card really is served apart from its agent.
         return list(dict.fromkeys([base if url.path == "/" else moved, url]))
     if host == source.host and (url.scheme, source.scheme) == ("http", "https"):
         return [moved]  # The server sits behind a TLS proxy and does not know it.
     return [url]
+
+
+def _is_internal(host: str) -> bool:
+    """Whether a host means something only inside its own network."""
+    if is_loopback(host):
+        return False
+    try:
+        return ip_address(host).is_private
+    except ValueError:
+        return "." not in host or host.endswith((".local", ".internal", ".svc"))
 
 
 def _parse(text: str) -> URL | None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from anya2a._client.link import Link
 from anya2a._client.progress import Progress
-from anya2a._client.route import Replies
+from anya2a._client.route import Idle, Replies
 from anya2a._model.content import Artifact, Message
 from anya2a._model.errors import AgentError, BadReply, Code, Error, TaskNotFound, Timeout, Unreachable
 from anya2a._model.fold import fold
@@ -100,11 +100,10 @@ class Follower:
         """Tell a slow agent from a dead connection. Some agents abort their work if a live one is dropped."""
         try:
             task = await self._link.get(self._progress.task_id)
-        except AgentError:
-            if self._link.options.timeout is None:
+        except Error as error:
+            cannot_tell = isinstance(error, AgentError) and self._link.options.timeout is None
+            if cannot_tell or isinstance(silence, Idle):
                 return False
-            raise silence from None
-        except (Unreachable, Timeout):
             raise silence from None
         return task.status.state in SETTLED or self._progress.is_behind(task)
 
@@ -132,7 +131,8 @@ class Follower:
                 if isinstance(error, TaskNotFound) and self._doubt:
                     raise self._doubt from error
                 self._failing_since = self._failing_since or time.monotonic()
-                passing = not isinstance(error, AgentError) or error.code == Code.INTERNAL_ERROR
+                missed = isinstance(error, TaskNotFound) and self._link.options.preset.gets_miss
+                passing = missed or not isinstance(error, AgentError) or error.code == Code.INTERNAL_ERROR
                 if not passing or isinstance(error, Timeout) or time.monotonic() - self._failing_since > patience:
                     raise
             pause = progress.tentative

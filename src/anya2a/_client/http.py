@@ -1,110 +1,55 @@
-"""HTTP to one agent.
+"""HTTP to one agent: credentials, redirects and retries.
 
-Two rules hold here. Credentials go only to the origin that they were given for, whatever a card or a redirect
-says. And a message is sent again only when the agent cannot have accepted it.
+Two rules hold here. Credentials go only to the origins that they were given for, whatever a card or a redirect
+says. And a message is sent again only when the agent cannot have accepted it, unless the policy asks for more.
 """
 
 import asyncio
 import base64
-import logging
-import random
-import re
-import time
-import urllib.request
-from collections.abc import Awaitable, Mapping
-from email.utils import parsedate_to_datetime
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
 
-import aiohttp
 from yarl import URL
 
-from anya2a._client.addresses import agent_url, require_https, same_origin, shown
+from anya2a._client import retry
+from anya2a._client.addresses import agent_url, origin, require_https, shown
+from anya2a._client.auth.base import Auth, Outgoing, Several
+from anya2a._client.auth.headers import Header
+from anya2a._client.auth.sources import Value
 from anya2a._client.options import Options
-from anya2a._model.errors import BadReply, Error, Refused, Timeout, Unreachable, UsageError
-from anya2a._model.hosts import is_loopback
+from anya2a._client.transport import Response, Transport, Untrusted
+from anya2a._model.card import Card
+from anya2a._model.errors import AgentError, BadReply, Error, Refused, Unreachable
+from anya2a._model.limits import MIB
 
-logger = logging.getLogger("anya2a")
+E = TypeVar("E", bound=Error)
 
-T = TypeVar("T")
-
-_RETRIES = 3
-_FIRST_DELAY = 0.25
-_LONGEST_RETRY_AFTER = 60.0
-_CONNECT_SECONDS = 6.0  # Four attempts and their delays fit in half a minute.
 _MAX_REDIRECTS = 5
-# uvicorn and Node close an idle connection after 5 s. A send that races the close could not be sent again.
-_KEEP_ALIVE = 4.0
-
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_HEADER_VALUE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f]*")
-
-
-class Response:
-    """A reply whose body is still to be read."""
-
-    def __init__(self, raw: aiohttp.ClientResponse, url: URL, limit: int) -> None:
-        self._raw = raw
-        self._limit = limit
-        self._size = 0
-        self.url = url
-        self.status = raw.status
-        self.headers = raw.headers
-
-    async def read_some(self, patience: float | None) -> bytes:
-        """The next bytes, or none at the end. After a Timeout it can be read on."""
-        content = self._raw.content
-        try:
-            chunk = content.read_nowait()
-            if not chunk and not content.at_eof():
-                chunk = await _within(patience, content.readany())
-        except TimeoutError:
-            raise Timeout(f"{shown(self.url)} was silent for {patience:g} seconds.") from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            raise Unreachable(f"The connection to {shown(self.url)} broke.") from error
-        self._size += len(chunk)
-        if self._size > self._limit:
-            raise BadReply(f"The reply from {shown(self.url)} is over the limit of {self._limit:,} bytes.")
-        return chunk
-
-    async def read_all(self, patience: float, limit: int | None = None) -> bytes:
-        self._limit = min(self._limit, limit or self._limit)
-        chunks = []
-        try:
-            while chunk := await self.read_some(patience):
-                chunks.append(chunk)
-        finally:
-            self.close()
-        return b"".join(chunks)
-
-    def close(self, *, nearly_over: bool = False) -> None:
-        """Stop reading. If the body is `nearly_over`, its end gets a moment to come, which saves the connection."""
-        if self._raw.content.is_eof():
-            self._raw.release()
-        elif nearly_over:
-            timer = asyncio.get_running_loop().call_later(1, self._raw.close)
-            self._raw.content.on_eof(timer.cancel)
-        else:
-            self._raw.close()
+#: Shorter values, such as the `true` of a header that is only a flag, would be found in innocent text.
+_SHORTEST_SECRET = 6
+_REMEMBERED_SECRETS = 64
 
 
 class Http:
     def __init__(self, options: Options) -> None:
-        url = agent_url(options.url, options.allow_http)
-        self._options = options
-        self._headers = _checked(options.headers)
-        if url.user is not None:
-            secret = base64.b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
-            self._headers = {"Authorization": f"Basic {secret}", **self._headers}
-        self._query = url.query
-        self._session: aiohttp.ClientSession | None = None
-        self._proxies: dict[tuple[str, str | None], str | None] = {}
-        #: The agent's address, less its credentials.
-        self.url = url.with_user(None).with_query(None)
+        given = [agent_url(url, options.allow_http) for url in (options.url, options.endpoint) if url]
+        self.options = options
+        self._transport = Transport(options.patience, options.max_reply)
+        self._queries = {origin(url): url.query for url in reversed(given)}
+        self._queries |= {origin(url): url.query for url in given if url.query}
+        self._auth = options.auth
+        if (url := next((url for url in given if url.user is not None), None)) is not None:
+            pair = base64.b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
+            self._auth = Several([Header("Authorization", Value(pair), "Basic"), options.auth or Auth()])
+        self._secrets = dict.fromkeys(value for url in given for value in (url.password or "", *url.query.values()))
+        #: The agent's address and any endpoint that the user gave, less their credentials.
+        self.url, self.endpoint = _bare(given[0]), _bare(given[1]) if len(given) > 1 else None
+        #: The agent's card, for credentials that go where it asks.
+        self.card: Card | None = None
 
     async def close(self) -> None:
-        if self._session is not None:
-            session, self._session = self._session, None
-            await session.close()
+        await self._transport.close()
 
     async def request(
         self,
@@ -113,33 +58,45 @@ class Http:
         headers: Mapping[str, str],
         body: bytes | None,
         *,
-        repeatable: bool,
+        is_read: bool,
         wait: float | None,
     ) -> Response:
-        """Make a request, waiting up to `wait` seconds for the reply to begin."""
-        attempt = 0
+        """Make a request, waiting up to `wait` seconds for each attempt's reply to begin."""
+        policy, retries = self.options.retry, 0
+        repeatable = is_read or policy.resend
         while True:
-            delay = _FIRST_DELAY * 2**attempt * random.uniform(0.75, 1.25)  # noqa: S311
-            attempt += 1
+            asked = 0.0
             try:
                 response = await self._follow(method, url, headers, body, wait)
             except Unreachable as error:
-                if attempt > _RETRIES or not (repeatable or error.unsent) or _is_tls(error):
+                if (
+                    retries >= policy.count
+                    or not (repeatable or error.unsent)
+                    or isinstance(error, Refused | Untrusted)
+                ):
+                    error.unsent &= not (retries and policy.resend)
                     raise
             else:
-                if response.status not in ((429, 502, 503, 504) if repeatable else (429, 503)):
+                if response.status < 400 or retries >= policy.count:
                     return response
-                delay = max(delay, _retry_after(response.headers.get("Retry-After")))
-                if attempt > _RETRIES or delay > _LONGEST_RETRY_AFTER:
+                passing = response.status in ((429, 502, 503, 504) if repeatable else (429, 503))
+                asked = retry.retry_after(response.headers.get("Retry-After"))
+                if not passing:
+                    passing = self.options.preset.retries(response.status, await self.error_body(response), is_read)
+                if not passing or asked > retry.LONGEST_RETRY_AFTER:
                     return response
                 response.close()
-            await asyncio.sleep(delay)
+            await asyncio.sleep(max(asked, retry.delay(policy, retries)))
+            retries += 1
+
+    async def error_body(self, response: Response) -> bytes:
+        return await response.read_all(self.options.patience, MIB)
 
     async def _follow(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, wait: float | None
     ) -> Response:
         for _ in range(_MAX_REDIRECTS + 1):
-            response = await self._once(method, url, headers, body, wait)
+            response = await self._signed(method, url, headers, body, wait)
             # A 303 to a POST says that the message was taken. The other redirects say that it was not.
             moved = response.status in (301, 302, 307, 308) or (response.status == 303 and method == "GET")
             if not moved or "Location" not in response.headers:
@@ -147,65 +104,69 @@ class Http:
             response.close()
             try:
                 url = url.join(URL(response.headers["Location"]))
-            except ValueError as error:
-                raise BadReply(f"{shown(url)} redirects to something that is not a URL.") from error
+            except ValueError:
+                raise BadReply(f"{shown(url)} redirects to something that is not a URL.") from None
         raise BadReply(f"{shown(url)} redirects more than {_MAX_REDIRECTS} times.")
 
-    async def _once(
+    async def _signed(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, wait: float | None
     ) -> Response:
-        target = url
-        if same_origin(url, self.url):
-            headers = {**headers, **self._headers} if self._headers else headers
-            target = url.update_query(self._query) if self._query else url
-        else:
-            require_https(url, self._options.allow_http)
-        session = self._session or self._open()
-        try:
-            proxy = self._proxy(url)
-            raw = await _within(
-                wait, session.request(method, target, headers=headers, data=body, allow_redirects=False, proxy=proxy)
+        auth, query = self._auth, self._queries.get(origin(url))
+        if query is None:
+            require_https(url, self.options.allow_http)
+            # A redirect often repeats the query that it was asked with.
+            url = url.without_query_params(*(key for key, value in url.query.items() if value in self._secrets))
+            return await self._transport.exchange(
+                method, url, headers, body, auth.tls(own_origin=False) if auth else None, wait
             )
-        except aiohttp.ConnectionTimeoutError:
-            raise Unreachable(f"Cannot connect to {shown(url)}: no answer.", unsent=True) from None
-        except aiohttp.ClientConnectorError as error:
-            raise Unreachable(f"Cannot connect to {shown(url)}: {_cause(error)}.", unsent=True) from error
-        except TimeoutError:
-            raise Timeout(f"{shown(url)} was silent for {wait:g} seconds.") from None
-        except aiohttp.ClientHttpProxyError as error:
-            raise Unreachable(f"The proxy refused {shown(url)} with HTTP {error.status}.", unsent=True) from None
-        except (aiohttp.ClientResponseError, aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
-            raise BadReply(f"{shown(url)} did not answer in HTTP.") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise Unreachable(f"The connection to {shown(url)} broke before it answered.") from error
-        return Response(raw, url, self._options.max_reply)
-
-    def _open(self) -> aiohttp.ClientSession:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
-            # One caller's cookies must not ride on another's call.
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=min(self._options.patience, _CONNECT_SECONDS)),
-            headers={"User-Agent": "anya2a"},
+        url = url.with_user(None).update_query(query) if query or url.user is not None else url
+        if auth is None:
+            return await self._transport.exchange(method, url, headers, body, None, wait)
+        first = await self._sign(auth, Outgoing(method, url, dict(headers), body, self.card, self._post_form))
+        response = await self._transport.exchange(
+            method, first.url, first.headers, body, auth.tls(own_origin=True), wait
         )
-        return self._session
+        if response.status != 401:
+            return response
+        await self.error_body(response)
+        auth.forget(first)
+        second = await self._sign(auth, Outgoing(method, url, dict(headers), body, self.card, self._post_form))
+        if second.secrets == first.secrets:
+            return response
+        return await self._transport.exchange(method, second.url, second.headers, body, auth.tls(own_origin=True), wait)
 
-    def _proxy(self, url: URL) -> str | None:
-        """aiohttp's `trust_env` would look this up for every request, and would add credentials from ~/.netrc."""
-        key = (url.scheme, url.host)
-        if key not in self._proxies:
-            direct = is_loopback(url.host or "") or urllib.request.proxy_bypass(url.host or "")
-            self._proxies[key] = None if direct else urllib.request.getproxies().get(url.scheme)
-        return self._proxies[key]
+    async def _sign(self, auth: Auth, request: Outgoing) -> Outgoing:
+        if self.options.before_signing:
+            self.options.before_signing()
+        await auth.sign(request)
+        for secret in request.secrets:
+            self._secrets[secret] = self._secrets.pop(secret, None)
+        while len(self._secrets) > _REMEMBERED_SECRETS:
+            del self._secrets[next(iter(self._secrets))]
+        return request
+
+    async def _post_form(self, url: str, form: Mapping[str, str], headers: Mapping[str, str]) -> tuple[int, bytes]:
+        """For a token endpoint. No redirect is followed, since the form holds a secret."""
+        target = agent_url(url, self.options.allow_http)
+        headers = {**headers, "Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+        tls = self._auth.tls(own_origin=origin(target) in self._queries) if self._auth else None
+        try:
+            response = await self._transport.exchange(
+                "POST", target, headers, urlencode(form).encode(), tls, self.options.patience
+            )
+            return response.status, await self.error_body(response)
+        except BadReply as error:
+            raise Refused(error.message) from None
 
     def refusal(self, response: Response) -> Error | None:
         """The error for a status that comes from in front of the agent, and says nothing about A2A."""
         where, status = shown(response.url), response.status
         if status in (401, 403):
-            advice = "Check its credentials." if self._headers else "It needs credentials, and none were given."
-            if self._headers and not same_origin(response.url, self.url):
+            sent = any(self._secrets)
+            advice = "Check its credentials." if sent else "It needs credentials, and none were given."
+            if origin(response.url) not in self._queries and (sent or self._auth):
                 advice = (
-                    f"Credentials go only to {self.url.origin()}. If you trust this address, give it as the agent's."
+                    f"Credentials go only to {self.url.origin()}. If you trust this address, give it as the endpoint."
                 )
             return Refused(f"{where} refused the call with HTTP {status}. {advice}", unsent=True)
         if status == 429:
@@ -214,41 +175,25 @@ class Http:
             return Unreachable(f"{where} is unavailable (HTTP {status}).", unsent=status == 503)
         return None
 
+    def redacted(self, error: E) -> E:
+        """The error without our credentials, which some servers quote back."""
+        error.message = self.hide(error.message)
+        error.args = (error.message,)
+        if isinstance(error, AgentError):
+            error.data = self.hide(error.data)
+        return error
 
-async def _within(seconds: float | None, work: Awaitable[T]) -> T:
-    if seconds is None:
-        return await work
-    async with asyncio.timeout(seconds):
-        return await work
-
-
-def _checked(headers: Mapping[str, str]) -> dict[str, str]:
-    for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name):
-            raise UsageError("A header's name may hold only letters, digits and marks such as '-'.")
-        if not isinstance(value, str) or not _HEADER_VALUE.fullmatch(value.strip()):
-            raise UsageError(f"The value of the header {name} must be one line of text.")
-    return {name: value.strip() for name, value in headers.items()}
-
-
-def _is_tls(error: Error) -> bool:
-    return isinstance(error.__cause__, aiohttp.ClientSSLError)
-
-
-def _cause(error: aiohttp.ClientConnectorError) -> str:
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return f"its certificate is not trusted ({error.certificate_error})"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "its host name does not resolve"
-    return "nothing is listening there" if isinstance(error.os_error, ConnectionRefusedError) else str(error.os_error)
+    def hide(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.hide(key): self.hide(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.hide(item) for item in value]
+        for secret in self._secrets if isinstance(value, str) else ():
+            # Or its last word, for a header that was given whole, with its scheme.
+            for form in (secret, quote(secret, safe=""), secret.rpartition(" ")[2]):
+                value = value.replace(form, "[hidden]") if len(form) >= _SHORTEST_SECRET else value
+        return value
 
 
-def _retry_after(value: str | None) -> float:
-    try:
-        return (
-            float(value)
-            if value and value[0].isdigit()
-            else parsedate_to_datetime(value or "").timestamp() - time.time()
-        )
-    except ValueError:
-        return 0
+def _bare(url: URL) -> URL:
+    return url.with_user(None).with_query(None)

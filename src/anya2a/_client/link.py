@@ -1,7 +1,6 @@
 """Calls to one agent, on whichever route works."""
 
 import asyncio
-import copy
 import time
 import uuid
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from anya2a._client.discovery import Discovery, discover
 from anya2a._client.http import Http
 from anya2a._client.options import Options
 from anya2a._client.route import Replies, Route
+from anya2a._model.card import Card
 from anya2a._model.errors import AgentError, BadReply, Code, Error
 from anya2a._model.task import Send, Task
 from anya2a._wire.call import Call, Op
@@ -20,8 +20,9 @@ from anya2a._wire.dialects import dialect_named
 
 T = TypeVar("T")
 
-#: Seconds after which the card is fetched again. Calls go on with the old one meanwhile.
-_CARD_SECONDS = 300
+#: Seconds between the renewals that calls set off, for cards that may not be cached at all.
+_BETWEEN_RENEWALS = 1.0
+_RENEWAL_WAIT = 3.0
 
 #: Errors that turn a message away at the door, leaving its task as it was.
 _TURNED_AWAY = frozenset(
@@ -40,45 +41,56 @@ class Link:
         if options.dialect:
             dialect_named(options.dialect)
         self.options = options
-        self._http = Http(options)
+        self.http = Http(options)
         self._found: Discovery | None = None
-        self._found_at = 0.0
+        self._found_at = self._fresh_until = 0.0
         self._finding: asyncio.Task[Discovery] | None = None
         self._route: Route | None = None  # The one that the agent last took a message on.
-        self._refuses_streams = False
+        self._refuses_streams = self._streams_without_cr = False
 
     async def close(self) -> None:
         if self._finding:
             self._finding.cancel()
             await asyncio.wait([self._finding])
-        await self._http.close()
+        await self.http.close()
 
     async def found(self) -> Discovery:
-        """The card and routes. Callers that come at once share one discovery."""
-        if self._found is not None:
-            if time.monotonic() - self._found_at > _CARD_SECONDS:
-                self._find()
-            return self._found
-        try:
-            return await asyncio.shield(self._find())
-        except Error as error:
-            # Each caller gets an error of its own, since each will put its task's id on it.
-            own = copy.copy(error)
-            own.unsent = True
-            raise own from error
+        """The card and routes, for a call. One that has gone stale is used while it is renewed."""
+        if self._found is None:
+            return await self._wait_for(self._find())
+        if time.monotonic() > self._fresh_until and time.monotonic() > self._found_at + _BETWEEN_RENEWALS:
+            self._find()
+        return self._found
+
+    async def card(self) -> Card:
+        """The card, renewed first if it has gone stale. If that fails or is slow, the stale one."""
+        if self._found is not None and time.monotonic() > self._fresh_until:
+            await asyncio.wait([self._find()], timeout=_RENEWAL_WAIT)
+        return (await self.found()).card
 
     def _find(self) -> asyncio.Task[Discovery]:
+        """Callers that come at once share one discovery."""
         if self._finding is None:
-            self._finding = asyncio.create_task(discover(self._http, self.options), name="anya2a-discovery")
+            self._finding = asyncio.create_task(discover(self.http, self._found), name="anya2a-discovery")
             self._finding.add_done_callback(self._discovered)
         return self._finding
+
+    async def _wait_for(self, finding: asyncio.Task[Discovery]) -> Discovery:
+        try:
+            return await asyncio.shield(finding)
+        except Error as error:
+            # Each caller gets an error of its own, since each will put its task's id on it.
+            own = type(error).__new__(type(error), *error.args)
+            vars(own).update(vars(error), unsent=True)
+            raise own from None
 
     def _discovered(self, done: asyncio.Task[Discovery]) -> None:
         self._finding, self._found_at = None, time.monotonic()
         if not done.cancelled() and done.exception() is None:
-            if self._found != done.result():
+            found = done.result()
+            if self._found is None or (self._found.card, self._found.routes) != (found.card, found.routes):
                 self._route, self._refuses_streams = None, False
-            self._found = done.result()
+            self._found, self._fresh_until = found, self._found_at + found.fetched.life
 
     async def best_route(self) -> Route:
         found = await self.found()
@@ -89,17 +101,17 @@ class Link:
 
         If the agent says that it does not know the request, it has not acted on it, so the next way is tried.
         """
-        found = await self.found()
+        found, call = await self.found(), self.options.preset.call(call)
         refusals: list[AgentError] = []
         for route in self._routes(call, found):
             for way in self._ways(call, route, found):
                 try:
                     # A plain send may be silent for as long as the work takes.
                     silence = None if way.op is Op.SEND else wait
-                    replies = await route.open(self._http, way, self.options.patience, silence)
+                    replies = await route.open(self.http, way, silence)
                 except AgentError as error:
                     if not _not_understood(error, route, way):
-                        error.unsent = error.code in _TURNED_AWAY
+                        error.unsent |= error.code in _TURNED_AWAY
                         raise
                     refusals.append(error)
                     continue
@@ -107,8 +119,11 @@ class Link:
                 if call.send:
                     self._route = route
                     self._refuses_streams |= way.op is not call.op
+                    self._streams_without_cr = replies.streamed and not replies.has_cr
                 return replies
         refusals[0].unsent = True
+        if call.send:
+            self._fresh_until = 0  # The agent may have moved, and its card would say where to.
         raise refusals[0]
 
     def _routes(self, call: Call, found: Discovery) -> Iterator[Route]:
@@ -124,13 +139,20 @@ class Link:
         if call.op is not Op.STREAM or call.send is None:
             return [call]
         streamed = replace(call, send=replace(call.send, wait=True))
-        plain = replace(call, op=Op.SEND)
+        plain = replace(streamed if self.options.preset.sends_wait else call, op=Op.SEND)
         return [streamed, plain] if found.card.streaming and not self._refuses_streams else [plain]
 
+    async def streams(self) -> bool:
+        return (await self.found()).card.streaming and not self._refuses_streams
+
     async def resubscribes(self) -> bool:
-        # Only 1.0 promises an opening snapshot. Worse, a2a-sdk 0.3.26 stores each chunk again for each subscriber.
-        promised = (await self.best_route()).dialect.codec.version == "1.0"
-        return promised and (await self.found()).card.streaming and not self._refuses_streams
+        """Whether a subscription is safe to try.
+
+        a2a-sdk 0.3.26 stores each chunk again for each subscriber, which spoils its task for good. Its streams end
+        their lines in CRLF, so before 1.0 only an agent that has been seen to stream without that is subscribed to.
+        """
+        is_current = (await self.best_route()).dialect.codec.version == "1.0"
+        return await self.streams() and (is_current or self._streams_without_cr)
 
     async def call(self, call: Call, expected: type[T]) -> T:
         """A call that has one reply."""
@@ -156,5 +178,6 @@ def _not_understood(error: AgentError, route: Route, call: Call) -> bool:
     if error.code == Code.UNSUPPORTED_OPERATION:
         return call.op is Op.STREAM and "stream" in error.message.lower()
     if error.code == Code.INVALID_REQUEST:
-        return not route.claimed  # How a2a-min answers a method that it does not know.
+        # How a2a-min and the early Python SDK answer a method that they do not know.
+        return not route.claimed or error.message == "Request payload validation error"
     return error.code in (Code.METHOD_NOT_FOUND, Code.VERSION_NOT_SUPPORTED)

@@ -1,34 +1,49 @@
 """How to reach one agent."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from anya2a._client.auth.base import Auth
+from anya2a._client.presets.base import Preset
+from anya2a._client.retry import Retry
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MAX_REPLY
 
 #: Seconds of silence allowed when no timeout is set. A host that never answers fails within half a minute.
 DEFAULT_TIMEOUT = 25.0
 
+#: A card's URL, its file, or its content.
+CardSource = str | os.PathLike[str] | Mapping[str, Any]
+
 
 class Options(Struct, frozen=True, kw_only=True):
     url: str
-    #: Sent only to the origin of `url`.
-    headers: Mapping[str, str] = {}
+    #: Sent only to the origins of `url` and `endpoint`.
+    auth: Auth | None = None
+    card: CardSource | None = None
+    endpoint: str | None = None
     dialect: str | None = None
     #: Seconds of silence on a connection, a read or a stream.
     timeout: float | None = None
+    retry: Retry = Retry()
     allow_http: bool = False
     max_reply: int = MAX_REPLY
+    preset: Preset = field(default_factory=Preset)
+    #: Called before each request is signed, to bring in variables that have changed.
+    before_signing: Callable[[], None] | None = None
 
     def __post_init__(self) -> None:
         check_seconds("timeout", self.timeout)
-        if self.max_reply < 1:
+        if not isinstance(self.retry, Retry):
+            raise UsageError("retry must be an anya2a.Retry.")
+        if not isinstance(self.max_reply, int) or self.max_reply < 1:
             raise UsageError("The limit on a reply must be at least 1 byte.")
 
     def __repr__(self) -> str:
-        return "Options(...)"  # The URL and the headers may hold secrets.
+        return "Options(...)"  # The URL may hold a secret.
 
     @property
     def patience(self) -> float:

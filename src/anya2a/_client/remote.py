@@ -11,7 +11,7 @@ from anya2a._client.link import Link, named
 from anya2a._client.options import Options
 from anya2a._client.progress import Progress
 from anya2a._client.route import Replies
-from anya2a._model.card import Card
+from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, Error, Timeout, Unreachable
 from anya2a._model.fold import Fold
@@ -36,29 +36,32 @@ _AFTER_MESSAGE = 2.0
 
 class Remote:
     def __init__(self, options: Options) -> None:
-        self._link = Link(options)
+        self.link = Link(options)
 
-    async def close(self) -> None:
-        await self._link.close()
+    async def aclose(self) -> None:
+        await self.link.close()
 
     async def card(self) -> Card:
-        return (await self._link.found()).card
+        return await self.link.card()
 
-    async def dialect(self) -> str:
-        return (await self._link.best_route()).dialect.name
+    async def capabilities(self) -> Capabilities:
+        preset = self.link.options.preset
+        return Capabilities(
+            await self.link.streams(), preset.asks_questions, False, "advisory" if preset.cancels else "none"
+        )
 
     async def get(self, task_id: str) -> Task:
-        return await self._link.get(task_id)
+        return await self.link.get(task_id)
 
     async def list(self, query: Query) -> Page:
-        return await self._link.call(Call(Op.LIST, query=query), Page)
+        return await self.link.call(Call(Op.LIST, query=query), Page)
 
     async def cancel(self, task_id: str) -> Task:
-        return await self._link.call(Call(Op.CANCEL, task_id), Task)
+        return await self.link.call(Call(Op.CANCEL, task_id), Task)
 
     async def send(self, request: Send) -> Task | Message:
         if not request.wait:
-            result = (await self._link.open(Call(Op.SEND, send=_with_id(request)), None)).only()
+            result = (await self.link.open(Call(Op.SEND, send=_with_id(request)), None)).only()
             return result if isinstance(result, Task | Message) else await self.get(result.task_id)
         fold = None
         async with aclosing(self.stream(request)) as events:
@@ -83,7 +86,7 @@ class Remote:
     async def follow(self, known: Task) -> AsyncGenerator[Update]:
         """The updates that take a caller who has `known` to the end of the turn."""
         try:
-            async with aclosing(Follower(self._link, Progress(known)).updates(None)) as updates:
+            async with aclosing(Follower(self.link, Progress(known)).updates(None)) as updates:
                 async for update in updates:
                     yield update
         except Error as error:
@@ -92,7 +95,7 @@ class Remote:
 
     async def stream(self, request: Send, known: Task | None = None) -> AsyncGenerator[StreamEvent]:
         """For a follow-up, `known` is the task as the caller has it, with the agent's own paused status."""
-        link, request = self._link, _with_id(request)
+        link, request = self.link, _with_id(request)
         message, question = request.message, None
         if message.task_id:
             known = known or await self._before_follow_up(message)
@@ -159,5 +162,5 @@ async def _leading_messages(replies: Replies) -> tuple[list[Message], StreamEven
     while isinstance(event := replies.peek(), Message):
         messages.append(event)
         with suppress(Timeout):
-            await replies.read_ahead(_AFTER_MESSAGE)
+            await replies.read_ahead(_AFTER_MESSAGE, idle=True)
     return messages, replies.peek()

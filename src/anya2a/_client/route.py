@@ -1,74 +1,106 @@
 """One way to call an agent: an address and a dialect."""
 
+import time
 from collections import deque
+from contextlib import suppress
 from typing import Any, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 from yarl import URL
 
-from anya2a._client.addresses import shown
-from anya2a._client.http import Http, Response
-from anya2a._model.errors import AgentError, BadReply, Code, Unreachable
-from anya2a._model.limits import MIB
-from anya2a._model.task import StreamEvent
+from anya2a._client.addresses import shown, with_suffix
+from anya2a._client.http import Http
+from anya2a._client.transport import Response
+from anya2a._model import exact
+from anya2a._model.content import Message, TextPart
+from anya2a._model.errors import AgentError, BadReply, Code, Timeout, Unreachable
+from anya2a._model.task import Page, State, StatusUpdate, StreamEvent, Task
 from anya2a._wire import sse
 from anya2a._wire.binding import Dialect
 from anya2a._wire.call import Call
+
+_STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
+#: Their messages give a reason, which may quote the credentials that were refused.
+_ENDED_BADLY = frozenset({State.FAILED, State.REJECTED, State.AUTH_REQUIRED})
+
+
+def _explanation(body: bytes) -> str:
+    """What a platform in front of the agent said, if it said it in one of the usual ways."""
+    with suppress(ValueError, AttributeError):
+        document = exact.loads(body)
+        error = document.get("error")
+        said = error.get("message") if isinstance(error, dict) else document.get("message") or document.get("detail")
+        return said if isinstance(said, str) and len(said) < 2000 else ""
+    return ""
+
+
+class Idle(Timeout):
+    """A stream is alive, but has nothing to say."""
 
 
 class HttpFailure(AgentError):
     """An HTTP error with no A2A error in it."""
 
-    def __init__(self, status: int) -> None:
+    def __init__(self, status: int, body: bytes) -> None:
         code = Code.INVALID_REQUEST if 400 <= status < 500 else Code.INTERNAL_ERROR
         code = Code.METHOD_NOT_FOUND if status in (404, 405, 501) else code
-        super().__init__(f"The agent answered HTTP {status}, with no A2A error.", code=code)
+        super().__init__(f"The agent answered HTTP {status}. {_explanation(body)}".strip(), code=code)
         self.status = status
 
 
 class Replies:
     """What an agent sends back for one call: a stream of events, or one document."""
 
-    def __init__(self, call: Call, dialect: Dialect, response: Response, patience: float) -> None:
-        self._op = call.op
+    def __init__(self, http: Http, call: Call, dialect: Dialect, response: Response) -> None:
+        self._http = http
+        self._call = call
         self._dialect = dialect
         self._codec = dialect.codec.fresh()
         self._response = response
-        self._patience = patience
-        self._over = self._closed = False
+        self._begun = self._over = self._closed = False
         self._frames: deque[bytes] = deque()
         self._parser = sse.Parser()
         self._ahead: Any = None
-        # An error before the first event comes as plain JSON. Kibana labels its streams octet-stream.
-        media_type = response.headers.get("Content-Type", "")
-        self.streamed = "event-stream" in media_type or (call.streams and "octet-stream" in media_type)
+        self.streamed = False
+
+    @property
+    def has_cr(self) -> bool:
+        return self._parser.has_cr
 
     def peek(self) -> StreamEvent | None:
         """The event that has been read ahead, without taking it."""
         return cast("StreamEvent | None", self._ahead)
 
-    async def read_ahead(self, silence: float | None) -> None:
+    async def read_ahead(self, silence: float | None, *, idle: bool = False) -> None:
         """Drop the event that was read ahead, and read another."""
         self._ahead = None
-        self._ahead = await self.next(silence)
+        self._ahead = await self.next(silence, idle=idle)
 
     def only(self) -> Any:
         """The one document of a reply that is not a stream."""
         self.close()
         return self._ahead
 
-    async def next(self, silence: float | None) -> StreamEvent | None:
-        """The next event, or None at a clean end. After a Timeout it can be called again."""
+    async def next(self, silence: float | None, *, idle: bool = True) -> StreamEvent | None:
+        """The next event, or None at a clean end. After a Timeout it can be called again.
+
+        With `idle`, it also raises Idle when `silence` seconds bring only heartbeats.
+        """
         if self._ahead is not None:
             event, self._ahead = self.peek(), None
             return event
+        began = None
         while not self._frames:
             if self._over:
                 return None
-            if not self.streamed:
+            if idle and silence and time.monotonic() - (began := began or time.monotonic()) > silence:
+                raise Idle(f"{shown(self._response.url)} sent no event for {silence:g} seconds.")
+            chunk = await self._response.read_some(silence)
+            if not self._begun and not self._begins_a_stream(chunk):
                 self._over = True
-                return self._decode(await self._response.read_all(self._patience))
-            if chunk := await self._response.read_some(silence):
+                return self._decode(chunk + await self._response.read_all(self._http.options.patience))
+            if chunk:
                 self._frames.extend(self._parser.feed(chunk))
                 continue
             self._over = True
@@ -84,8 +116,32 @@ class Replies:
             self._closed = True
             self._response.close(nearly_over=nearly_over)
 
+    def _begins_a_stream(self, chunk: bytes) -> bool:
+        """Labels mislead: Kibana calls its streams octet-stream, and some servers call a JSON error a stream."""
+        start = chunk[:64].lstrip(b"\xef\xbb\xbf \r\n")
+        labelled = any(
+            word in self._response.headers.get("Content-Type", "") for word in ("event-stream", "octet-stream")
+        )
+        self._begun = True
+        self.streamed = start.startswith(_STREAM_STARTS) or (labelled and not start.startswith((b"{", b"[")))
+        return self.streamed
+
     def _decode(self, data: bytes) -> StreamEvent:
-        return cast(StreamEvent, self._dialect.read(self._op, data, self._codec))
+        try:
+            event = self._dialect.read(self._call.op, data, self._codec)
+        except AgentError as error:
+            raise self._http.redacted(error) from None
+        if isinstance(event, Task | StatusUpdate) and event.status.state in _ENDED_BADLY and event.status.message:
+            event = replace(event, status=replace(event.status, message=self._redacted(event.status.message)))
+        return (
+            cast(StreamEvent, event) if isinstance(event, Page) else self._http.options.preset.event(self._call, event)
+        )
+
+    def _redacted(self, reason: Message) -> Message:
+        hide = self._http.hide
+        return replace(
+            reason, parts=tuple(replace(p, text=hide(p.text)) if isinstance(p, TextPart) else p for p in reason.parts)
+        )
 
 
 class Route(Struct, frozen=True):
@@ -95,29 +151,27 @@ class Route(Struct, frozen=True):
     #: The card, or the user, says that this is right. Otherwise it is a guess.
     claimed: bool = False
 
-    async def open(self, http: Http, call: Call, patience: float, wait: float | None) -> Replies:
+    async def open(self, http: Http, call: Call, wait: float | None) -> Replies:
         """Make the call, and wait up to `wait` seconds for a successful reply to begin."""
+        preset = http.options.preset
         *others, last = self.dialect.requests(call, self.tenant)
         for request in (*others, last):
-            url = self.url
-            if request.path:
-                url = url.with_path(url.raw_path.rstrip("/") + request.path, encoded=True, keep_query=True)
+            url = with_suffix(self.url, request.path) if request.path else self.url
             url = url.update_query(request.query) if request.query else url
-            response = await http.request(
-                request.method, url, request.headers, request.body, repeatable=call.send is None, wait=wait
-            )
+            headers = {**request.headers, **extra} if (extra := preset.headers(call)) else request.headers
+            response = await http.request(request.method, url, headers, request.body, is_read=not call.send, wait=wait)
             if 200 <= response.status < 300:
-                return await _begun(Replies(call, self.dialect, response, patience), url, wait)
+                return await _begun(Replies(http, call, self.dialect, response), url, wait)
             if request is last or response.status not in (404, 405):
                 break
             response.close()
-        body = await response.read_all(patience, MIB)
+        body = await http.error_body(response)
         stated = self.dialect.read_failure(body, response.status)
         refusal = http.refusal(response)
         # A proxy's 502 says nothing. A protocol error under that status is the agent's own word.
         if refusal and (stated is None or response.status not in (502, 504)):
             raise refusal
-        raise stated or HttpFailure(response.status)
+        raise preset.failure(response.status, http.redacted(stated or HttpFailure(response.status, body)))
 
 
 async def _begun(replies: Replies, url: URL, wait: float | None) -> Replies:

@@ -1,1 +1,1 @@
-"""Settings: where they are (`files`), what they may say (`schema`), and the agents that they make (`agents`)."""
+"""Settings: where they are, what they may say, and the agents that they make."""

@@ -1,18 +1,17 @@
-"""Find and read the config file, the `.env` beside it, and the database's path."""
+"""Find and read the config file, and find the database."""
 
 import json
 import os
-import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import platformdirs
-from dotenv import load_dotenv
 from msgspec import Struct
 
-from anya2a._config.schema import Document
+from anya2a._config.environment import EnvFile, expand
+from anya2a._config.schema import AnyProvider, Document, ElasticProvider
 from anya2a._config.validate import validate
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MIB
@@ -21,47 +20,34 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 _NAMES = ("agents.json", "agents.toml")
 _MAX_CONFIG = 16 * MIB
-_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 class Config(Struct, frozen=True):
     document: Document
     #: Relative paths start here.
     folder: Path
-    #: How messages name it.
+    #: How messages name it. Empty for agents that are named directly.
     source: str
+    env: EnvFile | None = None
 
 
 def load_config(given: ConfigSource = None) -> Config:
     if isinstance(given, Mapping):
-        return _checked(dict(given), Path.cwd(), "config")
+        return Config(_checked(dict(given), "config"), Path.cwd(), "config")
     path = _find(given)
-    folder = path.resolve().parent if path else Path.cwd()
-    load_env(folder)
-    return _checked(_read(path), folder, str(path)) if path else no_config()
+    folder = path.absolute().parent.resolve() if path else Path.cwd()
+    env = EnvFile(folder / ".env")
+    env.load()
+    if path:
+        return Config(_checked(_read(path), str(path)), folder, str(path), env)
+    # As A2A Bridge does.
+    providers: list[AnyProvider] = [ElasticProvider(name="elastic", base_url="${KIBANA_URL}")]
+    return Config(Document(providers=providers if os.environ.get("KIBANA_URL") else []), folder, "the environment", env)
 
 
-def no_config() -> Config:
+def no_config(providers: Iterable[AnyProvider] = ()) -> Config:
     """The setting of agents that are named directly."""
-    return Config(Document(), Path.cwd(), "")
-
-
-def load_env(folder: Path) -> None:
-    """Variables that are already set win."""
-    path = folder / ".env"
-    try:
-        load_dotenv(path, encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path}: {error}. It must be UTF-8 text.") from None
-
-
-def expand(value: Any) -> Any:
-    """The value with each `${VAR}` in its strings replaced."""
-    if isinstance(value, str):
-        return _VARIABLE.sub(_variable, value)
-    if isinstance(value, dict):
-        return {key: expand(item) for key, item in value.items()}
-    return [expand(item) for item in value] if isinstance(value, list) else value
+    return Config(Document(providers=list(providers)), Path.cwd(), "")
 
 
 def database_path(given: str | os.PathLike[str] | None) -> Path:
@@ -70,12 +56,6 @@ def database_path(given: str | os.PathLike[str] | None) -> Path:
     if "://" in text or text == ":memory:":
         raise UsageError("The database must be the path of a SQLite file.")
     return Path(text).expanduser()
-
-
-def _variable(match: re.Match[str]) -> str:
-    if match[1] not in os.environ:
-        raise UsageError(f"the variable {match[1]} is not set. Set it, or add it to the .env beside the config.")
-    return os.environ[match[1]]
 
 
 def _find(given: str | os.PathLike[str] | None) -> Path | None:
@@ -116,11 +96,11 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return out
 
 
-def _checked(value: Any, folder: Path, source: str) -> Config:
+def _checked(value: Any, source: str) -> Document:
     """A provider's variables are expanded when it is first used, so that one unset variable stops no other."""
     if isinstance(value, dict):
         try:
             value = {key: item if key.lower() == "providers" else expand(item) for key, item in value.items()}
         except UsageError as error:
             raise UsageError(f"{source}: {error}") from None
-    return Config(validate(value, Document, source), folder, source)
+    return validate(value, Document, source)

@@ -5,21 +5,15 @@ from ipaddress import ip_network
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
+from anya2a._config.auth import AnyScheme, TlsFiles
+from anya2a._config.section import Seconds, Section, Text
 from anya2a._model import ids
 from anya2a._model.limits import MAX_REPLY
 
-Seconds = Annotated[float, Meta(gt=0, le=1e9)]
-Text = Annotated[str, Meta(min_length=1)]
-
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
-
-
-class Section(Struct, frozen=True, kw_only=True, rename="camel"):
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(...)"  # Values may be secrets.
 
 
 class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
@@ -32,12 +26,57 @@ class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
             raise ValueError(f"the name {self.name!r} must be 1 to 128 letters, digits, '_', '.' or '-'")
 
 
-class A2AProvider(Provider, frozen=True, kw_only=True, tag="a2a"):
-    base_url: Text
+class RetryPolicy(Section, frozen=True, kw_only=True):
+    """What is left out keeps the client's default."""
+
+    count: Annotated[int, Meta(ge=0, le=1000)] | None = None
+    first_delay: Annotated[float, Meta(ge=0, le=3600)] | None = None
+    longest_delay: Annotated[float, Meta(ge=0, le=3600)] | None = None
+    jitter: Annotated[float, Meta(ge=0, le=1)] | None = None
+    resend: bool | None = None
+
+
+class _RemoteProvider(Provider, frozen=True, kw_only=True):
+    auth: AnyScheme | None = None
     headers: dict[str, str] = {}
+    tls: TlsFiles | None = None
+    card: str | dict[str, Any] | None = None
+    endpoint: str | None = None
     dialect: str | None = None
     timeout: Seconds | None = None
+    retry: RetryPolicy = RetryPolicy()
     allow_http: bool = False
+
+
+class A2AProvider(_RemoteProvider, frozen=True, kw_only=True, tag="a2a"):
+    base_url: Text
+
+
+class AgentCoreProvider(_RemoteProvider, frozen=True, kw_only=True, tag="agentcore"):
+    arn: Text
+    qualifier: str | None = None
+    base_url: str | None = None
+
+
+class FoundryProvider(_RemoteProvider, frozen=True, kw_only=True, tag="foundry"):
+    base_url: Text
+    agent: str | None = None
+
+
+class VertexProvider(_RemoteProvider, frozen=True, kw_only=True, tag="vertex"):
+    resource: Text
+    base_url: str | None = None
+
+
+class ElasticProvider(_RemoteProvider, frozen=True, kw_only=True, tag="elastic"):
+    base_url: Text
+    space: str | None = None
+    agent: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.agent is not None and not ids.is_id_part(self.agent):
+            raise ValueError("agent must be the id of one of Kibana's agents")
 
 
 class PythonProvider(Provider, frozen=True, kw_only=True, tag="python"):
@@ -52,7 +91,8 @@ class CommandProvider(Provider, frozen=True, kw_only=True, tag="command"):
     description: str | None = None
 
 
-AnyProvider = A2AProvider | PythonProvider | CommandProvider
+AnyRemote = A2AProvider | AgentCoreProvider | FoundryProvider | VertexProvider | ElasticProvider
+AnyProvider = AnyRemote | PythonProvider | CommandProvider
 
 
 class Server(Section, frozen=True, kw_only=True):
@@ -93,7 +133,7 @@ class Document(Section, frozen=True, kw_only=True):
     server: Server = Server()
 
     def __post_init__(self) -> None:
-        seen: set[Any] = set()
+        seen: set[str] = set()
         for provider in self.providers:
             if provider.name in seen:
                 raise ValueError(f"two providers are named {provider.name!r}")

@@ -16,7 +16,6 @@ from anya2a._fronts.cards import Cards, agent_base, own_card
 from anya2a._fronts.replies import EventStream, TooLarge, problem, read_body
 from anya2a._hub.hub import Closing, Hub
 from anya2a._hub.tasks import HubTasks
-from anya2a._model import ids
 from anya2a._model.errors import AgentError, Code, Error
 from anya2a._model.fold import trim_history
 from anya2a._model.limits import MAX_REQUEST, MIB
@@ -57,7 +56,7 @@ class A2AFront:
         hub, verb, headers = await self._hub(), scope["method"], scope["headers_by_name"]
         route = _ROUTE.fullmatch(scope["path"].removeprefix(scope.get("root_path", "")).rstrip("/"))
         name, pinned, path = route.groups() if route else (None, None, "")
-        found = ids.matches(name or self._default or "", hub.agents)
+        found = await hub.agents.find(name or self._default or "")
         if len(found) != 1:
             return problem(404, _NO_AGENT)
         agent_id = found[0]

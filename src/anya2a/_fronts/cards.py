@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from anya2a._fronts.replies import json_response
 from anya2a._hub.hub import Hub
+from anya2a._hub.tasks import HubTasks
 from anya2a._model import exact, ids
 from anya2a._model.card import Card, simple_card
 from anya2a._model.errors import Error
@@ -26,7 +27,7 @@ async def own_card(hub: Hub, agent_id: str) -> Card | None:
     """What the agent says of itself, or None while it cannot be asked."""
     try:
         async with asyncio.timeout(_CARD_WAIT):
-            return await hub.agents[agent_id].agent.card()
+            return await HubTasks(hub, agent_id).card()
     except (Error, TimeoutError) as error:
         logger.warning("No card from %s: %s", agent_id, str(error) or "it is slow to answer")
         return None
@@ -74,8 +75,8 @@ def agent_base(gateway_url: str, agent_id: str) -> str:
     return f"{gateway_url}/api/a2a/{ids.in_url(agent_id)}/"
 
 
-async def agents_response(hub: Hub, gateway_url: str) -> Response:
-    cards = await asyncio.gather(*(own_card(hub, agent_id) for agent_id in hub.agents))
+async def agents_response(hub: Hub, agent_ids: list[str], gateway_url: str) -> Response:
+    cards = await asyncio.gather(*(own_card(hub, agent_id) for agent_id in agent_ids))
     agents = [
         {
             "id": agent_id,
@@ -85,6 +86,6 @@ async def agents_response(hub: Hub, gateway_url: str) -> Response:
             "skills": [{"id": s.id, "name": s.name, "description": s.description} for s in card.skills] if card else [],
             "hasCard": card is not None,
         }
-        for agent_id, card in zip(hub.agents, cards, strict=True)
+        for agent_id, card in zip(agent_ids, cards, strict=True)
     ]
     return json_response({"agents": agents})

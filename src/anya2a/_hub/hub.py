@@ -2,24 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from anya2a._hub import snapshots
+from anya2a._hub.directory import Directory
 from anya2a._hub.feed import Feeds
 from anya2a._hub.journal import appending
 from anya2a._hub.lease import LEASE_SECONDS, Lease
 from anya2a._hub.run import INTERRUPTED, Hosted, Run, Work
 from anya2a._hub.stamps import new_id, placed, saying, stamped
-from anya2a._model.errors import Error, StorageError
+from anya2a._model.errors import Error, StorageError, UsageError
 from anya2a._model.fold import fold
 from anya2a._model.interfaces import Tasks, Turn
 from anya2a._model.task import PAUSED, LogEvent, Send, State, Task
 from anya2a._store.log import Log
-from anya2a._store.records import Append, Claim, Record, now_ms
+from anya2a._store.records import Append, Claim, Context, Record, now_ms
 
 logger = logging.getLogger("anya2a")
 
@@ -38,12 +39,12 @@ class Hub:
     def __init__(
         self,
         log: Log,
-        agents: Iterable[Hosted],
+        agents: Directory,
         view: Callable[["Hub", str, str], Tasks],
         lease: float = LEASE_SECONDS,
     ) -> None:
         self.log = log
-        self.agents = {hosted.id: hosted for hosted in agents}
+        self.agents = agents
         self.feeds = Feeds(log)
         self.lease = Lease(log, lease)
         self.runs: dict[str, Run] = {}
@@ -54,7 +55,14 @@ class Hub:
     def same_agent(self, record: Record) -> Hosted | None:
         """Our agent for a task, if we define it as the process that ran the task did."""
         hosted = self.agents.get(record.agent)
-        return hosted if hosted and hosted.definition == record.definition else None
+        if hosted is None or hosted.definition != record.definition:
+            return None
+        try:
+            if hosted.agent.resumes:
+                hosted.agent.prepare()
+        except UsageError:
+            return None  # Such as for want of a variable. The task can wait for that; failing it would lose it.
+        return hosted
 
     # Each of these returns None if another caller or process got to the task first.
 
@@ -93,17 +101,16 @@ class Hub:
 
     async def cancel_idle(self, record: Record) -> None:
         """Cancel a task that no process is running, whether or not its agent can be told."""
-        hosted = self.same_agent(record)
-        note = "Canceled in the log. The agent was not told." if record.saved and not hosted else None
-        change = Append(record.head, settles=True)
-        event = appending(change, stamped(saying(State.CANCELED, note), record))
-        if (claim := await self.log.claim(record, self.lease.holder, change)) is None:
-            return
+        told = not record.saved  # With nothing saved, nothing lives on outside this log.
         with self.feeds.using(record.id) as feed:
-            feed.publish(change.head, [event])
-            if hosted:
-                request = await snapshots.request_of(self.log, record)
-                await Run(self.log, feed, hosted, claim, request, self._agents_of).stop_elsewhere()
+            if not told and (hosted := self.same_agent(record)):
+                claim, request = Claim(record, Context(record.id)), await snapshots.request_of(self.log, record)
+                told = await Run(self.log, feed, hosted, claim, request, self._agents_of).stop_elsewhere()
+            note = None if told else "Canceled in the log. The agent did not confirm that it stopped."
+            change = Append(record.head, settles=True)
+            event = appending(change, stamped(saying(State.CANCELED, note), record))
+            if await self.log.claim(record, self.lease.holder, change):
+                feed.publish(change.head, [event])
 
     def _start(self, hosted: Hosted, claiming: _Claiming, work: Work, request: Send) -> asyncio.Future[Run | None]:
         """The supervisor makes the claim, so a caller that goes away cannot leave a claimed task unrun."""
@@ -149,7 +156,7 @@ class Hub:
                 await run.stop_elsewhere()
 
     def _agents_of(self, owner: str) -> Mapping[str, Tasks]:
-        return {agent_id: self._view(self, agent_id, owner) for agent_id in self.agents}
+        return {agent_id: self._view(self, agent_id, owner) for agent_id in self.agents.ids()}
 
     async def drain(self, seconds: float = DRAIN_SECONDS) -> None:
         """Stop running turns without cancelling their tasks, and release the lease.

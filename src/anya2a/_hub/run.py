@@ -131,14 +131,15 @@ class Run:
             await asyncio.wait([worker], timeout=_UNWIND_WAIT)
         await self._settle()
 
-    async def stop_elsewhere(self) -> None:
-        """Tell the agent to stop work on a task that has ended here, whatever it answers."""
+    async def stop_elsewhere(self) -> bool:
+        """Tell the agent to stop work on a task that ends here whatever it answers. True if it did stop."""
         self.turn.over = True
         try:
             async with asyncio.timeout(_UNWIND_WAIT):
-                await self._hosted.agent.cancel(self.turn)
+                return await self._hosted.agent.cancel(self.turn) is None
         except Exception as error:
             logger.info("The agent of task %s did not confirm that it stopped: %r", self.record.id, error)
+            return False
 
     async def _work(self, work: Work) -> None:
         try:

@@ -10,7 +10,7 @@ from anya2a._hub import snapshots
 from anya2a._hub.hub import Hub
 from anya2a._hub.run import CANCEL_WAIT, Hosted, Run
 from anya2a._hub.stamps import placed
-from anya2a._model.card import Card
+from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import AgentError, Code, Error, TaskNotCancelable, TaskNotFound, UsageError
 from anya2a._model.fold import Fold, fold
@@ -62,6 +62,9 @@ class HubTasks:
 
     async def card(self) -> Card:
         return await self._hosted().agent.card()
+
+    async def capabilities(self) -> Capabilities:
+        return await self._hosted().agent.capabilities()
 
     async def send(self, request: Send) -> Task | Message:
         run, task = await self._accept(request)
@@ -166,9 +169,10 @@ class HubTasks:
         return await self._hub.log.task_named(self._owner, self._agent_id, task_id) if self._agent_id else None
 
     def _hosted(self) -> Hosted:
-        if self._agent_id not in self._hub.agents:
+        hosted = self._hub.agents.get(self._agent_id or "")
+        if hosted is None:
             raise UsageError("Name the agent that this is for.")
-        return self._hub.agents[self._agent_id]
+        return hosted
 
     def _resumes(self, record: Record) -> bool:
         hosted = self._hub.same_agent(record)

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
+from anya2a._hub.directory import Catalog, Directory
 from anya2a._hub.hub import Closing, Hub
 from anya2a._hub.lease import LEASE_SECONDS
 from anya2a._hub.run import Hosted
@@ -19,12 +20,13 @@ logger = logging.getLogger("anya2a")
 
 #: Processes that share a database see each other's commits within this many seconds, and two reads.
 _LOOK_SECONDS = 0.1
+_LISTING_SECONDS = 60
 
 
 @asynccontextmanager
 async def open_hub(
     path: Path,
-    agents: Iterable[Hosted],
+    agents: Iterable[Hosted | Catalog],
     *,
     recover: bool,
     retention: float | None = None,
@@ -32,12 +34,14 @@ async def open_hub(
 ) -> AsyncIterator[Hub]:
     """With `recover`, the hub takes over every lapsed task of its agents. Without, only those it is asked about."""
     log = await Log.open(path)
-    hub = Hub(log, agents, HubTasks, lease)
+    hub = Hub(log, Directory(agents), HubTasks, lease)
     chores = [
         _repeat(_LOOK_SECONDS, partial(_look_outside, hub)),
         _repeat(lease / 10, partial(_keep_lease, hub)),
         _repeat(lease / 10, partial(_sweep, hub, recover)),
     ]
+    if hub.agents.catalogs:
+        chores.append(_repeat(_LISTING_SECONDS, hub.agents.refresh))
     if retention is not None:
         chores.append(_repeat(min(max(retention / 4, 0.25), 600), partial(_expire, hub, retention)))
     try:
@@ -49,7 +53,7 @@ async def open_hub(
             for chore in chores:
                 chore.cancel()
             await asyncio.gather(*chores, return_exceptions=True)
-            await asyncio.gather(*(hosted.agent.close() for hosted in hub.agents.values()))
+            await hub.agents.close()
             await log.close()
 
 
@@ -105,5 +109,5 @@ async def _sweep(hub: Hub, recover: bool) -> None:
 
 
 async def _expire(hub: Hub, retention: float) -> None:
-    definitions = {hosted.id: hosted.definition for hosted in hub.agents.values()}
+    definitions = {hosted.id: hosted.definition for hosted in map(hub.agents.get, hub.agents.ids()) if hosted}
     await hub.log.remove_finished(now_ms() - round(retention * 1000), definitions)

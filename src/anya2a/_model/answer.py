@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from anya2a._model.content import Artifact, Message, Part, TextPart, Value, data_as_text
+from anya2a._model.content import Artifact, Message, Metadata, Part, TextPart, Value, data_as_text
 from anya2a._model.fold import Fold
 from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task
 
@@ -18,10 +18,13 @@ _UNWORDED_QUESTIONS = {
 }
 
 
+Kind = Literal["text", "artifact", "status", "question", "usage"]
+
+
 class Event(Value, frozen=True):
     """One step of a streamed answer."""
 
-    kind: Literal["text", "artifact", "status", "question"]
+    kind: Kind
     state: State
     task_id: str | None
     context_id: str | None
@@ -33,6 +36,8 @@ class Event(Value, frozen=True):
     note: str = ""
     #: The files or data that just arrived, when `kind` is "artifact".
     artifact: Artifact | None = None
+    #: The counts that the agent reported for the turn, when `kind` is "usage". Often empty.
+    usage: dict[str, float] = {}
 
 
 class Reply(Value, frozen=True):
@@ -49,6 +54,8 @@ class Reply(Value, frozen=True):
     reason: str | None = None
     #: All the task's artifacts. An answer that came as a message is one too.
     artifacts: tuple[Artifact, ...] = ()
+    #: The counts that the agent reported for the turn. Often empty.
+    usage: dict[str, float] = {}
 
 
 class Answer:
@@ -57,6 +64,7 @@ class Answer:
     def __init__(self, *, whole_task: bool = False) -> None:
         self._whole_task = whole_task  # What the task held before the stream counts as answer too.
         self._fold = Fold(Task("", "", Status(State.SUBMITTED)))
+        self._opened = False
         self.task_id: str | None = None
         self.context_id: str | None = None
         self._earlier: dict[str, str] = {}  # Text from earlier turns, by artifact.
@@ -65,15 +73,19 @@ class Answer:
         self._other_parts: dict[str, list[Part]] = {}
         self._asides: list[Message] = []  # Agent messages before the closing one.
         self._from_messages: list[Artifact] = []
+        self._usage: dict[str, float] = {}
 
     def add(self, event: StreamEvent) -> list[Event]:
+        # The task that opens a follow-up holds the last turn's usage.
+        if event.metadata and (self._whole_task or not isinstance(event, Task)):
+            self._usage = _usage(event.metadata) or self._usage
         if isinstance(event, ArtifactUpdate):
             self._fold.add(event)
             return self._artifact(event.artifact, event.append)
         if isinstance(event, Task):
             return self._open(event)
         if isinstance(event, Message):
-            if self.task_id is not None:
+            if self._opened:
                 self._asides.append(event)
                 return []
             self.context_id = event.context_id
@@ -89,11 +101,11 @@ class Answer:
         reason = note or f"The task is {status.state}." if ended_badly else None
         artifacts = (*self._fold.task().artifacts, *self._from_messages)
         text = self._text() or question or reason or ""
-        return Reply(status.state, text, self.task_id, self.context_id, question, reason, artifacts)
+        return Reply(status.state, text, self.task_id, self.context_id, question, reason, artifacts, self._usage)
 
     def _open(self, task: Task) -> list[Event]:
-        self._fold = Fold(task)
-        self.task_id, self.context_id = task.id, task.context_id or None
+        self._fold, self._opened = Fold(task), True
+        self.task_id, self.context_id = task.id or None, task.context_id or None
         if not self._whole_task:
             self._earlier = {artifact.id: artifact.text for artifact in task.artifacts}
             return self._status(task.status)
@@ -116,6 +128,9 @@ class Answer:
         return events
 
     def _rewrite(self, key: str, text: str) -> list[Event]:
+        streamed = self._said.get(self._last_said, ())
+        if key not in self._said and len(streamed) > 1 and text == "".join(streamed):
+            return []  # The chunks again, whole, under another id.
         before = self._earlier.get(key, "") + "".join(self._said.get(key, ()))
         if text.startswith(before):
             return self._say(key, text[len(before) :])
@@ -147,8 +162,10 @@ class Answer:
         elif message is None and status.state in PAUSED:
             events = self._from_elsewhere(self._asides)
         if status.state in PAUSED:
-            return [*events, self._event("question", note=note or _UNWORDED_QUESTIONS[status.state])]
-        return [*events, self._event("status", note=note)]
+            events.append(self._event("question", note=note or _UNWORDED_QUESTIONS[status.state]))
+        else:
+            events.append(self._event("status", note=note))
+        return [*events, Event("usage", status.state, self.task_id, self.context_id, usage=self._usage)]
 
     def _from_elsewhere(self, messages: list[Message]) -> list[Event]:
         """Take from messages what the turn's artifacts did not give."""
@@ -174,7 +191,7 @@ class Answer:
 
     def _event(
         self,
-        kind: Literal["text", "artifact", "status", "question"],
+        kind: Kind,
         *,
         text: str = "",
         replaces: bool = False,
@@ -182,6 +199,13 @@ class Answer:
         artifact: Artifact | None = None,
     ) -> Event:
         return Event(kind, self._fold.status.state, self.task_id, self.context_id, text, replaces, note, artifact)
+
+
+def _usage(metadata: Metadata) -> dict[str, float]:
+    """A2A has no field for usage. `usage` is the common habit, and the other key is Google ADK's."""
+    stated = metadata.get("usage") or metadata.get("adk_usage_metadata")
+    counts = stated.items() if isinstance(stated, dict) else ()
+    return {key: value for key, value in counts if isinstance(value, int | float) and not isinstance(value, bool)}
 
 
 def since_last_user_message(history: tuple[Message, ...]) -> list[Message]:

@@ -40,6 +40,30 @@ class SecurityScheme(Value, frozen=True):
     fields: dict[str, Any]
 
 
+class Flaw(Value, frozen=True):
+    problem: str
+    fix: str
+    #: It changes nothing about how the agent is called.
+    minor: bool = False
+
+
+class Capabilities(Value, frozen=True):
+    """What a connection to an agent really allows."""
+
+    #: The answer arrives as it is written, not in one piece.
+    streaming: bool
+    #: The agent may ask a question, and take the answer on the same task.
+    questions: bool
+    #: A turn that is under way outlives this process, and another can collect it.
+    durable_resume: bool
+    #: "firm": the work stops. "advisory": the agent is asked, and may go on. "none": it cannot be asked.
+    cancel: Literal["firm", "advisory", "none"]
+    #: Whether the agent's tool calls, its requests for approval, and its usage are sure to be seen.
+    tool_calls: bool = False
+    approvals: bool = False
+    usage: bool = False
+
+
 class Card(Value, frozen=True):
     name: str
     description: str = ""
@@ -59,7 +83,7 @@ class Card(Value, frozen=True):
     documentation_url: str | None = None
     icon_url: str | None = None
     #: What was wrong with the card as published, and was read around.
-    flaws: tuple[str, ...] = ()
+    flaws: tuple[Flaw, ...] = ()
 
 
 def simple_card(name: str, description: str) -> Card:

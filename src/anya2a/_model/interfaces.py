@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, Protocol
 
-from anya2a._model.card import Card
+from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Content, Message
 from anya2a._model.task import Page, Query, Send, State, StreamEvent, Task, Update
 
@@ -13,6 +13,8 @@ class Tasks(Protocol):
     """One agent's tasks, on behalf of one owner. The remote client and the hub both implement it."""
 
     async def card(self) -> Card: ...
+
+    async def capabilities(self) -> Capabilities: ...
 
     async def send(self, request: Send) -> Task | Message:
         """Run a turn and return how it ended or, if the request does not wait, how it stands."""
@@ -131,6 +133,10 @@ class Agent(ABC):
     async def card(self) -> Card: ...
 
     @abstractmethod
+    async def capabilities(self) -> Capabilities:
+        """What the agent allows when a hub runs it."""
+
+    @abstractmethod
     async def run(self, turn: Turn) -> None:
         """Answer the turn. Returning completes it, unless it reported another end; raising fails it."""
 
@@ -141,7 +147,7 @@ class Agent(ABC):
     async def cancel(self, turn: Turn) -> str | None:
         """Stop work that lives outside `run`, which is cancelled next. Raise if that work goes on.
 
-        It may return a remark for the task's status.
+        If it cannot tell whether the work stopped, it returns a remark for the task's status.
         """
         return None
 

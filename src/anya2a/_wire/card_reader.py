@@ -4,13 +4,15 @@ import re
 from typing import Any
 
 from anya2a._model import exact
-from anya2a._model.card import Card, Extension, Interface, Requirements, SecurityScheme, Skill
+from anya2a._model.card import Card, Extension, Flaw, Interface, Requirements, SecurityScheme, Skill
 from anya2a._model.errors import BadReply
 from anya2a._wire.binding import major_minor
 from anya2a._wire.card_writer import SCHEME_WRAPPERS
 from anya2a._wire.fields import Json, camel
 
 _BINDINGS = {"JSONRPC": "JSONRPC", "JSONRPC20": "JSONRPC", "HTTPJSON": "HTTP+JSON", "REST": "HTTP+JSON", "GRPC": "GRPC"}
+_FULL_URL = re.compile(r"https?://[^\s{}<>]+", re.IGNORECASE)
+_EXPECTED = ("description", "version", "skills", "defaultInputModes", "defaultOutputModes")
 _SINCE_02 = ("securitySchemes", "security", "preferredTransport", "supportsAuthenticatedExtendedCard")
 
 
@@ -41,7 +43,7 @@ def _binding(name: Any) -> str:
 
 class _CardReader:
     def __init__(self) -> None:
-        self._flaws: dict[str, None] = {}
+        self._flaws: dict[Flaw, None] = {}
 
     def read(self, document: Any) -> Card:
         card = self._object(document)
@@ -52,7 +54,9 @@ class _CardReader:
         if not has_endpoint and type(card.get("capabilities")) is not dict and not card.get("skills"):
             raise BadReply("This is not an A2A agent card: it has no url, interfaces, capabilities or skills.")
         if type(card.get("capabilities")) is not dict:
-            self._flaws["It has no capabilities object, so streaming is taken to be off."] = None
+            self._flaw("It has no capabilities object, so streaming is taken to be off.", "Add capabilities.")
+        if missing := [key for key in _EXPECTED if key not in card]:
+            self._flaw(f"It lacks {', '.join(missing)}.", "Add them. Strict clients refuse the card.", minor=True)
         provider = self._object(card.get("provider"))
         extended = self._flag(capabilities, "extendedAgentCard") or self._flag(
             card, "supportsAuthenticatedExtendedCard"
@@ -64,7 +68,7 @@ class _CardReader:
             skills=tuple(self._skill(skill, number) for number, skill in enumerate(_items(card.get("skills")), 1)),
             input_modes=_texts(card.get("defaultInputModes")) or ("text/plain",),
             output_modes=_texts(card.get("defaultOutputModes")) or ("text/plain",),
-            interfaces=self._interfaces(card),
+            interfaces=self._check(self._interfaces(card)),
             streaming=self._flag(capabilities, "streaming"),
             push_notifications=self._flag(capabilities, "pushNotifications"),
             extended_card=extended,
@@ -78,18 +82,33 @@ class _CardReader:
             flaws=tuple(self._flaws),
         )
 
+    def _flaw(self, problem: str, fix: str, *, minor: bool = False) -> None:
+        self._flaws[Flaw(problem, fix, minor)] = None
+
+    def _check(self, interfaces: tuple[Interface, ...]) -> tuple[Interface, ...]:
+        for each in interfaces:
+            if each.binding not in _BINDINGS.values():
+                self._flaw(f"It names the transport {each.binding!r}.", "Use JSONRPC, HTTP+JSON or GRPC.", minor=True)
+            elif each.binding != "GRPC" and not _FULL_URL.fullmatch(each.url):
+                self._flaw(
+                    f"Its address {each.url!r} is not a full URL.", "Publish the one that callers use.", minor=True
+                )
+            if each.version is None:
+                self._flaw("It does not show which A2A version it speaks.", "State protocolVersion.", minor=True)
+        return interfaces
+
     def _object(self, value: Any) -> Json:
         if type(value) is not dict:
             return {}
         fields = {camel(key): item for key, item in value.items() if item is not None}
         if any(key[:1] != "_" and camel(key) != key for key in value):
-            self._flaws["It spells keys in snake_case. The protocol's keys are camelCase."] = None
+            self._flaw("It spells keys in snake_case.", "Write them in camelCase. With pydantic, dump by alias.")
         return fields
 
     def _flag(self, fields: Json, key: str) -> bool:
         value = fields.get(key, False)
         if type(value) is not bool:
-            self._flaws[f"{key} should be true or false, without quotes."] = None
+            self._flaw(f"Its {key} is not a boolean.", "Write true or false, without quotes.")
         return _text(value).lower() in ("true", "1")
 
     def _skill(self, value: Any, number: int) -> Skill:
@@ -97,7 +116,7 @@ class _CardReader:
         name = _text(skill.get("name"))
         identifier = _text(skill.get("id"))
         if not identifier:
-            self._flaws["A skill has no id, so its name stands in."] = None
+            self._flaw("A skill has no id, so its name stands in.", "Give each skill an id.")
         identifier = identifier or name or f"skill-{number}"
         lists = (_texts(skill.get(key)) for key in ("tags", "examples", "inputModes", "outputModes"))
         return Skill(identifier, name or identifier, _text(skill.get("description")), *lists)
@@ -122,7 +141,8 @@ class _CardReader:
             return tuple(interfaces)
         version = declared
         if declared and not declared.startswith("0."):
-            self._flaws[f"It declares version {declared} but has no supportedInterfaces."] = None
+            problem = f"It declares version {declared} but has no supportedInterfaces."
+            self._flaw(problem, "List its interfaces, or declare the 0.3 that its shape has.")
             version = None
         elif not declared and any(key in card for key in _SINCE_02):
             version = "0.2"
@@ -145,7 +165,8 @@ class _CardReader:
                     schemes[name] = SecurityScheme(known, fields)
                     break
             else:
-                self._flaws[f"The security scheme {name!r} is of no known type, and is left out."] = None
+                problem = f"The security scheme {name!r} is of no known type, and is left out."
+                self._flaw(problem, f"Give it one of these types: {', '.join(SCHEME_WRAPPERS)}.")
         return schemes or None
 
 

@@ -95,6 +95,8 @@ class RestDialect(Dialect):
         code = _stated_code(error, data)
         if code is None and (status in (401, 403, 429, 502, 503, 504)):
             return None  # A proxy's or a platform's own answer.
+        if code is None and status == 404 and "task" not in str(message).lower():
+            code = Code.METHOD_NOT_FOUND  # It is the route that was not found.
         code = code or _BY_STATUS.get(status, Code.INTERNAL_ERROR)
         return agent_error(code, str(message or f"HTTP {status}"), read_error_data(data))
 

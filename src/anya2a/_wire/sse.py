@@ -23,6 +23,8 @@ class Parser:
         self._name = b""
         self._after_cr = False
         self._first = True
+        #: Its lines end in CR or CRLF.
+        self.has_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The data of each event that this chunk completes."""
@@ -32,6 +34,7 @@ class Parser:
             chunk = chunk[1:]
         self._after_cr = chunk.endswith(b"\r")
         if b"\r" in chunk:
+            self.has_cr = True
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         *lines, rest = chunk.split(b"\n")
         if lines and self._partial:

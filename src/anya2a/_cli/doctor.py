@@ -1,0 +1,152 @@
+"""`doctor`."""
+
+import asyncio
+import logging
+import tempfile
+import time
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from anya2a._backends.remote import RemoteAgent
+from anya2a._cli.cards import card_lines
+from anya2a._cli.text import exit_status, one_line, safe, write, write_json
+from anya2a._client.doctor import Probe, advice, examine
+from anya2a._connect import Settings, find_agent, open_connection
+from anya2a._connection import Connection
+from anya2a._model.card import Card, Flaw
+from anya2a._model.errors import Error, UsageError
+from anya2a._model.task import PAUSED, State
+from anya2a._wire.card_writer import write_card
+
+_SPEAKS = {True: "yes", False: "no", None: "perhaps"}
+
+
+class _Report:
+    def __init__(self) -> None:
+        self.card: Card | None = None
+        self.card_url: str | None = None
+        self.probes: tuple[Probe, ...] = ()
+        self.findings: list[dict[str, str]] = []
+        self.timings: dict[str, float] = {}
+        self.sent: dict[str, Any] | None = None
+        self.status = 0
+
+    def flaw(self, flaw: Flaw) -> None:
+        self.findings.append({"level": "note" if flaw.minor else "warning", "problem": flaw.problem, "fix": flaw.fix})
+
+    def fail(self, problem: str, fix: str, status: int) -> None:
+        self.findings.insert(0, {"level": "error", "problem": problem, "fix": fix})
+        self.status = status
+
+
+def run(agent: str, settings: Settings, text: str | None, as_json: bool) -> int:
+    for name in ("anya2a.cards", "anya2a.turns"):
+        logging.getLogger(name).setLevel(logging.ERROR)  # The report says it.
+    report = _Report()
+    asyncio.run(_examine(report, agent, settings, text))
+    if as_json:
+        write_json(_as_object(report))
+    else:
+        write(safe("\n".join(_lines(report))) + "\n")
+    return report.status
+
+
+async def _examine(report: _Report, agent: str, settings: Settings, text: str | None) -> None:
+    backend = (await find_agent(agent, settings)).agent.prepare()
+    try:
+        if isinstance(backend, RemoteAgent):
+            await _examine_remote(report, backend, settings, text)
+            return
+        report.card = await backend.card()
+        if text:
+            with tempfile.TemporaryDirectory() as folder:
+                scratch: Settings = {**settings, "db": Path(folder) / "doctor.db"}
+                await _send(report, open_connection(agent, scratch, logged=True, recover=False), text)
+    except UsageError:
+        raise
+    except Error as error:
+        report.fail(error.message, advice(error, report.card), exit_status(error))
+    finally:
+        await backend.close()
+
+
+async def _examine_remote(report: _Report, backend: RemoteAgent, settings: Settings, text: str | None) -> None:
+    link = backend.remote.link
+    found = await examine(link)
+    report.card, report.card_url, report.probes = found.card, found.card_url, found.probes
+    report.timings["card"] = found.card_seconds
+    for flaw in found.flaws:
+        report.flaw(flaw)
+    if found.fatal:
+        raise found.fatal
+    if text:
+        sent = await _send(report, Connection(lambda: nullcontext(backend.remote), settings.get("deadline")), text)
+        sent["dialect"] = (await link.best_route()).dialect.name
+        if found.card.streaming and not await link.streams():
+            report.flaw(
+                Flaw("Its card offers streaming, but it refused a stream.", "Set streaming to false, or add it.")
+            )
+
+
+async def _send(report: _Report, connection: Connection, text: str) -> dict[str, Any]:
+    async with connection:
+        began, stream, pieces = time.perf_counter(), connection.stream(text), 0
+        async for event in stream:
+            if event.text:
+                pieces += 1
+                report.timings.setdefault("firstText", time.perf_counter() - began)
+        report.timings["turn"] = time.perf_counter() - began
+    reply = stream.reply
+    report.sent = {"state": reply.state, "text": reply.text, "pieces": pieces}
+    if reply.state is not State.COMPLETED and reply.state not in PAUSED:
+        report.fail(f"The task is {reply.state}: {reply.reason}", "See the agent's own log.", 1)
+    elif not reply.text and not reply.artifacts:
+        report.flaw(Flaw("It completed the task with no answer.", "Put the answer in an artifact."))
+    return report.sent
+
+
+def _as_object(report: _Report) -> dict[str, Any]:
+    return {
+        "ok": report.status == 0,
+        "card": report.card and write_card(report.card, "1.0"),
+        "cardUrl": report.card_url,
+        "dialects": [
+            {"dialect": p.dialect, "url": p.url, "claimed": p.claimed, "speaks": p.speaks, "ms": _ms(p.seconds)}
+            for p in report.probes
+        ],
+        "findings": report.findings,
+        "timings": {name: _ms(seconds) for name, seconds in report.timings.items()},
+        "sent": report.sent,
+    }
+
+
+def _ms(seconds: float) -> float:
+    return round(seconds * 1000, 1)
+
+
+def _lines(report: _Report) -> list[str]:
+    lines = []
+    if report.card:
+        lines += [f"The card, from {report.card_url}:" if report.card_url else "The card:"]
+        lines += [f"  {line}".rstrip() for line in card_lines(report.card)]
+    if report.probes:
+        lines += ["", "What it really speaks:"]
+        for probe in report.probes:
+            claim = "claimed" if probe.claimed else ""
+            lines += [
+                f"  {probe.dialect:<12}{_SPEAKS[probe.speaks]:<9}{claim:<9}{_ms(probe.seconds):>8} ms  {probe.url}"
+            ]
+    if sent := report.sent:
+        how = f" in {sent['dialect']}" if "dialect" in sent else ""
+        lines += ["", f"The message{how}: {sent['state']}, {sent['pieces']} piece(s): {one_line(sent['text'], 200)}"]
+    if report.timings:
+        names = {"card": "discovery", "firstText": "first text", "turn": "whole turn"}
+        lines += ["", "Timings: " + ", ".join(f"{names[key]} {_ms(value)} ms" for key, value in report.timings.items())]
+    for finding in report.findings:
+        lines += ["", f"{finding['level']}: {one_line(finding['problem'])}", f"  Fix: {one_line(finding['fix'])}"]
+    if not report.findings:
+        lines += ["", "No flaws found."]
+    if not report.sent and not report.status:
+        lines += ["", "No message was sent. Add --send TEXT to try one."]
+    return lines[1:] if not lines[0] else lines

@@ -1,0 +1,1 @@
+"""Credentials. `anya2a.auth` is their public face."""

@@ -1,0 +1,72 @@
+"""AWS Signature Version 4, by botocore."""
+
+import asyncio
+import re
+from importlib.util import find_spec
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from yarl import URL
+
+from anya2a._client.auth.base import Auth, Outgoing
+from anya2a._model.errors import Refused, UsageError
+
+_REGION = re.compile(r"\.([a-z]{2,4}(?:-[a-z]+)+-[0-9]+)\.")
+
+
+class SigV4(Auth):
+    goes_last = True
+
+    def __init__(self, region: str | None, service: str, profile: str | None, credentials: Any) -> None:
+        if find_spec("botocore") is None:
+            raise UsageError("SigV4 needs botocore. Install anya2a with its [aws] extra.")
+        if isinstance(credentials, tuple) and not (2 <= len(credentials) <= 3 and all(credentials[:2])):
+            raise UsageError("AWS keys are an access key id, a secret access key, and optionally a session token.")
+        self._region = region
+        self._service = service
+        self._profile = profile
+        self._given = credentials
+        self._found: Any = None
+        self.label = f"sigv4 {profile or ''}".strip()
+
+    async def sign(self, request: Outgoing) -> None:
+        keys = await self._keys()
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+
+        url = request.url
+        region = self._region or next(iter(_REGION.findall(url.host or "")), None)
+        if region is None:
+            raise UsageError(f"Give SigV4 a region, since {url.host} does not name one.", unsent=True)
+        if url.query:  # botocore signs the query as it is written, and AWS checks it fully escaped.
+            query = urlencode(list(url.query.items()), quote_via=quote)
+            url = request.url = URL(f"{url.with_query(None)}?{query}", encoded=True)
+        signed = AWSRequest(request.method, str(url), request.headers, request.body or b"")
+        SigV4Auth(keys, self._service, region).add_auth(signed)
+        request.headers = dict(signed.headers.items())
+        request.secrets += filter(None, (keys.secret_key, keys.token))
+
+    def forget(self, refused: Outgoing) -> None:
+        self._found = None
+
+    async def _keys(self) -> Any:
+        found = self._found
+        if found is not None and not (hasattr(found, "refresh_needed") and found.refresh_needed()):
+            return found.get_frozen_credentials()
+        return await asyncio.to_thread(self._load)  # It may read files, run a program or call STS.
+
+    def _load(self) -> Any:
+        from botocore.credentials import Credentials
+        from botocore.exceptions import BotoCoreError, ClientError
+        from botocore.session import Session
+
+        try:
+            given = Credentials(*self._given) if isinstance(self._given, tuple) else self._given
+            self._found = self._found or given or Session(profile=self._profile).get_credentials()
+            if self._found is None:
+                raise Refused(
+                    "There are no AWS credentials. Set AWS_PROFILE, or sign in with the AWS CLI.", unsent=True
+                )
+            return self._found.get_frozen_credentials()
+        except (BotoCoreError, ClientError) as error:
+            raise Refused(f"Cannot get AWS credentials: {error}", unsent=True) from None

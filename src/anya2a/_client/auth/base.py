@@ -1,0 +1,72 @@
+"""What every sort of credential does: sign a request, and forget what an agent refused."""
+
+import ssl
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from yarl import URL
+
+from anya2a._model.card import Card
+
+#: Posts a form with headers to a URL, and returns the status and body.
+PostForm = Callable[[str, Mapping[str, str], Mapping[str, str]], Awaitable[tuple[int, bytes]]]
+
+
+@dataclass(slots=True, repr=False)
+class Outgoing:
+    """A request to the agent's own origin, for credentials to add to."""
+
+    method: str
+    url: URL
+    headers: dict[str, str]
+    body: bytes | None
+    #: The agent's card, once it has been read.
+    card: Card | None
+    post_form: PostForm
+    #: Each secret that was added, so that it can be kept out of errors.
+    secrets: list[str] = field(default_factory=list)
+
+    def set_header(self, name: str, secret: str, prefix: str = "") -> None:
+        for other in [other for other in self.headers if other.lower() == name.lower()]:
+            del self.headers[other]
+        self.headers[name] = prefix + secret
+        self.secrets.append(secret)
+
+
+class Auth:
+    """Credentials for an agent. Make them with the functions of `anya2a.auth`. One may serve many connections."""
+
+    #: Tells these credentials from others, with no secret in it.
+    label = "none"
+    #: It signs the finished request, so it goes after the others.
+    goes_last = False
+
+    def __repr__(self) -> str:
+        return f"<anya2a.auth {self.label}>"
+
+    async def sign(self, request: Outgoing) -> None:
+        """Add to the request. Raises Refused or Unreachable if the credentials cannot be had."""
+
+    def forget(self, refused: Outgoing) -> None:
+        """The agent answered this request with 401, so what was cached for it is no good."""
+
+    def tls(self, *, own_origin: bool) -> ssl.SSLContext | None:
+        return None
+
+
+class Several(Auth):
+    def __init__(self, auths: Sequence[Auth]) -> None:
+        self._auths = sorted(auths, key=lambda auth: auth.goes_last)
+        self.label = " + ".join(auth.label for auth in self._auths) or "none"
+        self.goes_last = any(auth.goes_last for auth in auths)
+
+    async def sign(self, request: Outgoing) -> None:
+        for auth in self._auths:
+            await auth.sign(request)
+
+    def forget(self, refused: Outgoing) -> None:
+        for auth in self._auths:
+            auth.forget(refused)
+
+    def tls(self, *, own_origin: bool) -> ssl.SSLContext | None:
+        return next((context for auth in self._auths if (context := auth.tls(own_origin=own_origin))), None)

@@ -1,0 +1,75 @@
+"""Google access tokens, by google-auth."""
+
+import asyncio
+import json
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from anya2a._client.auth.base import Outgoing
+from anya2a._client.auth.sources import Expiring
+from anya2a._model.errors import Refused, Unreachable, UsageError
+
+CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
+_TOKEN_SECONDS = 6
+
+
+class GoogleToken(Expiring):
+    label = "google"
+
+    def __init__(self, credentials: Any, scopes: Sequence[str]) -> None:
+        if not all(map(find_spec, ("google", "google.auth", "requests"))):
+            raise UsageError("Google credentials need google-auth. Install anya2a with its [google] extra.")
+        super().__init__()
+        self._credentials = credentials
+        self._scopes = list(scopes)
+
+    async def fetch(self, request: Outgoing) -> tuple[str, float]:
+        return await asyncio.to_thread(self._refresh)
+
+    def _refresh(self) -> tuple[str, float]:
+        from google.auth.exceptions import GoogleAuthError, TransportError
+        from google.auth.transport.requests import Request
+
+        try:
+            credentials = self._credentials = self._load()
+            credentials.refresh(partial(Request(), timeout=_TOKEN_SECONDS))
+        except TransportError:
+            raise Unreachable("Cannot reach Google's token endpoint.") from None
+        except GoogleAuthError as error:
+            raise Refused(f"Cannot get a Google token: {error.args[0] if error.args else ''}") from None
+        expiry = credentials.expiry  # In UTC, with no zone.
+        return credentials.token, (expiry.replace(tzinfo=UTC) - datetime.now(UTC)).total_seconds() if expiry else 300
+
+    def _load(self) -> Any:
+        import google.auth
+
+        auth: Any = google.auth
+        if self._credentials is None:
+            return auth.default(self._scopes)[0]
+        if not isinstance(self._credentials, str | os.PathLike):
+            return self._credentials
+        try:
+            info = json.loads(Path(self._credentials).read_bytes())
+            return _from_info(info, self._scopes)
+        except OSError as error:
+            raise Refused(f"Cannot read the Google credentials {self._credentials}: {error.strerror}.") from None
+        except (ValueError, TypeError, AttributeError):
+            raise Refused(f"{self._credentials} is not a Google credentials file.") from None
+
+
+def _from_info(info: dict[str, Any], scopes: list[str]) -> Any:
+    """By its type, since google-auth's loader for any type also asks the network for a project."""
+    from google.oauth2 import credentials, service_account
+
+    loaders: dict[str, Any] = {
+        "service_account": service_account.Credentials.from_service_account_info,
+        "authorized_user": credentials.Credentials.from_authorized_user_info,
+    }
+    if info.get("type") not in loaders:
+        raise Refused("This sort of Google credentials file is read only through GOOGLE_APPLICATION_CREDENTIALS.")
+    return loaders[info["type"]](info, scopes=scopes)

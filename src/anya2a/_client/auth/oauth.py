@@ -1,0 +1,60 @@
+"""The OAuth 2 client credentials grant (RFC 6749, section 4.4)."""
+
+import base64
+import math
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote_plus
+
+from anya2a._client.auth.base import Outgoing
+from anya2a._client.auth.sources import Expiring, Source
+from anya2a._model import exact
+from anya2a._model.errors import Refused, Unreachable
+
+#: Seconds that a token is used for when its issuer does not say how long it lasts.
+_UNSTATED_LIFE = 300.0
+
+
+class ClientCredentials(Expiring):
+    def __init__(self, token_url: str, client_id: str, secret: Source, form: Mapping[str, str], basic: bool) -> None:
+        super().__init__()
+        self._token_url = token_url
+        self._client_id = client_id
+        self._secret = secret
+        self._form = {"grant_type": "client_credentials", **form}
+        self._basic = basic
+        self.label = f"oauth2 {client_id}"
+
+    async def get(self, request: Outgoing) -> str | None:
+        return await super().get(request) if self._token or await self._secret.get(request) else None
+
+    async def fetch(self, request: Outgoing) -> tuple[str, float]:
+        secret = await self._secret.get(request) or ""
+        form, headers = {**self._form, "client_id": self._client_id, "client_secret": secret}, {}
+        if self._basic:
+            pair = f"{quote_plus(self._client_id)}:{quote_plus(secret)}"
+            form, headers = self._form, {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+        status, body = await request.post_form(self._token_url, form, headers)
+        reply = _object(body)
+        if status == 200 and isinstance(token := reply.get("access_token"), str) and token:
+            return token, _seconds(reply.get("expires_in"))
+        why = " ".join(str(reply[key]) for key in ("error", "error_description") if reply.get(key))
+        why = " ".join((why.replace(secret, "[hidden]") if secret else why).split())[:300]
+        failure = Unreachable if status >= 500 else Refused
+        raise failure(f"The token endpoint gave no token to the client {self._client_id}: HTTP {status}. {why}".strip())
+
+
+def _object(body: bytes) -> dict[str, Any]:
+    try:
+        reply = exact.loads(body)
+    except ValueError:
+        return {}
+    return reply if isinstance(reply, dict) else {}
+
+
+def _seconds(stated: Any) -> float:
+    try:
+        seconds = float(stated)  # Entra's older endpoint writes a string.
+    except (TypeError, ValueError, OverflowError):
+        return _UNSTATED_LIFE
+    return seconds if math.isfinite(seconds) else _UNSTATED_LIFE

@@ -1,0 +1,128 @@
+"""Examine a remote agent with calls that can have no effect."""
+
+import asyncio
+import time
+
+from msgspec import Struct
+from yarl import URL
+
+from anya2a._client.addresses import shown
+from anya2a._client.discovery import Discovery, ask_about_nothing
+from anya2a._client.http import Http
+from anya2a._client.link import Link
+from anya2a._client.route import HttpFailure, Route
+from anya2a._model.card import Card, Flaw
+from anya2a._model.errors import AgentError, BadReply, Code, Error, Refused, TaskNotFound
+from anya2a._wire.call import Op
+from anya2a._wire.card_writer import WELL_KNOWN
+
+_NOT_SPOKEN = (Code.METHOD_NOT_FOUND, Code.VERSION_NOT_SUPPORTED, Code.INVALID_REQUEST)
+
+
+class Probe(Struct, frozen=True):
+    dialect: str
+    url: str
+    claimed: bool
+    #: None when only a message could tell.
+    speaks: bool | None
+    seconds: float
+    #: What it answered, where that is not what it should have.
+    remark: str = ""
+
+
+class Examination(Struct, frozen=True):
+    card: Card
+    card_url: str | None
+    card_seconds: float
+    probes: tuple[Probe, ...]
+    flaws: tuple[Flaw, ...]
+    #: What stops it being called at all.
+    fatal: Error | None
+
+
+async def examine(link: Link) -> Examination:
+    began = time.perf_counter()
+    found = await link.found()
+    card_seconds = time.perf_counter() - began
+    results = await asyncio.gather(*(_try(link.http, route) for route in found.routes))
+    probes = _told_apart([probe for probe, _ in results])
+    errors = [error for _, error in results if error]
+    # The client would stop at a refusal or a dead address, even if a later route works.
+    fatal = results[0][1] or (errors[0] if errors and all(probe.speaks is False for probe in probes) else None)
+    place = found.fetched.place
+    flaws = (*found.card.flaws, *_card_flaws(found, place), *(() if fatal else _route_flaws(probes)))
+    return Examination(found.card, shown(place) if place else None, card_seconds, tuple(probes), flaws, fatal)
+
+
+async def _try(http: Http, route: Route) -> tuple[Probe, Error | None]:
+    began, failure = time.perf_counter(), None
+    try:
+        answer = await ask_about_nothing(http, route, Op.GET)
+        seconds, (speaks, remark) = time.perf_counter() - began, _verdict(answer)
+        if speaks and route.dialect.binding == "JSONRPC" and route.dialect.codec.version != "1.0":
+            # 0.1 and 0.3 share their get. Their push methods differ, but a server may have none.
+            speaks = _verdict(await ask_about_nothing(http, route, Op.PUSH))[0] or None
+    except Error as error:
+        seconds, speaks, remark, failure = time.perf_counter() - began, False, error.message, error
+    name = "0.3" if route.dialect.name == "0.2" and not route.claimed else route.dialect.name
+    return Probe(name, shown(route.url), route.claimed, speaks, seconds, remark), failure
+
+
+def _verdict(answer: AgentError | None) -> tuple[bool | None, str]:
+    """Whether an agent understood a call about a task that does not exist, and what was odd in its answer."""
+    if answer is None:
+        return True, "It gave a task for an id that does not exist."
+    if isinstance(answer, TaskNotFound):
+        return True, ""
+    understood = not isinstance(answer, HttpFailure | BadReply) and answer.code not in _NOT_SPOKEN
+    return understood, answer.message if isinstance(
+        answer, HttpFailure | BadReply
+    ) else f"{answer.code}: {answer.message}"
+
+
+def _told_apart(probes: list[Probe]) -> list[Probe]:
+    """Where one of 0.1 and 0.3 is certain at an address, a shared get is no sign of the other."""
+    certain = {
+        probe.url
+        for probe in probes
+        if probe.speaks and not probe.dialect.startswith("1.") and "rest" not in probe.dialect
+    }
+    return [
+        Probe(each.dialect, each.url, each.claimed, False, each.seconds)
+        if each.speaks is None and each.url in certain
+        else each
+        for each in probes
+    ]
+
+
+def _card_flaws(found: Discovery, place: URL | None) -> list[Flaw]:
+    if place and place.path.endswith(WELL_KNOWN[1]) and found.routes[0].dialect.codec.version in ("0.3", "1.0"):
+        return [Flaw("Its card is only at the path of A2A 0.2.", f"Serve it at {WELL_KNOWN[0]} too.")]
+    return []
+
+
+def _route_flaws(probes: list[Probe]) -> list[Flaw]:
+    spoken = ", ".join(dict.fromkeys(probe.dialect for probe in probes if probe.speaks is not False))
+    if not spoken:
+        fix = "Implement get, which polling and recovery need. To see whether it takes messages, add --send TEXT."
+        return [Flaw("It does not answer a get in any dialect.", fix)]
+    flaws = []
+    for probe in probes:
+        if probe.claimed and probe.speaks is False:
+            problem = (
+                f"Its card claims {probe.dialect} at {probe.url}, but it does not answer that. It answers {spoken}."
+            )
+            flaws.append(Flaw(problem, "Make the card list what the server serves."))
+        elif probe.speaks is not False and probe.remark:
+            problem = f"In {probe.dialect}, it does not report an unknown task as not found. {probe.remark}"
+            flaws.append(Flaw(problem, "Answer with error -32001.", minor=True))
+    return flaws
+
+
+def advice(error: Error, card: Card | None) -> str:
+    """What to do about an agent that cannot be called."""
+    if not isinstance(error, Refused):
+        return "Check the address, and that the agent is running. If its card is wrong, set card, endpoint or dialect."
+    schemes = ", ".join(f"{name} ({each.kind})" for name, each in ((card and card.security_schemes) or {}).items())
+    asked = f" Its card asks for {schemes}." if schemes else ""
+    return f"Give it credentials with --header, or with auth in the config.{asked}"

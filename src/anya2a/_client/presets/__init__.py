@@ -1,0 +1,1 @@
+"""What each hosting platform does differently. Nothing outside its file knows."""

@@ -1,0 +1,23 @@
+"""Vertex AI Agent Engine. By default each of its instances keeps its own tasks."""
+
+import re
+
+from anya2a._client.presets.base import Preset
+from anya2a._model.errors import UsageError
+
+_RESOURCE = re.compile(r"projects/[\w.:-]+/locations/([a-z0-9-]+)/reasoningEngines/[\w-]+", re.ASCII)
+
+
+def locate(resource: str, base_url: str | None) -> str:
+    match = _RESOURCE.fullmatch(resource.strip().strip("/"))
+    if match is None:
+        raise UsageError("A Vertex resource looks like projects/PROJECT/locations/LOCATION/reasoningEngines/ID.")
+    host = base_url or f"https://{match[1]}-aiplatform.googleapis.com"
+    return f"{host.rstrip('/')}/v1beta1/{match[0]}/a2a"
+
+
+class Vertex(Preset):
+    card_paths = ("/v1/card", "/card")
+    binding = "HTTP+JSON"
+    sends_wait = True
+    gets_miss = True

@@ -1,0 +1,169 @@
+"""One HTTP exchange on aiohttp, through any proxy that the environment names. Its errors become ours here.
+
+None of aiohttp's exceptions is chained, since some quote the URL, and a URL may hold a key.
+"""
+
+import asyncio
+import ssl
+import urllib.request
+from collections.abc import Awaitable, Mapping
+from typing import TypeVar
+
+import aiohttp
+from yarl import URL
+
+from anya2a._client.addresses import shown
+from anya2a._model.errors import BadReply, Timeout, Unreachable, UsageError
+from anya2a._model.hosts import is_loopback
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 6.0  # Four attempts and their delays fit in half a minute.
+# uvicorn and Node close an idle connection after 5 s. A send that races the close could not be sent again.
+_KEEP_ALIVE = 4.0
+
+
+class Untrusted(Unreachable):
+    """TLS failed, and would again."""
+
+
+class Response:
+    """A reply whose body is still to be read."""
+
+    def __init__(self, raw: aiohttp.ClientResponse, url: URL, limit: int) -> None:
+        self._raw = raw
+        self._limit = limit
+        self._size = 0
+        self._body: bytes | None = None
+        self.url = url
+        self.status = raw.status
+        self.headers = raw.headers
+
+    async def read_some(self, patience: float | None) -> bytes:
+        """The next bytes, or none at the end. After a Timeout it can be read on."""
+        content = self._raw.content
+        try:
+            chunk = content.read_nowait()
+            if not chunk and not content.at_eof():
+                chunk = await _within(patience, content.readany())
+        except TimeoutError:
+            raise Timeout(f"{shown(self.url)} was silent for {patience:g} seconds.") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            raise Unreachable(f"The connection to {shown(self.url)} broke.") from None
+        self._size += len(chunk)
+        if self._size > self._limit:
+            raise BadReply(f"The reply from {shown(self.url)} is over the limit of {self._limit:,} bytes.")
+        return chunk
+
+    async def read_all(self, patience: float, limit: int | None = None) -> bytes:
+        if self._body is None:
+            self._limit = min(self._limit, limit or self._limit)
+            chunks = []
+            try:
+                while chunk := await self.read_some(patience):
+                    chunks.append(chunk)
+            finally:
+                self.close()
+            self._body = b"".join(chunks)
+        return self._body
+
+    def close(self, *, nearly_over: bool = False) -> None:
+        """Stop reading. If the body is `nearly_over`, its end gets a moment to come, which saves the connection."""
+        if self._raw.content.is_eof():
+            self._raw.release()
+        elif nearly_over:
+            timer = asyncio.get_running_loop().call_later(1, self._raw.close)
+            self._raw.content.on_eof(timer.cancel)
+        else:
+            self._raw.close()
+
+
+class Transport:
+    def __init__(self, patience: float, max_reply: int) -> None:
+        self._connect_seconds = min(patience, _CONNECT_SECONDS)
+        self._max_reply = max_reply
+        self._session: aiohttp.ClientSession | None = None
+        self._proxies: dict[tuple[str, str | None], str | None] = {}
+
+    async def close(self) -> None:
+        if self._session is not None:
+            session, self._session = self._session, None
+            await session.close()
+
+    async def exchange(
+        self,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        tls: ssl.SSLContext | None,
+        wait: float | None,
+    ) -> Response:
+        """Send a request, and wait up to `wait` seconds for its reply to begin."""
+        session, proxy = self._session or self._open(), self._proxy(url)
+        try:
+            sending = session.request(
+                method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy, ssl=tls or True
+            )
+            return Response(await _within(wait, sending), url, self._max_reply)
+        except aiohttp.ConnectionTimeoutError:
+            raise Unreachable(f"Cannot connect to {shown(url)}: no answer.", unsent=True) from None
+        except aiohttp.ClientConnectorError as error:
+            failure = Untrusted if isinstance(error, aiohttp.ClientSSLError) else Unreachable
+            raise failure(f"Cannot connect to {shown(url)}: {_cause(error)}.", unsent=True) from None
+        except TimeoutError:
+            raise Timeout(f"{shown(url)} was silent for {wait:g} seconds.") from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise Unreachable(f"The proxy refused {shown(url)} with HTTP {error.status}.", unsent=True) from None
+        except (aiohttp.ClientResponseError, aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+            raise BadReply(f"{shown(url)} did not answer in HTTP.") from None
+        except (aiohttp.ClientError, OSError):
+            # Under TLS 1.3, this is all that a client sees when its certificate is refused.
+            hint = " It may want a client certificate." if url.scheme == "https" and method == "GET" else ""
+            raise Unreachable(f"The connection to {shown(url)} broke before it answered.{hint}") from None
+
+    def _open(self) -> aiohttp.ClientSession:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
+            # One caller's cookies must not ride on another's call.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # `connect` covers the name lookup and TLS too. aiohttp would round it up to a whole second.
+            timeout=aiohttp.ClientTimeout(total=None, connect=self._connect_seconds, ceil_threshold=60),
+            headers={"User-Agent": "anya2a"},
+        )
+        return self._session
+
+    def _proxy(self, url: URL) -> str | None:
+        """aiohttp's `trust_env` would look this up for every request, and would add credentials from ~/.netrc."""
+        key = (url.scheme, url.host)
+        if key not in self._proxies:
+            proxies = urllib.request.getproxies()
+            proxy = proxies.get(url.scheme) or proxies.get("all")
+            if not proxy or is_loopback(url.host or "") or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+                proxy = None
+            elif "://" not in proxy:
+                proxy = f"http://{proxy}"
+            elif not proxy.lower().startswith("http"):
+                raise UsageError(
+                    "The proxy variables name a proxy that is not HTTP. SOCKS is not supported.", unsent=True
+                )
+            self._proxies[key] = proxy
+        return self._proxies[key]
+
+
+async def _within(seconds: float | None, work: Awaitable[T]) -> T:
+    if seconds is None:
+        return await work
+    async with asyncio.timeout(seconds):
+        return await work
+
+
+def _cause(error: aiohttp.ClientConnectorError) -> str:
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return f"the proxy at {error.host}:{error.port} does not answer"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        why = getattr(error.certificate_error, "verify_message", error.certificate_error)
+        return f"its certificate is not trusted ({why}). If a private CA signed it, name that CA in the TLS settings"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host name does not resolve"
+    return "nothing is listening there" if isinstance(error.os_error, ConnectionRefusedError) else str(error.os_error)

@@ -1,0 +1,136 @@
+"""The `auth` and `tls` sections of a provider, and the credentials that they make."""
+
+from pathlib import Path
+
+from anya2a import auth
+from anya2a._config.section import Section, Text
+from anya2a._model.errors import UsageError
+
+
+class _Scheme(Section, frozen=True, kw_only=True, tag_field="scheme"):
+    headers: dict[str, str] = {}
+    headers_from_env: dict[str, str] = {}
+    env_var: str | None = None
+
+
+class _TokenScheme(_Scheme, frozen=True, kw_only=True):
+    token: str | None = None
+    command: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        if [self.token, self.env_var, self.command].count(None) != 2:
+            raise ValueError("give exactly one of envVar, token and command")
+
+
+class NoScheme(_Scheme, frozen=True, kw_only=True, tag="none"):
+    pass
+
+
+class HeaderScheme(_Scheme, frozen=True, kw_only=True, tag="header"):
+    pass
+
+
+class BearerScheme(_TokenScheme, frozen=True, kw_only=True, tag="bearer"):
+    pass
+
+
+class HttpScheme(_TokenScheme, frozen=True, kw_only=True, tag="http"):
+    prefix: Text
+
+
+class ApiKeyScheme(_TokenScheme, frozen=True, kw_only=True, tag="api-key"):
+    header: str | None = None
+    query: str | None = None
+
+
+class OAuth2Scheme(_Scheme, frozen=True, kw_only=True, tag="oauth2"):
+    client_id: Text
+    client_secret: str | None = None
+    token_url: str | None = None
+    tenant_id: str | None = None
+    scope: str | None = None
+    audience: str | None = None
+    basic: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.client_secret is None) == (self.env_var is None):
+            raise ValueError("give the client's secret in exactly one of envVar and clientSecret")
+        if (self.token_url is None) == (self.tenant_id is None):
+            raise ValueError("give tokenUrl or, for Microsoft Entra, tenantId")
+
+
+class SigV4Scheme(_Scheme, frozen=True, kw_only=True, tag="sigv4"):
+    region: str | None = None
+    service: str = "bedrock-agentcore"
+    profile: str | None = None
+    access_key_id: str | None = None
+    secret_access_key: str | None = None
+    session_token: str | None = None
+
+
+class GoogleScheme(_Scheme, frozen=True, kw_only=True, tag="google"):
+    credentials_file: str | None = None
+    scope: str | None = None
+
+
+AnyScheme = (
+    NoScheme | HeaderScheme | BearerScheme | HttpScheme | ApiKeyScheme | OAuth2Scheme | SigV4Scheme | GoogleScheme
+)
+
+
+class TlsFiles(Section, frozen=True, kw_only=True):
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    password: str | None = None
+
+
+def credentials(scheme: AnyScheme, folder: Path, *, region: str | None, scope: str | None) -> list[auth.Auth]:
+    """`region` and `scope` are the provider's defaults."""
+    return [auth.headers(scheme.headers, env=scheme.headers_from_env), _main(scheme, folder, region, scope)]
+
+
+def tls(files: TlsFiles, folder: Path) -> auth.Auth:
+    ca, cert, key = (_path(name, folder) for name in (files.ca, files.cert, files.key))
+    return auth.tls(ca=ca, cert=cert, key=key, password=files.password)
+
+
+def _main(scheme: AnyScheme, folder: Path, region: str | None, scope: str | None) -> auth.Auth:
+    match scheme:
+        case NoScheme() | HeaderScheme():
+            if scheme.env_var:
+                raise UsageError('auth.envVar does nothing in this scheme. Use "bearer", "api-key" or headersFromEnv.')
+            return auth.none()
+        case ApiKeyScheme() if scheme.header or scheme.query:
+            return auth.api_key(
+                scheme.token, env=scheme.env_var, command=scheme.command, header=scheme.header, query=scheme.query
+            )
+        case ApiKeyScheme() | BearerScheme() | HttpScheme():
+            plain = "Bearer" if isinstance(scheme, BearerScheme) else "ApiKey"
+            prefix = scheme.prefix if isinstance(scheme, HttpScheme) else plain
+            return auth.scheme(prefix, scheme.token, env=scheme.env_var, command=scheme.command)
+        case OAuth2Scheme():
+            return auth.oauth2(
+                scheme.token_url or f"https://login.microsoftonline.com/{scheme.tenant_id}/oauth2/v2.0/token",
+                scheme.client_id,
+                scheme.client_secret,
+                env=scheme.env_var,
+                scope=scheme.scope or scope,
+                audience=scheme.audience,
+                basic=scheme.basic,
+            )
+        case SigV4Scheme():
+            keys = (scheme.access_key_id, scheme.secret_access_key, scheme.session_token)
+            return auth.sigv4(
+                region=scheme.region or region,
+                service=scheme.service,
+                profile=scheme.profile,
+                credentials=keys if any(keys) else None,
+            )
+        case GoogleScheme():
+            file = _path(scheme.credentials_file, folder)
+            return auth.google(file, scopes=scheme.scope.split()) if scheme.scope else auth.google(file)
+
+
+def _path(name: str | None, folder: Path) -> Path | None:
+    return folder / Path(name).expanduser() if name else None

@@ -1,0 +1,64 @@
+"""Providers from what is typed on a command line, or given to `connect`."""
+
+import hashlib
+import re
+import shlex
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from anya2a._config.schema import (
+    A2AProvider,
+    AgentCoreProvider,
+    AnyProvider,
+    AnyRemote,
+    CommandProvider,
+    PythonProvider,
+)
+from anya2a._model.errors import UsageError
+from anya2a._model.hosts import is_url
+
+#: No one's own module has this name, since the standard library does.
+_COMMAND_PREFIX = "cmd:"
+#: Function names that say less than their module's.
+_GENERIC_NAMES = ("agent", "main", "run")
+
+
+def remote_at(address: str, name: str | None = None) -> AnyRemote | None:
+    """The provider for a URL or an AgentCore ARN. None for anything else."""
+    address = address.strip()
+    if is_url(address):
+        return A2AProvider(name=name or _url_name(address), base_url=address)
+    if address.startswith("arn:"):
+        return AgentCoreProvider(name=name or _slug(address.rpartition("/")[2]), arn=address)
+    return None
+
+
+def provider_for(what: str) -> AnyProvider:
+    """The provider for `[NAME=]WHAT`."""
+    named = re.match(r"([^=:/]*)=(.*)", what, re.DOTALL)
+    name, what = named.groups() if named else (None, what)
+    try:
+        if remote := remote_at(what, name):
+            return remote
+        if what.startswith(_COMMAND_PREFIX) and (command := shlex.split(what.removeprefix(_COMMAND_PREFIX))):
+            return CommandProvider(name=name or _slug(Path(command[0]).stem), command=command)
+        source, _, function = what.rpartition(":")
+        if source and function.replace(".", "").isidentifier():
+            module = Path(source).stem if source.endswith(".py") else source.rpartition(".")[2]
+            return PythonProvider(name=name or _slug(module if function in _GENERIC_NAMES else function), target=what)
+    except ValueError as error:
+        raise UsageError(f"Cannot serve this: {error}.") from None
+    raise UsageError(f"Cannot tell what {what!r} is. Give a URL, module:function, or 'cmd:PROGRAM ARG...'.")
+
+
+def _url_name(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return "agent"  # The client says what is wrong with it.
+    return _slug(parts.netloc.rpartition("@")[2] + parts.path.partition("/.well-known/")[0])
+
+
+def _slug(text: str) -> str:
+    slug = re.sub(r"[^a-zA-Z0-9_.]+", "-", text).strip("-.") or "agent"
+    return slug if len(slug) <= 128 else f"{slug[:111]}-{hashlib.sha256(slug.encode()).hexdigest()[:16]}"

@@ -1,0 +1,47 @@
+"""uvicorn, set up for the gateway."""
+
+import asyncio
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from anya2a._app import Gateway
+from anya2a._hub.hub import DRAIN_SECONDS
+
+#: Seconds to keep an idle connection. Longer than common clients and proxies do, so none sends into a closing one.
+_KEEP_ALIVE = 75
+
+
+class GatewayServer(uvicorn.Server):
+    """Serves `app`, which is the gateway or wraps it. Whoever runs it opens and closes the gateway."""
+
+    def __init__(self, app: ASGIApp, gateway: Gateway, drain: float = DRAIN_SECONDS) -> None:
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,  # The guard decides whose to believe.
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE,
+            timeout_graceful_shutdown=2,
+            backlog=4096,
+        )
+        super().__init__(config)
+        self._gateway = gateway
+        self._drain = drain
+        self.ready = asyncio.Event()
+
+    def handle_exit(self, sig: int, frame: object) -> None:
+        # uvicorn's own handler raises the signal again afterwards, which would make a clean stop look like a crash.
+        self.should_exit = True
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.ready.set()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._gateway._drain(self._drain)
+        await super().shutdown(sockets)

@@ -1,0 +1,106 @@
+"""Credentials, for `connect(..., auth=...)`. Give a list to use several at once.
+
+They go only to the agent's own origin, on every request, the card's included. A token is its value, a function
+that returns it, `env` naming a variable, or a `command` that prints it.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from anya2a._client.auth import aws as _aws
+from anya2a._client.auth import google as _google
+from anya2a._client.auth import headers as _headers
+from anya2a._client.auth import oauth as _oauth
+from anya2a._client.auth import tls as _tls
+from anya2a._client.auth.base import Auth
+from anya2a._client.auth.base import Several as _Several
+from anya2a._client.auth.sources import TokenFunction as _TokenFunction
+from anya2a._client.auth.sources import source_of as _source_of
+
+__all__ = ["Auth", "api_key", "bearer", "elastic", "google", "headers", "none", "oauth2", "scheme", "sigv4", "tls"]
+
+_Token = str | _TokenFunction | None
+_File = str | os.PathLike[str]
+
+
+def none() -> Auth:
+    """No credentials, also where a provider has default ones."""
+    return Auth()
+
+
+def headers(values: Mapping[str, str] | None = None, *, env: Mapping[str, str] | None = None) -> Auth:
+    """Fixed headers, and headers whose values are in the variables that `env` maps them to. An unset one is skipped."""
+    return _Several(_headers.static_headers(values or {}, env or {}))
+
+
+def bearer(token: _Token = None, *, env: str | None = None, command: Sequence[str] | None = None) -> Auth:
+    """`Authorization: Bearer TOKEN`."""
+    return scheme("Bearer", token, env=env, command=command)
+
+
+def elastic(key: _Token = None, *, env: str | None = None, command: Sequence[str] | None = None) -> Auth:
+    """`Authorization: ApiKey KEY`."""
+    return scheme("ApiKey", key, env=env, command=command)
+
+
+def scheme(name: str, token: _Token = None, *, env: str | None = None, command: Sequence[str] | None = None) -> Auth:
+    """`Authorization: NAME TOKEN`."""
+    return _headers.Header("Authorization", _source_of(token, env, command), name)
+
+
+def api_key(
+    key: _Token = None,
+    *,
+    env: str | None = None,
+    command: Sequence[str] | None = None,
+    header: str | None = None,
+    query: str | None = None,
+) -> Auth:
+    """A key in this header or query parameter. With neither, it goes where the card asks, or else in `X-API-Key`."""
+    return _headers.ApiKey(_source_of(key, env, command, what="key"), header, query)
+
+
+def oauth2(
+    token_url: str,
+    client_id: str,
+    client_secret: _Token = None,
+    *,
+    env: str | None = None,
+    scope: str | None = None,
+    audience: str | None = None,
+    basic: bool = False,
+) -> Auth:
+    """OAuth 2 client credentials. `env` names the secret's variable. `basic` sends it by HTTP Basic."""
+    form = {key: value for key, value in (("scope", scope), ("audience", audience)) if value}
+    secret = _source_of(client_secret, env, what="client secret")
+    return _headers.Header(
+        "Authorization", _oauth.ClientCredentials(token_url, client_id, secret, form, basic), "Bearer"
+    )
+
+
+def sigv4(
+    *,
+    region: str | None = None,
+    service: str = "bedrock-agentcore",
+    profile: str | None = None,
+    credentials: Any = None,
+) -> Auth:
+    """AWS Signature Version 4. The region is read from the host's name unless it is given.
+
+    `credentials` is botocore's, or a tuple of key id, secret key and optional session token. Without it, botocore
+    finds them as the AWS CLI does.
+    """
+    return _aws.SigV4(region, service, profile, credentials)
+
+
+def google(credentials: Any = None, *, scopes: Sequence[str] = (_google.CLOUD_PLATFORM,)) -> Auth:
+    """A Google access token, from google-auth credentials, a key file's path, or Application Default Credentials."""
+    return _headers.Header("Authorization", _google.GoogleToken(credentials, scopes), "Bearer")
+
+
+def tls(
+    *, ca: _File | None = None, cert: _File | None = None, key: _File | None = None, password: str | None = None
+) -> Auth:
+    """Trust a private CA besides the system's, show a client certificate, or both. The files are PEM."""
+    return _tls.Tls(ca, cert, key, password)
