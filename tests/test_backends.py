@@ -72,6 +72,22 @@ async def test_what_a_function_may_return(tmp_path, value, part):
     assert (await outcome(tmp_path, lambda turn: value)).artifacts[0].parts == (part,)
 
 
+@pytest.mark.parametrize("several", [list, tuple])
+async def test_a_function_may_return_several_parts_and_paths(tmp_path, several):
+    (tmp_path / "b.txt").write_text("b")
+    task = await outcome(tmp_path, lambda turn: several(["files:", FilePart(b"a"), tmp_path / "b.txt"]))
+    parts = [part for artifact in task.artifacts for part in artifact.parts if part != TextPart("")]
+    assert parts == [TextPart("files:"), FilePart(b"a"), FilePart(b"b", None, "text/plain", "b.txt")]
+
+
+async def test_a_functions_own_failed_call_is_not_blamed_on_reaching_it(tmp_path, caplog):
+    def caller(turn):
+        raise anya2a.Unreachable("the weather agent is down")
+
+    assert "failed with an error" in reply_of(await outcome(tmp_path, caller)).reason
+    assert "weather agent is down" in caplog.text
+
+
 async def test_a_returned_message_is_the_whole_reply(tmp_path):
     reply = await outcome(tmp_path, lambda turn: Message((TextPart("just this"),)))
     assert (type(reply), reply.text, reply.task_id) == (Message, "just this", None)

@@ -50,7 +50,8 @@ def states(cli):
 
 def test_the_answer_goes_to_stdout_and_progress_to_stderr(cli):
     done = cli("send", "scripted", "progress half \x1b[2Jway")
-    assert (done.returncode, done.stdout, done.stderr) == (0, "done\n", "[working] half \ufffd[2Jway\n")
+    assert (done.returncode, done.stdout) == (0, "done\n")
+    assert sorted(done.stderr.splitlines()) == ["[working] half \ufffd[2Jway", "printed"]
     assert cli("send", "scripted", "-", stdin="**é**\r\n".encode("utf-8-sig")).stdout == "**é**\r\n"
 
 
@@ -159,11 +160,12 @@ def test_ctrl_c_cancels_the_task_at_the_agent(cli, agent, tmp_path):
     assert states(cli) == [list(agent.tasks.values())[-1].status["state"]] == ["canceled"]
 
 
-def test_a_send_that_was_stopped_is_picked_up_by_watch(cli, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
+def test_a_send_that_was_stopped_is_picked_up_by_watch(cli, tmp_path, stop):
     with StandIn("0.3") as agent:
         with running(tmp_path, "send", agent.url, "hold") as process:
             assert process.stdout.read(6) == b"first "
-            process.terminate()
+            process.send_signal(stop)
             process.wait(30)
         task = cli("tasks", "list").stdout.splitlines()[1].split()
         assert task[2] == "interrupted"

@@ -256,7 +256,7 @@ async def test_a_deadline_fails_the_task_and_tells_the_agent(db):
         async with opened(db, remote(agent.url, deadline=1)) as tasks:
             with pytest.raises(Timeout) as error:
                 await tasks.send(say("hold"))
-            assert "deadline of 1 seconds" in (await tasks.get(error.value.task_id)).status.message.text
+            assert "deadline of 1 s" in (await tasks.get(error.value.task_id)).status.message.text
         assert [task.status["state"] for task in agent.tasks.values()] == ["canceled"]
 
 

@@ -19,7 +19,11 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     code = f"import anya2a._cli.main as cli; assert cli.__file__.startswith({str(site)!r}); cli.main()"
     env = scratch_env(tmp_path, PYTHONPATH=str(site))
     done = subprocess.run(
-        [sys.executable, "-c", code, "demo", "--once"], cwd=tmp_path, env=env, capture_output=True, text=True
+        [sys.executable, "-Wdefault::ResourceWarning", "-c", code, "demo", "--once"],
+        cwd=tmp_path,
+        env=env,
+        capture_output=True,
+        text=True,
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("gets one whole answer.") == 5

@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Coroutine, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
-from anya2a._connection import Connection, Input, Stream
+from anya2a._connection import Connection, Stream
 from anya2a._model.answer import Event, Reply
 from anya2a._model.card import Capabilities, Card
-from anya2a._model.content import Message
+from anya2a._model.content import Content, Message
 from anya2a._model.errors import UsageError
 from anya2a._model.task import State
 
@@ -146,7 +146,7 @@ class SyncConnection:
 
     def ask(
         self,
-        *content: Input,
+        *content: Content,
         task: str | None = None,
         context: str | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -155,7 +155,7 @@ class SyncConnection:
 
     def stream(
         self,
-        *content: Input,
+        *content: Content,
         task: str | None = None,
         context: str | None = None,
         metadata: Mapping[str, Any] | None = None,

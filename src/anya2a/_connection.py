@@ -1,22 +1,16 @@
 """The handle that programs hold: one agent, asked in plain terms."""
 
 import asyncio
-import mimetypes
-import os
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
-from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 from anya2a._model.answer import Answer, Event, Reply, reply_of
 from anya2a._model.card import Capabilities, Card
-from anya2a._model.content import Content, FilePart, Message, Part, as_part, checked_json
+from anya2a._model.content import Content, Message, as_parts, checked_json
 from anya2a._model.errors import AgentError, Timeout, UsageError
 from anya2a._model.interfaces import Tasks
 from anya2a._model.task import TERMINAL, Query, Send, State, StreamEvent
-
-#: Anything that can be part of a message. A path is sent as a file.
-Input = Content | os.PathLike[str]
 
 T = TypeVar("T")
 
@@ -83,7 +77,7 @@ class Connection:
 
     async def ask(
         self,
-        *content: Input,
+        *content: Content,
         task: str | None = None,
         context: str | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -100,7 +94,7 @@ class Connection:
 
     def stream(
         self,
-        *content: Input,
+        *content: Content,
         task: str | None = None,
         context: str | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -108,7 +102,7 @@ class Connection:
         """Like `ask`, but gives the answer as it comes. The message is sent when iteration begins."""
         if not content:
             raise UsageError("A message needs some content.")
-        parts = tuple([_part(item) for item in content])
+        parts = as_parts(content)
         extra = checked_json(dict(metadata)) if metadata else None
 
         async def events(tasks: Tasks) -> AsyncGenerator[StreamEvent]:
@@ -192,7 +186,7 @@ class Connection:
             async with asyncio.timeout_at(until):
                 return await work
         except TimeoutError:
-            raise Timeout(f"The deadline of {self._deadline:g} seconds passed.", task_id=task_id) from None
+            raise Timeout(f"The deadline of {self._deadline:g} s passed.", task_id=task_id) from None
 
 
 def as_state(name: str | None) -> State | None:
@@ -200,14 +194,3 @@ def as_state(name: str | None) -> State | None:
         return None if name is None else State(name.strip().lower().replace("_", "-"))
     except ValueError:
         raise UsageError(f"{name!r} is not a state. Choose from: {', '.join(State)}.") from None
-
-
-def _part(item: Input) -> Part:
-    if not isinstance(item, os.PathLike):
-        return as_part(item)
-    path = Path(item)
-    try:
-        media_type = mimetypes.guess_type(path.name)[0] or "application/octet-stream"
-        return FilePart(path.read_bytes(), None, media_type, os.fsencode(path.name).decode(errors="replace"))
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error

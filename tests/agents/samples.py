@@ -47,6 +47,7 @@ async def scripted(turn):
         for _ in itertools.count():
             await turn.write("x" * 4096)
     elif word == "progress":
+        print("printed")
         await turn.status("working", rest)
         return "done"
     elif word == "history":

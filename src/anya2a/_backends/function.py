@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import sys
 import threading
+import traceback
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import Future
 from contextlib import aclosing
@@ -16,7 +17,7 @@ from typing import Any, cast
 
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.content import Message
-from anya2a._model.errors import UsageError
+from anya2a._model.errors import Timeout, Unreachable, UsageError
 from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.task import State
 
@@ -47,17 +48,31 @@ class FunctionAgent(Agent):
 
     async def run(self, turn: Turn) -> None:
         await turn.status(State.WORKING)
+        try:
+            await self._call(turn)
+        except (UsageError, Unreachable, Timeout) as error:
+            # These come from the function's own code and calls, and say nothing of whether it could be reached.
+            raise RuntimeError(f"{self._card.name} raised {type(error).__name__}") from error
+
+    async def _call(self, turn: Turn) -> None:
         result = self._function(turn) if self._is_async else await _in_thread(self._function, turn)
         if inspect.isawaitable(result):
             result = await result
         if isinstance(result, AsyncGenerator):
             async with aclosing(result):
                 async for piece in result:
-                    await turn.write(piece)
+                    await turn.write(*_contents(piece))
         elif isinstance(result, Message):
             await turn.reply(result)
-        elif result is not None:
-            await turn.write(str(result) if isinstance(result, int | float) else result, last=True)
+        else:
+            await turn.write(*_contents(result), last=True)
+
+
+def _contents(value: Any) -> tuple[Any, ...]:
+    """What a function returned or yielded, as content."""
+    if value is None or isinstance(value, tuple):
+        return value or ()
+    return (str(value) if isinstance(value, int | float) else value,)
 
 
 class _BlockingTurn:
@@ -95,7 +110,7 @@ async def _in_thread(function: Function, turn: Turn) -> Any:
             result = function(blocking)
             if isinstance(result, Generator):
                 for piece in result:
-                    blocking.write(piece)
+                    blocking.write(*_contents(piece))
                 result = None
             done.set_result(result)
         except StopIteration as error:  # An asyncio future cannot hold one.
@@ -117,12 +132,14 @@ def load_function(target: str, folder: Path) -> Function:
     except UsageError:
         raise
     except Exception as error:
-        raise UsageError(f"Cannot import {source}: {type(error).__name__}: {error}") from error
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = "" if frame.filename.startswith("<") else f" ({frame.filename}, line {frame.lineno})"
+        raise UsageError(f"Cannot import {source}: {type(error).__name__}: {error}{where}") from error
     function: Any = module
     for attribute in name.split("."):
         function = getattr(function, attribute, None)
     if not callable(function):
-        raise UsageError(f"{source} has no function named {name}.")
+        raise UsageError(f"{getattr(module, '__file__', source)} has no function named {name}.")
     return cast(Function, function)
 
 

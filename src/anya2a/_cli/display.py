@@ -1,12 +1,11 @@
 """Show one turn as it happens: plain in a pipe, rendered on a terminal, or as one JSON object."""
 
-import sys
 from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
 from anya2a._cli.files import save_file
-from anya2a._cli.text import one_line, warn, write, write_json
+from anya2a._cli.text import STDOUT, one_line, warn, write, write_json
 from anya2a._model.answer import Event, Reply
 from anya2a._model.content import FilePart, data_as_text
 from anya2a._model.errors import Error
@@ -55,7 +54,7 @@ class Silent(Display):
 def choose(as_json: bool) -> Display:
     if as_json:
         return Silent()
-    if sys.stdout.isatty():
+    if STDOUT.isatty():
         from anya2a._cli.terminal import Terminal  # rich loads only where it is seen.
 
         return Terminal()

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import sys
 import tempfile
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ def run(agent: str, settings: Settings, text: str | None, as_json: bool) -> int:
     for name in ("anya2a.cards", "anya2a.turns"):
         logging.getLogger(name).setLevel(logging.ERROR)  # The report says it.
     report = _Report()
-    asyncio.run(_examine(report, agent, settings, text))
+    with redirect_stdout(sys.stderr):
+        asyncio.run(_examine(report, agent, settings, text))
     if as_json:
         write_json(_as_object(report))
     else:

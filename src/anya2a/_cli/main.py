@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer(
     help="Connect any caller to any AI agent over A2A.",
     epilog="Exit status: 0 done; 1 the task failed or the agent returned an error; 2 bad usage or config;"
-    " 3 the agent needs input; 4 unreachable or refused.",
+    " 3 the agent needs input; 4 unreachable, refused or timed out.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -261,6 +261,8 @@ def main() -> None:
     logging.getLogger("anya2a").propagate = False
     # Leave through the `with` blocks, which hand over leases and end child processes.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         _check_arguments()
         app(prog_name="anya2a")

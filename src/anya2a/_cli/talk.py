@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,8 +13,8 @@ from anya2a._cli.files import prepare_folder
 from anya2a._cli.text import exit_status, one_line, warn, write_json
 from anya2a._config.words import remote_at
 from anya2a._connect import Settings, open_connection
-from anya2a._connection import Input
 from anya2a._model.answer import Reply
+from anya2a._model.content import Content
 from anya2a._model.errors import Error, TaskNotFound, Timeout, UsageError
 from anya2a._model.limits import MAX_REQUEST, MIB
 from anya2a._model.task import SETTLED, State
@@ -33,11 +33,11 @@ def send(
     folder: Path | None,
 ) -> int:
     text = _read_stdin() if text == "-" else text
-    content: list[Input] = [*([text] if text.strip() else []), *files]
+    content: list[Content] = [*([text] if text.strip() else []), *files]
     if not content:
         raise UsageError("The message is empty.")
     prepare_folder(folder)
-    with _connect(agent, settings, task) as connection:
+    with redirect_stdout(sys.stderr), _connect(agent, settings, task) as connection:
         reply, status = _turn(connection, content, task, context, as_json, folder)
     if reply.question and not as_json:
         warn(f"Answer with --task {reply.task_id}")
@@ -58,7 +58,8 @@ def chat(agent: str, settings: Settings, context: str | None, folder: Path | Non
             if not line.strip():
                 continue
             try:
-                reply, status = _turn(connection, [line], task, context, False, folder)
+                with redirect_stdout(sys.stderr):
+                    reply, status = _turn(connection, [line], task, context, False, folder)
             except Error as error:
                 warn(f"anya2a: {error}")
                 status = exit_status(error)
@@ -99,7 +100,7 @@ def _connect(agent: str, settings: Settings, task: str | None) -> SyncConnection
 
 def _turn(
     connection: SyncConnection,
-    content: list[Input],
+    content: list[Content],
     task: str | None,
     context: str | None,
     as_json: bool,

@@ -11,7 +11,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from anya2a._cli.display import Display
-from anya2a._cli.text import one_line, safe
+from anya2a._cli.text import STDOUT, one_line, safe
 from anya2a._model.answer import Event
 
 #: Characters past which an answer is printed as it is. Rendering takes about a second for this many.
@@ -37,7 +37,7 @@ def _rendered(text: str) -> RenderableType:
 class Terminal(Display):
     def __init__(self) -> None:
         super().__init__()
-        self._console = Console()
+        self._console = Console(file=STDOUT)
         self._pieces: list[str] = []
         self._tail = ""
         self._spinner = Spinner("dots", Text("sending", "dim"))

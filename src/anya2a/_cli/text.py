@@ -11,6 +11,9 @@ from anya2a._model.errors import Error, Timeout, Unreachable, UsageError
 # Control characters but tab and newline, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
+#: Kept, since `sys.stdout` is pointed at stderr while a function agent, which may print, runs in this process.
+STDOUT = sys.stdout
+
 
 def safe(text: str) -> str:
     return _UNSAFE.sub(lambda match: "" if match[0] == "\r" else "\ufffd", text)
@@ -27,11 +30,11 @@ def warn(text: str) -> None:
 
 def write(text: str) -> None:
     """To stdout: exactly, in UTF-8, unless it is a terminal."""
-    if sys.stdout.isatty():
-        sys.stdout.buffer.write(safe(text).encode(sys.stdout.encoding, "replace"))
+    if STDOUT.isatty():
+        STDOUT.buffer.write(safe(text).encode(STDOUT.encoding, "replace"))
     else:
-        sys.stdout.buffer.write(text.encode())
-    sys.stdout.buffer.flush()
+        STDOUT.buffer.write(text.encode())
+    STDOUT.buffer.flush()
 
 
 def write_json(value: Any) -> None:
@@ -39,7 +42,7 @@ def write_json(value: Any) -> None:
 
     from anya2a._model import exact
 
-    text = msgspec.json.format(exact.dumps(value), indent=2 if sys.stdout.isatty() else -1).decode()
+    text = msgspec.json.format(exact.dumps(value), indent=2 if STDOUT.isatty() else -1).decode()
     write(_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
 
 

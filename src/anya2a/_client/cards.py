@@ -69,7 +69,8 @@ async def find_card(http: Http, earlier: Fetched | None) -> Fetched:
         if found and (place in own or _names(found, base)):
             return replace(found, source=base) if given else found
     tried = " or ".join(map(shown, own))
-    raise problem or NoCard(f"There is no A2A agent at {shown(base)}: no card at {tried}.", unsent=True)
+    hint = "" if http.options.preset.binding else " On an anya2a gateway, /api/agents lists the agents."
+    raise problem or NoCard(f"There is no A2A agent at {shown(base)}: no card at {tried}.{hint}", unsent=True)
 
 
 def given_card(given: str | os.PathLike[str] | Mapping[str, object]) -> Card:

@@ -30,8 +30,9 @@ class Untrusted(Unreachable):
 class Response:
     """A reply whose body is still to be read."""
 
-    def __init__(self, raw: aiohttp.ClientResponse, url: URL, limit: int) -> None:
+    def __init__(self, raw: aiohttp.ClientResponse, url: URL, limit: int, ending: set[aiohttp.ClientResponse]) -> None:
         self._raw = raw
+        self._ending = ending
         self._limit = limit
         self._size = 0
         self._body: bytes | None = None
@@ -72,9 +73,12 @@ class Response:
         if self._raw.content.is_eof():
             self._raw.release()
         elif nearly_over:
-            timer = asyncio.get_running_loop().call_later(1, self._raw.close)
+            self._ending.add(self._raw)
+            timer = asyncio.get_running_loop().call_later(1, self.close)
             self._raw.content.on_eof(timer.cancel)
+            self._raw.content.on_eof(lambda: self._ending.discard(self._raw))
         else:
+            self._ending.discard(self._raw)
             self._raw.close()
 
 
@@ -84,8 +88,11 @@ class Transport:
         self._max_reply = max_reply
         self._session: aiohttp.ClientSession | None = None
         self._proxies: dict[tuple[str, str | None], str | None] = {}
+        self._ending: set[aiohttp.ClientResponse] = set()  # Replies whose last bytes are still to come.
 
     async def close(self) -> None:
+        while self._ending:
+            self._ending.pop().close()
         if self._session is not None:
             session, self._session = self._session, None
             await session.close()
@@ -105,7 +112,7 @@ class Transport:
             sending = session.request(
                 method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy, ssl=tls or True
             )
-            return Response(await _within(wait, sending), url, self._max_reply)
+            return Response(await _within(wait, sending), url, self._max_reply, self._ending)
         except aiohttp.ConnectionTimeoutError:
             raise Unreachable(f"Cannot connect to {shown(url)}: no answer.", unsent=True) from None
         except aiohttp.ClientConnectorError as error:

@@ -105,7 +105,7 @@ class Run:
             self._alert.set()
 
     def _overdue(self) -> None:
-        error = Timeout(f"The task ran past its deadline of {self._hosted.deadline:g} seconds.")
+        error = Timeout(f"The task ran past its deadline of {self._hosted.deadline:g} s.")
         self._stop(saying(State.FAILED, error.message), error)
 
     async def supervise(self, work: Work) -> None:

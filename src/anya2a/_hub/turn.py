@@ -11,7 +11,7 @@ from anya2a._hub import snapshots
 from anya2a._hub.journal import Journal
 from anya2a._hub.stamps import new_id, placed, saying, stamped
 from anya2a._model import exact
-from anya2a._model.content import Artifact, Content, Message, TextPart, as_part, checked_json
+from anya2a._model.content import Artifact, Content, Message, TextPart, as_parts, checked_json
 from anya2a._model.errors import BadReply, Error, UsageError
 from anya2a._model.interfaces import Tasks, Turn
 from anya2a._model.task import SETTLED, ArtifactUpdate, Send, State, Status, StatusUpdate, Task, Update
@@ -54,7 +54,7 @@ class LiveTurn(Turn):
         self.over = False
 
     async def write(self, *content: Content, last: bool = False) -> None:
-        parts = [as_part(item) for item in content]
+        parts = as_parts(content)
         for position, part in enumerate(parts, 1):
             if not isinstance(part, TextPart):
                 await self.emit(ArtifactUpdate(Artifact(new_id(), (part,), part.filename), last_chunk=True))
@@ -77,7 +77,7 @@ class LiveTurn(Turn):
         await self.emit(StatusUpdate(Status(State(state), _message(content))))
 
     async def reply(self, content: Content | Message) -> None:
-        message = content if isinstance(content, Message) else Message((as_part(content),))
+        message = content if isinstance(content, Message) else Message(as_parts([content]))
         message, alone = placed(message, self._record), not (self._spoke or self.is_answer or self.outcome)
         # Whoever reads the task instead finds the answer where answers are: in an artifact.
         artifact = Artifact(message.id, message.parts, extensions=message.extensions, metadata=message.metadata)
@@ -180,4 +180,4 @@ class TurnOver(Error):
 
 
 def _message(content: tuple[Content, ...]) -> Message | None:
-    return Message(tuple([as_part(item) for item in content])) if content else None
+    return Message(as_parts(content)) if content else None

@@ -1,4 +1,4 @@
 """One model of cards, messages, tasks and errors, shared by every dialect.
 
-Nothing here touches a socket, a file or a clock: times and ids arrive as arguments.
+Nothing here touches a socket or a clock: times and ids arrive as arguments.
 """

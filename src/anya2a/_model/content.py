@@ -3,7 +3,9 @@
 The log stores these structs as JSON, so their tags and field names are part of the database format.
 """
 
+import mimetypes
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct, structs
@@ -54,7 +56,7 @@ class DataPart(Value, frozen=True, tag="data"):
 Part = TextPart | FilePart | DataPart
 
 #: What users may give wherever a part is wanted.
-Content = str | bytes | dict[str, Any] | list[Any] | Part
+Content = str | bytes | Path | dict[str, Any] | list[Any] | Part
 
 
 class Message(Value, frozen=True, tag="message"):
@@ -95,20 +97,41 @@ def data_as_text(parts: Iterable[Part]) -> str:
     return "\n".join(exact.dumps(part.data).decode() for part in parts if type(part) is DataPart)
 
 
-def as_part(content: Content) -> Part:
+def as_parts(contents: Iterable[Content]) -> tuple[Part, ...]:
+    """A list is data, unless it holds parts or files: then it is those."""
+    parts: list[Part] = []
+    for content in contents:
+        if isinstance(content, list) and any(isinstance(item, Part | Path | bytes) for item in content):
+            parts += as_parts(content)
+        else:
+            parts.append(_as_part(content))
+    return tuple(parts)
+
+
+def _as_part(content: Content) -> Part:
     """A part for what a user gave, checked and copied so that it can always be stored and sent."""
     match content:
         case str():
             return TextPart(checked_json(content) if not content.isascii() else str(content))
         case bytes():
             return FilePart(content)
+        case Path():
+            return _read_file(content)
         case dict() | list():
             return DataPart(checked_json(content))
         case DataPart():
             return structs.replace(content, data=checked_json(content.data))
         case TextPart() | FilePart():
             return content
-    raise UsageError(f"A {type(content).__name__} cannot be a part. Give text, bytes, a dict, a list or a part.")
+    raise UsageError(f"Content is text, bytes, a path, a dict, a list or a part, not {type(content).__name__}.")
+
+
+def _read_file(path: Path) -> FilePart:
+    try:
+        media_type = mimetypes.guess_type(path.name)[0] or "application/octet-stream"
+        return FilePart(path.read_bytes(), None, media_type, path.name.encode(errors="replace").decode())
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def checked_json(value: Any) -> Any:
