@@ -150,6 +150,13 @@ def test_every_sample_card_reads_as_expected():
         assert read_card(b"\xef\xbb\xbf" + raw.replace(b"\n", b"\r\n")) == card
 
 
+def test_a_card_with_no_name_is_flawed_but_a_lone_url_is_no_card():
+    card = read_card(b'{"name": null, "url": "https://a.test", "capabilities": {}}')
+    assert (card.name, card.flaws[0].problem) == ("agent", "It has no name.")
+    with pytest.raises(BadReply, match="not an A2A agent card"):
+        read_card(b'{"url": "https://a.test"}')
+
+
 def test_security_schemes_cross_versions_and_a_bad_one_voids_nothing():
     schemes = {"k": {"type": "apiKey", "in_": "header", "name": "X-Key"}, "odd": {"type": "psychic"}}
     card = read_card(exact.dumps({"name": "A", "url": "u", "securitySchemes": schemes, "security": [{"k": []}]}))

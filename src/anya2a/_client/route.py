@@ -118,10 +118,8 @@ class Replies:
 
     def _begins_a_stream(self, chunk: bytes) -> bool:
         """Labels mislead: Kibana calls its streams octet-stream, and some servers call a JSON error a stream."""
-        start = chunk[:64].lstrip(b"\xef\xbb\xbf \r\n")
-        labelled = any(
-            word in self._response.headers.get("Content-Type", "") for word in ("event-stream", "octet-stream")
-        )
+        start, label = chunk[:64].lstrip(b"\xef\xbb\xbf \r\n"), self._response.headers.get("Content-Type", "")
+        labelled = "event-stream" in label or "octet-stream" in label
         self._begun = True
         self.streamed = start.startswith(_STREAM_STARTS) or (labelled and not start.startswith((b"{", b"[")))
         return self.streamed
@@ -131,11 +129,11 @@ class Replies:
             event = self._dialect.read(self._call.op, data, self._codec)
         except AgentError as error:
             raise self._http.redacted(error) from None
-        if isinstance(event, Task | StatusUpdate) and event.status.state in _ENDED_BADLY and event.status.message:
+        if isinstance(event, Page):
+            return cast(StreamEvent, event)
+        if isinstance(event, (Task, StatusUpdate)) and event.status.message and event.status.state in _ENDED_BADLY:
             event = replace(event, status=replace(event.status, message=self._redacted(event.status.message)))
-        return (
-            cast(StreamEvent, event) if isinstance(event, Page) else self._http.options.preset.event(self._call, event)
-        )
+        return self._http.options.preset.event(self._call, event)
 
     def _redacted(self, reason: Message) -> Message:
         hide = self._http.hide

@@ -44,6 +44,10 @@ class EnvFile:
                     os.environ[name] = _loaded[name] = value
         except OSError as error:
             raise UsageError(f"Cannot read {self._path}: {error.strerror}.", unsent=True) from None
+        except UnicodeEncodeError:
+            raise UsageError(
+                f"{self._path} holds text that this locale cannot. Set LANG=C.UTF-8.", unsent=True
+            ) from None
         except ValueError:
             raise UsageError(f"{self._path} is not UTF-8 text. Save it as UTF-8.", unsent=True) from None
         self._stamp = (info.st_mtime_ns, info.st_size)

@@ -48,11 +48,15 @@ class _CardReader:
     def read(self, document: Any) -> Card:
         card = self._object(document)
         capabilities = self._object(card.get("capabilities"))
+        name = _text(card.get("name"))
         has_endpoint = "url" in card or "supportedInterfaces" in card
-        if not _text(card.get("name")):
-            raise BadReply("This is not an A2A agent card: it has no name.")
-        if not has_endpoint and type(card.get("capabilities")) is not dict and not card.get("skills"):
-            raise BadReply("This is not an A2A agent card: it has no url, interfaces, capabilities or skills.")
+        signs = (has_endpoint, type(card.get("capabilities")) is dict, bool(card.get("skills")))
+        if sum(signs) < (1 if name else 2):
+            raise BadReply(
+                "This is not an A2A agent card: it does not describe an agent's url, capabilities or skills."
+            )
+        if not name:
+            self._flaw("It has no name.", "Give it one.")
         if type(card.get("capabilities")) is not dict:
             self._flaw("It has no capabilities object, so streaming is taken to be off.", "Add capabilities.")
         if missing := [key for key in _EXPECTED if key not in card]:
@@ -62,7 +66,7 @@ class _CardReader:
             card, "supportsAuthenticatedExtendedCard"
         )
         return Card(
-            name=_text(card["name"]),
+            name=name or "agent",
             description=_text(card.get("description")),
             version=_text(card.get("version")),
             skills=tuple(self._skill(skill, number) for number, skill in enumerate(_items(card.get("skills")), 1)),

@@ -231,7 +231,7 @@ class Reader:
         kind = value.get("kind")
         if kind is None and "status" not in value:
             for key, inner in value.items():
-                if type(inner) is dict and (wrapper := camel(key)) in _WRAPPERS:
+                if type(inner) is dict and (wrapper := key if key in _WRAPPERS else camel(key)) in _WRAPPERS:
                     if wrapper.endswith("Update"):
                         return self.read_update(inner)
                     return self.read_task(inner) if wrapper == "task" else self.read_message(inner)
