@@ -1,0 +1,66 @@
+"""The command that starts the bridge.
+
+A client runs it in another folder and with few variables, so every path in it is absolute. It holds no secret.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import platformdirs
+from dotenv import dotenv_values
+
+from anya2a._cli.text import warn
+from anya2a._config.files import Config, database_path, load_config
+from anya2a._config.schema import ElasticProvider
+from anya2a._model.errors import UsageError
+
+_VARIABLE = re.compile(rb"\$\{([A-Za-z_]\w*)\}")
+_PASSED_ON = {"HOME", "PATH"}
+
+
+def bridge_command(skills: bool, given: Path | None, db: str | None) -> list[str]:
+    # A resolved `sys.executable` would leave the venv. -P keeps the client's folder off the import path.
+    command = [sys.executable, "-P", "-m", "anya2a", "mcp"]
+    if file := _config_file(load_config(given)):
+        command += ["--config", str(file)]
+    command += ["--db", str(database_path(db).absolute())]
+    try:
+        "".join(command).encode()
+    except UnicodeEncodeError:
+        raise UsageError("The path of Python, the config or the database is not valid UTF-8 text.") from None
+    return [*command, "--skills"] if skills else command
+
+
+def _config_file(config: Config) -> Path | None:
+    """What `--config` should name. Warns of whatever the bridge will lack."""
+    env = config.folder / ".env"
+    values = dotenv_values(env, encoding="utf-8-sig") if os.path.isfile(env) else {}
+    in_file = {name for name, value in values.items() if value}
+    if os.path.isfile(config.source):
+        file = config.folder / Path(config.source).name
+    elif "KIBANA_URL" in in_file:
+        file = env
+    else:
+        usual = platformdirs.user_config_path("anya2a")
+        warn(f"warning: No agents are configured. Put agents.json in {usual} or this folder, and run this again.")
+        if config.document.providers:
+            warn(f"warning: The client will not pass KIBANA_URL on. Set it in {env}, and run this again.")
+        return None
+    if missing := sorted(set(_variables(config, file)) - in_file - _PASSED_ON):
+        warn(f"warning: The config needs {', '.join(missing)}, which the client will not pass on. Add each to {env}.")
+    return file
+
+
+def _variables(config: Config, file: Path) -> Iterator[str]:
+    # The file too, because outside the providers the document's variables are already expanded.
+    text = msgspec.json.encode(config.document.providers) + (b"" if file.name == ".env" else file.read_bytes())
+    yield from (name.decode() for name in _VARIABLE.findall(text))
+    for provider in config.document.providers:
+        if auth := getattr(provider, "auth", None):
+            yield from filter(None, [auth.env_var, *auth.headers_from_env.values()])
+        elif isinstance(provider, ElasticProvider):
+            yield "ELASTIC_API_KEY"

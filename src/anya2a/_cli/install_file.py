@@ -1,0 +1,64 @@
+"""Change a client's settings file: whole or not at all, and keeping its mode, links, BOM and line ends."""
+
+import os
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from anya2a._cli.install_formats import CannotEdit, edit
+
+_BOM = "\ufeff"
+
+
+def register(path: Path, keys: tuple[str, str], entry: dict[str, Any]) -> bool:
+    """Whether the file had to change."""
+    if path.suffix == ".jsonc":
+        raise CannotEdit("it is JSON with comments")
+    real = Path(os.path.realpath(path))
+    try:
+        info = _stat(real)
+        old = real.read_bytes().decode() if info else ""
+        bom = _BOM if old.startswith(_BOM) else ""
+        newline = "\r\n" if old.count("\r\n") == old.count("\n") > 0 else "\n"
+        text = edit(path.suffix, old.removeprefix(bom).replace(newline, "\n"), keys, entry)
+        new = bom + text.replace("\n", newline)
+        if new != old:
+            _replace(real, new.encode(), info)
+    except OSError as error:
+        raise CannotEdit(error.strerror) from error
+    except UnicodeError as error:
+        raise CannotEdit("it is not UTF-8 text") from error
+    return new != old
+
+
+def _stat(path: Path) -> os.stat_result | None:
+    try:
+        info = path.stat()
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(info.st_mode):
+        raise CannotEdit("it is not a file")
+    return info
+
+
+def _replace(path: Path, content: bytes, info: os.stat_result | None) -> None:
+    if info and not info.st_mode & stat.S_IWUSR:  # A rename would not notice.
+        raise CannotEdit("it is read-only")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Private from the start, since other entries may hold secrets.
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        if info:
+            if hasattr(os, "chown"):
+                with suppress(OSError):  # Only root may give a file away.
+                    os.chown(draft, info.st_uid, info.st_gid)
+            os.chmod(draft, stat.S_IMODE(info.st_mode))
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
