@@ -1,0 +1,123 @@
+"""An LLM behind an OpenAI-compatible endpoint. No error that leaves this module holds the key."""
+
+import os
+import uuid
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from anya2a._model.errors import Error, Refused, Timeout, Unreachable, UsageError
+
+_OUR_OPTIONS = {"model", "messages", "tools", "stream"}
+#: Characters of an endpoint's error that are repeated. A proxy may answer with a whole page.
+_MAX_DETAIL = 500
+
+
+@dataclass
+class Call:
+    """A tool call, as the model wrote it."""
+
+    id: str
+    name: str = ""
+    arguments: str = ""
+
+
+class Model:
+    def __init__(self, name: str, base_url: str | None, api_key: str | None, options: Mapping[str, Any]) -> None:
+        try:
+            import openai
+        except ImportError as error:
+            raise UsageError("Talking to a model needs an extra: pip install 'anya2a[openai]'") from error
+        if taken := options.keys() & _OUR_OPTIONS:
+            raise UsageError(f"options cannot set {min(taken)}, since the conversation does.")
+        base_url = base_url or os.environ.get("OPENAI_BASE_URL") or None
+        self._key = (os.environ.get("OPENAI_API_KEY", "") if api_key is None else api_key).strip()
+        if not (self._key or base_url):
+            raise UsageError("Set OPENAI_API_KEY, or give the URL of an endpoint that needs no key.")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise UsageError("The model's key has a character that cannot be sent in a header.")
+        if base_url and not _is_http(base_url):
+            raise UsageError("Write the model's URL as in http://127.0.0.1:8080/v1.")
+        self._name, self._options = name, dict(options)
+        # The client insists on a key, and an endpoint that needs none ignores it.
+        self._client = openai.AsyncOpenAI(base_url=base_url, api_key=self._key or "none")
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    async def respond(
+        self, messages: list[dict[str, Any]], tools: list[dict[str, Any]], *, may_call: bool
+    ) -> AsyncGenerator[str | Call]:
+        """One response: its text as it comes, and then its calls."""
+        import openai
+
+        if self._client.is_closed():
+            raise UsageError("This conversation is closed.")
+        request = {**self._options, "model": self._name, "messages": messages, "stream": True}
+        if tools:
+            request |= {"tools": tools} if may_call else {"tools": tools, "tool_choice": "none"}
+        calls, answered = _Calls(), False
+        try:
+            async with await self._client.chat.completions.create(**request) as chunks:
+                async for chunk in chunks:
+                    if chunk.choices and (delta := chunk.choices[0].delta):
+                        answered = True
+                        if text := delta.content or delta.refusal:
+                            yield text
+                        for piece in delta.tool_calls or ():
+                            calls.add(piece)
+        except openai.OpenAIError as error:
+            raise self._translated(error) from None  # The cause may quote the key.
+        except (ValueError, AttributeError):  # The client checks neither an event's JSON nor its shape.
+            answered = False
+        if not answered:
+            raise Error(f"{self._who} did not answer with a stream of chat completions. Check its URL.")
+        for call in calls.found if may_call else ():
+            yield call
+
+    @property
+    def _who(self) -> str:
+        return f"The model {self._name} at {self._client.base_url.netloc.decode()}"
+
+    def _translated(self, error: Exception) -> Error:
+        import openai
+
+        if isinstance(error, openai.APITimeoutError):
+            return Timeout(f"{self._who} timed out.")
+        if isinstance(error, openai.APIConnectionError):
+            return Unreachable(f"{self._who} could not be reached, or the connection broke.")
+        if isinstance(error, openai.AuthenticationError):  # OpenAI's own words quote part of the key.
+            return Refused(f"{self._who} answered HTTP 401. Check its key.")
+        body = getattr(error, "body", None)
+        detail = str(body["message"] if isinstance(body, dict) and "message" in body else body or error)
+        detail = (detail.replace(self._key, "***") if self._key else detail)[:_MAX_DETAIL]
+        if not isinstance(error, openai.APIStatusError):
+            return Error(f"{self._who} failed: {detail}")
+        kind = {403: Refused, 429: Refused, 502: Unreachable, 503: Unreachable, 504: Timeout}.get(error.status_code)
+        return (kind or Error)(f"{self._who} answered HTTP {error.status_code}: {detail}")
+
+
+class _Calls:
+    """Joins the pieces in which calls are streamed. A new id starts a new call, whatever its index."""
+
+    def __init__(self) -> None:
+        self.found: list[Call] = []
+        self._at: dict[int | None, Call] = {}
+
+    def add(self, piece: Any) -> None:
+        call = self._at.get(piece.index)
+        if call is None or (piece.id and piece.id != call.id):
+            call = self._at[piece.index] = Call(piece.id or f"call_{uuid.uuid4().hex}")
+            self.found.append(call)
+        if piece.function:
+            call.name = piece.function.name or call.name
+            call.arguments += piece.function.arguments or ""
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return url.isprintable() and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

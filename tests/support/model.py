@@ -1,0 +1,98 @@
+"""A scripted LLM behind OpenAI's streaming chat completions API. Like the real one, it rejects a broken history."""
+
+import asyncio
+import inspect
+import itertools
+import json
+import re
+
+from aiohttp import web
+
+from tests.support.site import Site, frame, open_stream
+
+#: In a response: send nothing more, and stay connected.
+HANG = object()
+#: In a response: break the connection.
+CUT = object()
+
+
+def call(name, arguments=None, /, **keywords):
+    """A tool call in a response. `arguments` is its raw text."""
+    return {"name": name, "arguments": json.dumps(keywords) if arguments is None else arguments}
+
+
+def failure(status, message):
+    return web.json_response({"error": {"message": message}}, status=status, headers={"x-should-retry": "false"})
+
+
+def results(messages):
+    """What the tools returned in the last round."""
+    last = itertools.takewhile(lambda message: message["role"] == "tool", reversed(messages))
+    return [message["content"] for message in last][::-1]
+
+
+def check_history(messages):
+    unanswered = []
+    for message in messages:
+        if message["role"] == "tool":
+            assert unanswered and message["tool_call_id"] == unanswered.pop(0)
+        else:
+            assert not unanswered
+            unanswered = [made["id"] for made in message.get("tool_calls", ())]
+        assert all(made["function"]["arguments"][0] == "{" for made in message.get("tool_calls", ()))
+        assert isinstance(message["content"], str) or unanswered
+    assert not unanswered
+
+
+class ScriptedModel(Site):
+    """Gives its responses in order. Each is text, a call, a list of those, or a function of the messages."""
+
+    def __init__(self, *responses):
+        self._responses, self._ids = list(responses), itertools.count(1)
+        super().__init__()
+        self.base_url = f"{self.url}v1"
+
+    @property
+    def requests(self):
+        return [request.json for request in self.seen]
+
+    async def handle(self, request):
+        assert (request.path, request.json["stream"]) == ("/v1/chat/completions", True)
+        assert self._responses, "the script has ended"
+        check_history(request.json["messages"])
+        response = self._responses.pop(0)
+        if inspect.isfunction(response):
+            response = response(request.json["messages"])
+        if isinstance(response, web.Response):
+            return response
+        stream = await open_stream(request)
+        await stream.write(_chunk({"role": "assistant"}))
+        calls = []
+        for item in response if isinstance(response, list) else [response]:
+            if item is HANG:
+                await asyncio.Event().wait()
+            elif item is CUT:
+                request.raw.transport.close()
+                return stream
+            elif isinstance(item, str):
+                await stream.write(b"".join(_chunk({"content": word}) for word in re.findall(r"\S+\s*", item)))
+            elif isinstance(item, bytes):
+                await stream.write(item)
+            else:
+                calls.append(item)
+        for delta in self._interleaved(calls):
+            await stream.write(_chunk({"tool_calls": [delta]}))
+        await stream.write(_chunk({}, "tool_calls" if calls else "stop") + b"data: [DONE]\n\n")
+        return stream
+
+    def _interleaved(self, calls):
+        for index, made in enumerate(calls):
+            function = {"name": made["name"], "arguments": made["arguments"][:3]}
+            yield {"index": index, "id": f"call_{next(self._ids)}", "type": "function", "function": function}
+        for index, made in enumerate(calls):
+            yield {"index": index, "function": {"arguments": made["arguments"][3:]}}
+
+
+def _chunk(delta, finish_reason=None):
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    return frame({"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]})
