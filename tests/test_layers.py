@@ -8,18 +8,20 @@ from tests.support.processes import ROOT
 SOURCE = ROOT / "src" / "anya2a"
 MAY_IMPORT = {
     "_model": set(),
+    "_connection.py": {"_model"},
     "_wire": {"_model"},
     "_store": {"_model"},
     "_client": {"_model", "_wire"},
     "_hub": {"_model", "_store"},
+    "_tools": {"_model", "_connection"},
     "_backends": {"_model", "_client"},
-    "_fronts": {"_model", "_wire", "_hub"},
+    "_fronts": {"_model", "_wire", "_hub", "_tools", "_connection"},
 }
 NO_IO = {"asyncio", "socket", "time", "os", "aiohttp", "starlette", "sqlite3", "uuid", "random"}
 
 
 def imports(layer):
-    paths = list((SOURCE / layer).rglob("*.py"))
+    paths = [SOURCE / layer] if layer.endswith(".py") else list((SOURCE / layer).rglob("*.py"))
     assert paths
     for node in (node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))):
         if isinstance(node, ast.ImportFrom):

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     )
     from anya2a._model.interfaces import Turn
     from anya2a._model.task import State
+    from anya2a._tools.conversation import Conversation
+    from anya2a._tools.results import ToolResult
+    from anya2a._toolset import Toolset
 
 __version__ = "0.1.0"
 
@@ -35,6 +38,7 @@ __all__ = [
     "Capabilities",
     "Card",
     "Connection",
+    "Conversation",
     "DataPart",
     "Error",
     "Event",
@@ -50,6 +54,8 @@ __all__ = [
     "TaskNotFound",
     "TextPart",
     "Timeout",
+    "ToolResult",
+    "Toolset",
     "Turn",
     "Unreachable",
     "UsageError",
@@ -68,6 +74,9 @@ _HOMES = (
     "_model.answer",
     "_model.interfaces",
     "_connect",
+    "_tools.results",
+    "_toolset",
+    "_tools.conversation",
     "_app",
 )
 

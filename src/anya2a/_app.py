@@ -4,44 +4,63 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from msgspec.structs import asdict
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+import anya2a
 from anya2a._config.agents import host, host_function
 from anya2a._config.files import ConfigSource, database_path, load_config, no_config
-from anya2a._config.schema import Server
+from anya2a._config.schema import McpSettings, Server
 from anya2a._config.words import provider_for
 from anya2a._fronts.a2a import A2AFront
 from anya2a._fronts.cards import agents_response
 from anya2a._fronts.guard import Guard
 from anya2a._fronts.replies import json_response, problem
 from anya2a._hub.directory import Catalog
-from anya2a._hub.hub import Hub
+from anya2a._hub.hub import DRAIN_SECONDS
 from anya2a._hub.run import Hosted
-from anya2a._hub.upkeep import open_hub
+from anya2a._hub.upkeep import LazyHub
 from anya2a._model import ids
 from anya2a._model.errors import Error, UsageError
 from anya2a._model.hosts import is_loopback
 
+if TYPE_CHECKING:
+    from anya2a._fronts.mcp.http import HttpBridge
+
 logger = logging.getLogger("anya2a")
+
+
+class _Endpoint:
+    """Starlette takes a method for a request handler, and anything else for an ASGI app."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
 
 
 class Gateway:
     """An ASGI app. Its lifespan opens and closes the log; where it is mounted and gets none, so does `async with`."""
 
-    def __init__(self, agents: Iterable[Hosted | Catalog], settings: Server, db: Path) -> None:
+    def __init__(
+        self, agents: Iterable[Hosted | Catalog], settings: Server, db: Path, mcp: McpSettings | None = None
+    ) -> None:
         self._agents = list(agents)
         self._settings = settings
-        self._db = db
-        self._hub: Hub | None = None
-        self._opening = asyncio.Lock()
-        self._stack = AsyncExitStack()
+        self._lazy = LazyHub(db, self._agents, recover=True, retention=settings.retention_seconds())
+        self._open = self._lazy.open
+        self._mcp_settings = mcp or McpSettings()
+        self._mcp: HttpBridge | None = None
         agent_ids = [each.id for each in self._agents if isinstance(each, Hosted)]
         default = settings.default or (agent_ids[0] if len(agent_ids) == len(self._agents) == 1 else None)
         if default and len(agent_ids) == len(self._agents):  # Otherwise it may be one that a provider has yet to list.
@@ -58,13 +77,14 @@ class Gateway:
         await self._open()
 
     async def __aexit__(self, *exc: object) -> None:
-        await self._stack.aclose()
-        self._hub = None
+        await self._drain(DRAIN_SECONDS)
+        await self._lazy.aclose()
 
     def _build(self, a2a: A2AFront) -> ASGIApp:
         settings = self._settings
         routes = [
             Route("/api/agents", self._list_agents),
+            Route("/mcp", _Endpoint(self._serve_mcp)),
             Route("/healthz", self._healthz),
             Route("/readyz", self._readyz),
         ]
@@ -79,19 +99,26 @@ class Gateway:
             trusted_proxies=settings.trusted_proxies,
         )
 
-    async def _open(self) -> Hub:
-        if self._hub is None:
-            async with self._opening:
-                retention = self._settings.retention_seconds()
-                self._hub = self._hub or await self._stack.enter_async_context(
-                    open_hub(self._db, self._agents, recover=True, retention=retention)
-                )
-        return self._hub
+    async def _serve_mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._mcp is None:
+            # In a thread, since the import takes a second that every other caller would wait through.
+            await asyncio.to_thread(import_module, "anya2a._fronts.mcp.http")
+            from anya2a._fronts.mcp import bridge, call, http
+
+            limits = call.Limits(**asdict(self._mcp_settings))
+            self._mcp = self._mcp or http.HttpBridge(bridge.Bridge(self._open, limits, anya2a.__version__))
+        await self._mcp(scope, receive, send)
+
+    async def _close_mcp(self) -> None:
+        if self._mcp:
+            mcp, self._mcp = self._mcp, None
+            await mcp.aclose()
 
     async def _drain(self, seconds: float) -> None:
         """End the streams, which a server would otherwise wait for before it ends the lifespan."""
-        if self._hub:
-            await self._hub.drain(seconds)
+        if self._lazy.hub:
+            await self._lazy.hub.drain(seconds)
+        await self._close_mcp()
 
     @asynccontextmanager
     async def _lifespan(self, app: object) -> AsyncIterator[None]:
@@ -141,7 +168,7 @@ def create_app(
         ]
     check_exposure(settings.document.server, None, insecure)
     check_agents(hosted, all_needed=agents is not None)
-    return Gateway(hosted, settings.document.server, database_path(db))
+    return Gateway(hosted, settings.document.server, database_path(db), settings.document.mcp)
 
 
 def check_exposure(settings: Server, bind: str | None, insecure: bool) -> None:

@@ -44,12 +44,14 @@ class Settings(TypedDict, total=False):
     retry: Retry | None
     allow_http: bool
     max_reply: int | None
+    allow_skills: Sequence[str] | None
+    block_skills: Sequence[str] | None
     db: str | os.PathLike[str] | None
     config: ConfigSource
 
 
 _NOT_OF_THE_AGENT = ("deadline", "db", "config")
-_FIT_FOR_A_STAND_IN = ("headers", "timeout", "deadline", "retry", "max_reply", "db")
+_FIT_FOR_A_STAND_IN = ("allow_skills", "block_skills", "headers", "timeout", "deadline", "retry", "max_reply", "db")
 
 
 def connect(agent: Target, **settings: Unpack[Settings]) -> Connection:
@@ -75,7 +77,14 @@ def connect_sync(agent: Target, **settings: Unpack[Settings]) -> SyncConnection:
 
 def open_connection(agent: Target, settings: Settings, *, logged: bool, recover: bool) -> Connection:
     check_seconds("deadline", settings.get("deadline"))
-    return Connection(partial(_tasks, agent, settings, logged, recover), settings.get("deadline"))
+    return Connection(partial(_tasks, agent, settings, logged, recover), settings.get("deadline"), _label(agent))
+
+
+def _label(agent: Target) -> str:
+    if isinstance(agent, Mapping):
+        keys = ("name", "type", "baseUrl", "arn", "resource", "space", "agent")
+        return " ".join(_label(agent[key]) for key in keys if isinstance(agent.get(key), str))
+    return remote.name if (remote := remote_at(agent)) else ids.short(agent)
 
 
 @asynccontextmanager
@@ -110,7 +119,7 @@ async def find_agent(agent: Target, settings: Settings) -> Hosted:
         [agent_id] = directory.ids()
     else:
         raise UsageError('This provider has many agents. Name one with the key "agent".')
-    if overrides and not isinstance(providers[agent_id.partition("/")[0]], AnyRemote):
+    if overrides.keys() - {"allow_http"} and not isinstance(providers[agent_id.partition("/")[0]], AnyRemote):
         raise UsageError(f"{min(overrides)} applies to remote agents, and {ids.short(agent_id)} is not one.")
     hosted = directory.get(agent_id)
     assert hosted

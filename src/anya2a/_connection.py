@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
 from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 from anya2a._model.answer import Answer, Event, Reply, reply_of
@@ -47,14 +47,25 @@ class Stream:
 class Connection:
     """One agent. Get one from `anya2a.connect`, and use it in `async with`. Calls may run at the same time."""
 
-    def __init__(self, opener: Callable[[], AbstractAsyncContextManager[Tasks]], deadline: float | None) -> None:
+    def __init__(
+        self, opener: Callable[[], AbstractAsyncContextManager[Tasks]], deadline: float | None, label: str = ""
+    ) -> None:
         self._opener = opener
+        self._label = label  # Tells the agent from others, and holds no secret.
         self._deadline = deadline
         self._tasks: Tasks | None = None
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
         self._closed = False
         self._asked_in: dict[str, str | None] = {}  # The contexts of paused tasks, for agents that have no get.
+
+    @classmethod
+    def _over(cls, tasks: Tasks, deadline: float | None = None) -> Self:
+        return cls(lambda: nullcontext(tasks), deadline)
+
+    @property
+    def _is_open(self) -> bool:
+        return self._tasks is not None
 
     async def __aenter__(self) -> Self:
         await self._open()

@@ -188,3 +188,15 @@ class StandIn(Site):
             for number, part in enumerate(parts):
                 task.add(number, part)
         task.set("completed")
+
+
+class Skilled(StandIn):
+    """A 1.0 stand-in with a name and skills."""
+
+    def __init__(self, name, *skills, modes=("text/plain",)):
+        described = [{"id": skill, "name": skill, "description": f"Does {skill}.", "tags": []} for skill in skills]
+        self._own = {"name": name, "skills": described, "defaultInputModes": list(modes)}
+        super().__init__("1.0")
+
+    def card(self):
+        return {**super().card(), **self._own}

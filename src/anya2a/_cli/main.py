@@ -123,7 +123,20 @@ def send(
 
 @app.command()
 def chat(
-    agent: Agent,
+    agent: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="AGENT", help="A URL, an ARN or an id. With --model, any number; none means all configured."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Talk to this LLM, with the agents as its tools.")
+    ] = None,
+    model_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Its OpenAI-compatible endpoint. [env: OPENAI_BASE_URL, OPENAI_API_KEY]"),
+    ] = None,
+    instructions: Annotated[str | None, typer.Option(metavar="TEXT", help="Its system prompt.")] = None,
     context: Context = None,
     save: Save = None,
     header: Header = None,
@@ -135,11 +148,16 @@ def chat(
     db: Db = None,
 ) -> None:
     """Hold a conversation. Ctrl-C cancels a turn, and Ctrl-D leaves."""
+    settings = _settings(header, dialect, timeout, deadline, allow_http, config, db)
+    if model:
+        from anya2a._cli import model_chat
+
+        raise typer.Exit(model_chat.run(agent or [], settings, model, model_url, instructions, save))
+    if len(agent or ()) != 1 or model_url or instructions:
+        raise anya2a.UsageError("Name one agent to chat with, or a model with --model.")
     from anya2a._cli import talk
 
-    raise typer.Exit(
-        talk.chat(agent, _settings(header, dialect, timeout, deadline, allow_http, config, db), context, save)
-    )
+    raise typer.Exit(talk.chat((agent or [])[0], settings, context, save))
 
 
 @app.command()
@@ -187,6 +205,61 @@ def agents(
     from anya2a._cli import cards
 
     cards.list_agents(config, json)
+
+
+@app.command()
+def tools(
+    agent: Annotated[
+        list[str] | None, typer.Argument(metavar="AGENT", help="None means all that are configured.")
+    ] = None,
+    format: Annotated[str, typer.Option(metavar="F", help="openai, anthropic or gemini.")] = "openai",
+    allow_http: AllowHttp = False,
+    config: Config = None,
+    db: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Print each skill as a tool definition for a model's API."""
+    from anya2a._cli import tools
+
+    tools.run(agent or [], format, allow_http, config)
+
+
+@app.command()
+def mcp(
+    skills: Annotated[bool, typer.Option("--skills", help="Also offer one tool per skill.")] = False,
+    wait: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="When to hand back a task that is still working. [default: 45]"),
+    ] = None,
+    max_message: Annotated[
+        int | None, typer.Option(metavar="BYTES", help="The longest message. [default: 1 MiB]")
+    ] = None,
+    page_size: Annotated[
+        int | None, typer.Option(metavar="CHARS", help="The most text in one result. [default: 10000]")
+    ] = None,
+    config: Config = None,
+    db: Db = None,
+) -> None:
+    """Offer the configured agents to an MCP client, over stdio."""
+    from anya2a._cli import mcp
+
+    mcp.run({"skills": skills or None, "wait": wait, "maxMessage": max_message, "pageSize": page_size}, config, db)
+
+
+@app.command()
+def install(
+    client: Annotated[
+        str, typer.Argument(metavar="CLIENT", help="claude, claude-desktop, gemini, opencode, codex, cursor or vscode.")
+    ],
+    scope: Annotated[str, typer.Option(metavar="user|project", help="Whose settings to change.")] = "user",
+    print_only: Annotated[bool, typer.Option("--print", help="Print the entry, and change nothing.")] = False,
+    skills: Annotated[bool, typer.Option("--skills", help="Have the bridge also offer one tool per skill.")] = False,
+    config: Config = None,
+    db: Db = None,
+) -> None:
+    """Register the MCP bridge in a client's settings."""
+    from anya2a._cli import install
+
+    install.run(client, scope, print_only, skills, config, db)
 
 
 @tasks_app.command("list")

@@ -42,7 +42,7 @@ def run(
         server = replace(server, allowed_hosts=[*server.allowed_hosts, bind])
     elif not (server.public_url or server.allowed_hosts):
         warn("warning: other machines will be refused until server.allowedHosts or server.publicUrl names this one.")
-    gateway = Gateway(agents, server, database_path(db))
+    gateway = Gateway(agents, server, database_path(db), settings.document.mcp)
     listener = listen(bind, port)
 
     async def announce() -> bool:

@@ -12,7 +12,7 @@ from anya2a._client.discovery import Discovery, discover
 from anya2a._client.http import Http
 from anya2a._client.options import Options
 from anya2a._client.route import Replies, Route
-from anya2a._model.card import Card
+from anya2a._model.card import Card, filter_skills
 from anya2a._model.errors import AgentError, BadReply, Code, Error
 from anya2a._model.task import Send, Task
 from anya2a._wire.call import Call, Op
@@ -66,7 +66,7 @@ class Link:
         """The card, renewed first if it has gone stale. If that fails or is slow, the stale one."""
         if self._found is not None and time.monotonic() > self._fresh_until:
             await asyncio.wait([self._find()], timeout=_RENEWAL_WAIT)
-        return (await self.found()).card
+        return filter_skills((await self.found()).card, self.options.allow_skills, self.options.block_skills)
 
     def _find(self) -> asyncio.Task[Discovery]:
         """Callers that come at once share one discovery."""

@@ -1,7 +1,7 @@
 """How to reach one agent."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct, field
@@ -31,12 +31,17 @@ class Options(Struct, frozen=True, kw_only=True):
     retry: Retry = Retry()
     allow_http: bool = False
     max_reply: int = MAX_REPLY
+    #: If any are allowed, the blocked ones are ignored.
+    allow_skills: Sequence[str] = ()
+    block_skills: Sequence[str] = ()
     preset: Preset = field(default_factory=Preset)
     #: Called before each request is signed, to bring in variables that have changed.
     before_signing: Callable[[], None] | None = None
 
     def __post_init__(self) -> None:
         check_seconds("timeout", self.timeout)
+        if isinstance(self.allow_skills, str) or isinstance(self.block_skills, str):
+            raise UsageError("allow_skills and block_skills must be lists of skill ids.")
         if not isinstance(self.retry, Retry):
             raise UsageError("retry must be an anya2a.Retry.")
         if not isinstance(self.max_reply, int) or self.max_reply < 1:

@@ -38,9 +38,9 @@ def load_config(given: ConfigSource = None) -> Config:
     folder = path.absolute().parent.resolve() if path else Path.cwd()
     env = EnvFile(folder / ".env")
     env.load()
-    if path:
+    if path and path.name != ".env":
         return Config(_checked(_read(path), str(path)), folder, str(path), env)
-    # As A2A Bridge does.
+    # As A2A Bridge does. Naming the .env as the config gets this from any folder.
     providers: list[AnyProvider] = [ElasticProvider(name="elastic", base_url="${KIBANA_URL}")]
     return Config(Document(providers=providers if os.environ.get("KIBANA_URL") else []), folder, "the environment", env)
 

@@ -61,6 +61,8 @@ def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any
         ),
         "allow_http": provider.allow_http,
         "max_reply": provider.max_reply,
+        "allow_skills": provider.skills.allow,
+        "block_skills": provider.skills.block,
     }
     return Options(
         url=url,

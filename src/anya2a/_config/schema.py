@@ -10,7 +10,7 @@ from msgspec import Meta
 from anya2a._config.auth import AnyScheme, TlsFiles
 from anya2a._config.section import Seconds, Section, Text
 from anya2a._model import ids
-from anya2a._model.limits import MAX_REPLY
+from anya2a._model.limits import MAX_REPLY, MIB
 
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
@@ -36,6 +36,11 @@ class RetryPolicy(Section, frozen=True, kw_only=True):
     resend: bool | None = None
 
 
+class SkillFilter(Section, frozen=True, kw_only=True):
+    allow: list[str] = []
+    block: list[str] = []
+
+
 class _RemoteProvider(Provider, frozen=True, kw_only=True):
     auth: AnyScheme | None = None
     headers: dict[str, str] = {}
@@ -46,6 +51,7 @@ class _RemoteProvider(Provider, frozen=True, kw_only=True):
     timeout: Seconds | None = None
     retry: RetryPolicy = RetryPolicy()
     allow_http: bool = False
+    skills: SkillFilter = SkillFilter()
 
 
 class A2AProvider(_RemoteProvider, frozen=True, kw_only=True, tag="a2a"):
@@ -128,9 +134,19 @@ class Server(Section, frozen=True, kw_only=True):
         return float(match[1]) * unit
 
 
+class McpSettings(Section, frozen=True, kw_only=True):
+    skills: bool = False
+    #: OpenCode and Claude Desktop give up on a call after 60 seconds.
+    wait: Seconds = 45
+    max_message: Annotated[int, Meta(gt=0)] = MIB
+    #: Codex shows a model about 12 kB of a result.
+    page_size: Annotated[int, Meta(ge=100)] = 10_000
+
+
 class Document(Section, frozen=True, kw_only=True):
     providers: list[AnyProvider] = []
     server: Server = Server()
+    mcp: McpSettings = McpSettings()
 
     def __post_init__(self) -> None:
         seen: set[str] = set()

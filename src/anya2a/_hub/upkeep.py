@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -55,6 +55,29 @@ async def open_hub(
             await asyncio.gather(*chores, return_exceptions=True)
             await hub.agents.close()
             await log.close()
+
+
+class LazyHub:
+    """A hub that is opened when it is first needed."""
+
+    def __init__(
+        self, path: Path, agents: Iterable[Hosted | Catalog], *, recover: bool, retention: float | None = None
+    ) -> None:
+        self._opener = partial(open_hub, path, list(agents), recover=recover, retention=retention)
+        self._lock = asyncio.Lock()
+        self._stack = AsyncExitStack()
+        self.hub: Hub | None = None
+
+    async def open(self) -> Hub:
+        if self.hub is None:
+            async with self._lock:
+                self.hub = self.hub or await self._stack.enter_async_context(self._opener())
+        return self.hub
+
+    async def aclose(self) -> None:
+        async with self._lock:
+            await self._stack.aclose()
+            self.hub = None
 
 
 def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:

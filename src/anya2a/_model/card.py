@@ -1,6 +1,9 @@
 """What an agent says about itself."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from anya2a._model.content import Value
 
@@ -82,8 +85,18 @@ class Card(Value, frozen=True):
     organization_url: str | None = None
     documentation_url: str | None = None
     icon_url: str | None = None
+    #: The ids of the skills that a filter took out.
+    hidden_skills: tuple[str, ...] = ()
     #: What was wrong with the card as published, and was read around.
     flaws: tuple[Flaw, ...] = ()
+
+
+def filter_skills(card: Card, allow: Sequence[str], block: Sequence[str]) -> Card:
+    """As in PromptKit, ids match exactly, and an allow list decides alone."""
+    if not allow and not block:
+        return card
+    kept = tuple(skill for skill in card.skills if (skill.id in allow if allow else skill.id not in block))
+    return replace(card, skills=kept, hidden_skills=tuple(skill.id for skill in card.skills if skill not in kept))
 
 
 def simple_card(name: str, description: str) -> Card:

@@ -1,0 +1,1 @@
+"""Agents as tools for a language model, in Python and over MCP."""

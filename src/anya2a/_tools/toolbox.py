@@ -1,0 +1,90 @@
+"""The skills of some open connections, as tools that can be described and called."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from anya2a._connection import Connection
+from anya2a._model.answer import Reply
+from anya2a._model.card import Card
+from anya2a._model.content import Part
+from anya2a._model.errors import Error, UsageError
+from anya2a._tools import results
+from anya2a._tools.arguments import attachments, checked
+from anya2a._tools.results import ToolResult
+from anya2a._tools.skills import Tool, definitions, tools_of
+
+_CANCEL_SECONDS = 5
+
+
+class Toolbox:
+    def __init__(self, allowed_tools: Collection[str] | None) -> None:
+        if isinstance(allowed_tools, str):
+            raise UsageError("allowed_tools must be a list of names.")
+        self._allowed = None if allowed_tools is None else frozenset(allowed_tools)
+        self._connections: dict[str, Connection] = {}
+        self._tools: dict[str, Tool] | None = None
+        self._contexts: dict[tuple[str, str], str] = {}
+
+    def _fill(self, connections: Mapping[str, Connection], cards: Mapping[str, Card]) -> None:
+        self._connections = dict(connections)
+        self._tools = {
+            name: tool for name, tool in tools_of(cards).items() if self._allowed is None or name in self._allowed
+        }
+
+    def definitions(self, format: str = "openai") -> list[dict[str, Any]]:
+        """What goes in the `tools` of a request to the "openai", "anthropic" or "gemini" API."""
+        return definitions(self._ready().values(), format)
+
+    async def call(
+        self, name: str, arguments: str | Mapping[str, Any] | None, *, conversation: str | None = None
+    ) -> ToolResult:
+        """Run a tool. A mistake, a failure or a question is a result for the model, not an exception.
+
+        Calls that give the same `conversation` continue one context with each agent.
+        """
+        tools = self._ready()
+        if name not in tools:
+            return ToolResult(no_such_tool(name, tools), is_error=True)
+        try:
+            return await self._run(tools[name], arguments, conversation)
+        except Error as error:
+            # The addresses in other errors are for the program's owner, not for the model's provider.
+            return ToolResult(error.message if isinstance(error, UsageError) else error.plain, is_error=True)
+
+    async def _run(self, tool: Tool, arguments: str | Mapping[str, Any] | None, conversation: str | None) -> ToolResult:
+        values, agent = checked(arguments, tool.arguments), self._connections[tool.agent_key]
+        task, context = values.get("task_id"), values.get("context_id")
+        if conversation is not None and not (task or context):
+            context = self._contexts.get((conversation, tool.agent_key))
+        content = (values["query"], *attachments(values, tool.input_modes))
+        stream = agent.stream(*content, task=task, context=context, metadata=tool.metadata)
+        arrived: list[Part] = []
+        try:
+            async for event in stream:
+                arrived += event.artifact.parts if event.artifact else ()
+        except asyncio.CancelledError:
+            await _abandon(agent, stream.reply)
+            raise
+        reply = stream.reply
+        if conversation is not None and reply.context_id:
+            self._contexts[conversation, tool.agent_key] = reply.context_id
+        closing = results.closing(reply, "call this tool again with your answer as query")
+        return ToolResult(f"{results.body(reply, arrived)}\n\n{closing}".strip(), reply.reason is not None, reply)
+
+    def _ready(self) -> dict[str, Tool]:
+        if self._tools is None:
+            raise UsageError("Use the toolset inside `async with`, which discovers its agents.")
+        return self._tools
+
+
+def no_such_tool(name: str, valid: Collection[str]) -> str:
+    return f"There is no tool {str(name)[:100]!r}, or it is not allowed. The tools are: {', '.join(valid) or 'none'}."
+
+
+async def _abandon(agent: Connection, reply: Reply) -> None:
+    """No one else has this task's id, so no one would ever read its answer."""
+    if reply.task_id:
+        with suppress(Error, TimeoutError):
+            await asyncio.wait_for(agent.cancel(reply.task_id), _CANCEL_SECONDS)
