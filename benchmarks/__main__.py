@@ -4,10 +4,10 @@ import argparse
 import sys
 
 from benchmarks import report
-from benchmarks.measures import chunks, client, relay
+from benchmarks.measures import chunks, client, handshake, relay
 from benchmarks.programs.script import WrongReply
 
-MEASURES = {"relay": relay.measure, "chunks": chunks.measure, "client": client.measure}
+MEASURES = {"relay": relay.measure, "chunks": chunks.measure, "client": client.measure, "handshake": handshake.measure}
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ _STACK = ("starlette", "uvicorn", "uvloop", "httptools")
 
 
 def table(results: Mapping[str, Result]) -> str:
-    rows = [["measure", "contender", "CPU µs, median", "min to max", "first row ÷ this", "target"], ["---"] * 6]
+    rows = [["measure", "contender", "µs, median", "min to max", "first row ÷ this", "target"], ["---"] * 6]
     for name, result in results.items():
         for index, (contender, seconds) in enumerate(result.samples.items()):
             micros = [each * 1e6 for each in seconds]
@@ -38,9 +38,9 @@ def _verdict(result: Result, contender: str) -> tuple[str, str]:
 
 
 def setting(rounds: int) -> str:
-    ours = ", ".join(f"{name} {version(name)}" for name in ("anya2a", "aiohttp", "msgspec", *_STACK))
+    ours = ", ".join(f"{name} {version(name)}" for name in ("anya2a", "aiohttp", "msgspec", "mcp", *_STACK))
     return (
-        f"- User and system time of the process under test, over {rounds} interleaved rounds after a warm-up.\n"
+        f"- CPU time of the process under test, or elapsed time for the handshake, over {rounds} interleaved rounds after a warm-up.\n"
         f"- {_processor()}, {psutil.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB,"
         f" {platform.system()} {platform.release()}, Python {platform.python_version()},"
         f" SQLite {sqlite3.sqlite_version}.\n"

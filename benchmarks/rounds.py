@@ -40,7 +40,7 @@ class Trial:
 class Result:
     #: What one operation is.
     per: str
-    #: Each contender's CPU seconds per operation, round by round.
+    #: Each contender's seconds per operation, round by round.
     samples: Mapping[str, list[float]]
     #: The contender that is judged, against `baseline`.
     subject: str

@@ -1,6 +1,7 @@
 """Credentials: where they come from, where they go, and where they must never show."""
 
 import asyncio
+import json
 import logging
 import os
 import ssl
@@ -96,6 +97,7 @@ async def test_an_unset_variable_connects_without_auth_and_warns_once(caplog):
     [
         lambda: auth.bearer(),
         lambda: auth.bearer("a", env="B"),
+        lambda: auth.bearer(env="sk-live-pasted"),
         lambda: auth.bearer(command="az account get-access-token"),
         lambda: auth.api_key("a", header="b", query="c"),
         lambda: auth.scheme("two words", "a"),
@@ -161,10 +163,28 @@ async def test_oauth2_renews_early_and_outlasts_an_issuer_that_is_down(monkeypat
         assert (len({request.headers["Authorization"] for request in site.seen}), len(site.seen)) == (2, 5)
 
 
-async def test_a_wrong_client_secret_is_explained_and_not_retried():
+@pytest.mark.parametrize("basic", [False, True])
+async def test_a_wrong_client_secret_is_explained_and_not_retried(basic):
     with Issuer() as issuer, pytest.raises(anya2a.Refused, match="invalid_client AADSTS7000215") as error:
-        await requests_with(auth.oauth2(issuer.url, "app", SECRET))
+        await requests_with(auth.oauth2(issuer.url, "app", f"{SECRET}/+=", basic=basic))
     assert (len(issuer.seen), SECRET in str(error.value)) == (1, False)
+    assert str(error.value).count("[hidden]") == 2
+
+
+async def test_a_token_command_is_found_from_the_configs_folder(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/token").write_text(f"#!/bin/sh\necho {SECRET}\n")
+    (tmp_path / "sub/token").chmod(0o755)
+    with guarded(lambda request: request.headers["Authorization"] == f"Bearer {SECRET}") as site:
+        provider = {
+            "type": "a2a",
+            "name": "a",
+            "baseUrl": site.url,
+            "auth": {"scheme": "bearer", "command": ["./token"]},
+        }
+        (tmp_path / "sub/agents.json").write_text(json.dumps({"providers": [provider]}))
+        async with anya2a.connect("a", config="sub/agents.json") as agent:
+            assert (await agent.ask("hi")).text == "in"
 
 
 @pytest.fixture

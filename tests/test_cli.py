@@ -1,5 +1,6 @@
 """The `anya2a` command, in pipes and on a terminal."""
 
+import io
 import json
 import os
 import pty
@@ -10,7 +11,9 @@ import sys
 from contextlib import contextmanager, suppress
 
 import pytest
+from rich.console import Console
 
+from anya2a._cli.terminal import _rendered
 from tests.support.caller import Caller
 from tests.support.hubs import ECHO, SCRIPTED
 from tests.support.processes import ANYA2A, Gateway, Server, eventually, free_port, run_cli, scratch_env
@@ -234,6 +237,12 @@ def test_a_terminal_gets_markdown_and_a_spinner_but_no_agents_escapes(cli, tmp_p
         process.wait()
         os.close(ours)
     assert b"\x1b]0;" not in screen
+
+
+def test_a_narrow_table_loses_no_text():
+    console = Console(width=20, file=io.StringIO())
+    console.print(_rendered("| a | b |\n|---|---|\n| 0123456789012345678901234 | x |"))
+    assert "".join(filter(str.isdigit, console.file.getvalue())) == "0123456789012345678901234"
 
 
 def test_the_demo_stays_up_until_it_is_stopped(tmp_path):

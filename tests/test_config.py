@@ -44,7 +44,7 @@ def test_the_same_config_however_it_was_saved(tmp_path, name, content):
     [
         (CLEAN.replace("baseUrl", "baseUri"), r"providers\[0\]: unknown key 'baseUri'. Did you mean 'baseUrl'"),
         (CLEAN.replace("a2a", "pyton"), "unknown type 'pyton'. Did you mean 'python'"),
-        (CLEAN.replace('"type": "a2a", ', ""), "type is missing"),
+        (CLEAN.replace('"type": "a2a", ', ""), "type is missing. Choose from"),
         (CLEAN.replace("30", "-1"), r"providers\[0\].timeout: .*> 0"),
         (CLEAN.replace('"w"', '"a b"'), "the name 'a b' must be"),
         (CLEAN.replace("30", '30, "timeout": 5'), "'timeout' is given twice"),

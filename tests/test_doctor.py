@@ -53,7 +53,7 @@ def test_an_agent_that_cannot_be_called_is_an_error(tmp_path):
     assert (status, report["ok"], "nothing is listening" in problems(report, "error")) == (4, False, True)
     with Script(card(securitySchemes={"jwt": {"type": "http", "scheme": "bearer"}}), get=[401]) as script:
         status, report = doctor(tmp_path, script.url)
-    assert (status, "asks for jwt (http)" in report["findings"][0]["fix"]) == (4, True)
+    assert (status, "asks for jwt (bearer)" in report["findings"][0]["fix"], report["dialects"]) == (4, True, [])
 
 
 @pytest.mark.parametrize(("text", "status"), [("hello", 0), ("ask", 0), ("fail", 1), ("refuse -32602", 1)])

@@ -115,7 +115,15 @@ def test_a_follow_up_gives_only_its_own_text():
 
 @pytest.mark.parametrize(
     ("name", "meant"),
-    [("a", "a/default"), ("b/x", "b/x"), ("b~x", "b/x"), ("y", "b/y"), ("x", "could mean"), ("z", "no agent")],
+    [
+        ("a", "a/default"),
+        ("b/x", "b/x"),
+        ("b~x", "b/x"),
+        ("y", "b/y"),
+        ("x", "could mean"),
+        ("z", "no agent"),
+        ("c", "c/x"),
+    ],
 )
 def test_agent_ids(name, meant):
     known = ["a/default", "b/a", "b/x", "b/y", "c/x"]

@@ -48,3 +48,10 @@ async def test_it_can_stand_in_for_an_agent_that_the_code_names(tmp_path, target
     assert not list(tmp_path.rglob("*.db"))
     with pytest.raises(anya2a.Error):
         await code_under_test()
+
+
+def test_a_log_outlives_the_stand_in():
+    with ScriptedAgent("kept", instead_of=PRODUCTION), anya2a.connect_sync(PRODUCTION, db="runs.db") as agent:
+        task_id = agent.ask("go").task_id
+    with ScriptedAgent(instead_of=PRODUCTION), anya2a.connect_sync(PRODUCTION, db="runs.db") as agent:
+        assert agent.get(task_id).text == "kept"

@@ -36,11 +36,11 @@ def names(toolset):
     [
         ("Research Agent", "search_papers", "a2a__research_agent__search_papers"),
         ("Travel Agent (beta)", "--Book.Flight!", "a2a__travel_agent_beta__book_flight"),
-        ("天气", "x", "a2a__a2a5b42b__x"),
+        ("天气", "x", "a2a__[0-9a-f]{8}__x"),
     ],
 )
 def test_names_are_promptkits(agent, skill, name):
-    assert re.fullmatch(name.replace("a2a5b42b", "[0-9a-f]{8}"), tool_names([Named("key", agent, skill)])[0])
+    assert re.fullmatch(name, tool_names([Named("key", agent, skill)])[0])
 
 
 texts = st.text("aA _.天气翻译", max_size=4) | st.text("ab", min_size=60, max_size=90)

@@ -4,7 +4,7 @@ import asyncio
 import threading
 import weakref
 from collections import deque
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 from anya2a._connection import Connection, Stream
@@ -20,9 +20,11 @@ T = TypeVar("T")
 _READ_AHEAD = 256
 
 
-class _Loop:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+class BackgroundLoop:
+    """An event loop in a thread of its own, which runs `close` before it ends."""
+
+    def __init__(self, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self._close = close
         self._loop = asyncio.new_event_loop()
         self._stop = asyncio.Event()
         self._stopping = False
@@ -32,7 +34,7 @@ class _Loop:
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._stop.wait())
-            runner.run(self._connection.aclose())
+            runner.run(self._close())
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         if self._stopping:
@@ -58,7 +60,7 @@ class _Loop:
 class SyncStream:
     """The events of one turn. Leaving it early only detaches: the task goes on."""
 
-    def __init__(self, connection: "SyncConnection", loop: _Loop, stream: Stream) -> None:
+    def __init__(self, connection: "SyncConnection", loop: BackgroundLoop, stream: Stream) -> None:
         self._connection = connection  # Which closes once nothing refers to it.
         self._loop = loop
         self._stream = stream
@@ -121,7 +123,7 @@ class SyncConnection:
 
     def __init__(self, connection: Connection) -> None:
         self._async = connection
-        self._loop = _Loop(connection)
+        self._loop = BackgroundLoop(connection.aclose)
         self._stop = weakref.finalize(self, self._loop.stop)
 
     def __enter__(self) -> Self:

@@ -4,7 +4,9 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, cast
+
+from msgspec.structs import replace
 
 from anya2a._backends.remote import RemoteAgent
 from anya2a._blocking import SyncConnection
@@ -13,7 +15,7 @@ from anya2a._client.options import CardSource, check_seconds
 from anya2a._client.retry import Retry
 from anya2a._config.agents import host
 from anya2a._config.files import ConfigSource, database_path, load_config, no_config
-from anya2a._config.schema import AnyRemote
+from anya2a._config.schema import A2AProvider, AnyRemote
 from anya2a._config.words import remote_at
 from anya2a._connection import Connection
 from anya2a._hub.directory import Directory
@@ -51,7 +53,7 @@ class Settings(TypedDict, total=False):
 
 
 _NOT_OF_THE_AGENT = ("deadline", "db", "config")
-_FIT_FOR_A_STAND_IN = ("allow_skills", "block_skills", "headers", "timeout", "deadline", "retry", "max_reply", "db")
+_FIT_FOR_A_STAND_IN = ("allow_skills", "block_skills", "headers", "timeout", "retry", "max_reply")
 
 
 def connect(agent: Target, **settings: Unpack[Settings]) -> Connection:
@@ -62,11 +64,8 @@ def connect(agent: Target, **settings: Unpack[Settings]) -> Connection:
     if unknown := settings.keys() - Settings.__annotations__.keys():
         raise TypeError(f"connect() got an unexpected keyword argument {min(unknown)!r}")
     by_id = isinstance(agent, str) and remote_at(agent) is None
-    logged = by_id or settings.get("db") is not None
-    if isinstance(agent, str) and (stand_in := STAND_INS.get(agent.rstrip("/"))):
-        kept: Any = {key: value for key, value in settings.items() if key in _FIT_FOR_A_STAND_IN}
-        # What the program would keep in the user's own log stays out of it.
-        agent, settings, logged = stand_in, kept, settings.get("db") is not None
+    # What a program under test would keep in the user's own log stays out of it.
+    logged = (by_id and _stand_in(agent) is None) or settings.get("db") is not None
     return open_connection(agent, settings, logged=logged, recover=True)
 
 
@@ -78,6 +77,10 @@ def connect_sync(agent: Target, **settings: Unpack[Settings]) -> SyncConnection:
 def open_connection(agent: Target, settings: Settings, *, logged: bool, recover: bool) -> Connection:
     check_seconds("deadline", settings.get("deadline"))
     return Connection(partial(_tasks, agent, settings, logged, recover), settings.get("deadline"), _label(agent))
+
+
+def _stand_in(agent: Target) -> str | None:
+    return STAND_INS.get(agent.rstrip("/")) if isinstance(agent, str) else None
 
 
 def _label(agent: Target) -> str:
@@ -101,6 +104,12 @@ async def _tasks(agent: Target, settings: Settings, logged: bool, recover: bool)
 
 async def find_agent(agent: Target, settings: Settings) -> Hosted:
     overrides = {k: v for k, v in settings.items() if k not in _NOT_OF_THE_AGENT and v is not None and v is not False}
+    if url := _stand_in(agent):
+        # Under the name of the agent that it stands in for, so that a log outlives it.
+        name = _label(agent).replace("/", ".")
+        kept = {key: value for key, value in overrides.items() if key in _FIT_FOR_A_STAND_IN}
+        stand_in = host(A2AProvider(name=name, base_url=url), no_config(), kept, shares_contexts=True)
+        return replace(cast(Hosted, stand_in), definition=f"stand-in for {name}")
     if isinstance(agent, Mapping):
         config = load_config({"providers": [{"name": agent.get("type"), **agent}]})
     elif remote := remote_at(agent):

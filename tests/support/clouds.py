@@ -49,7 +49,7 @@ class Issuer(Site):
                 parse_qsl(b"a=" + base64.b64decode(basic[6:]).replace(b":", b"&b="))[i][1].decode() for i in (0, 1)
             )
         if client != ("app", "s3cret &=+"):
-            why = f"AADSTS7000215: Invalid client secret {client[1]}."
+            why = f"AADSTS7000215: Invalid client secret {client[1]} in {request.body} {basic}."
             return web.json_response({"error": "invalid_client", "error_description": why}, status=401)
         if (form["grant_type"], form.get("scope")) != ("client_credentials", self.scope):
             return web.json_response({"error": "invalid_scope"}, status=400)

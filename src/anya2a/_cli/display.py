@@ -84,11 +84,12 @@ def conclude(reply: Reply, as_json: bool, folder: Path | None, arrived: Containe
     artifacts = [artifact for artifact in reply.artifacts if arrived is None or artifact.id in arrived]
     for part in (part for artifact in artifacts for part in artifact.parts):
         if isinstance(part, FilePart):
-            _file(part, folder, quiet=as_json)
+            show_file(part, folder, quiet=as_json)
         elif (data := data_as_text([part])) and data not in reply.text and not as_json:
             write(f"{data}\n")
     if reply.reason:
-        warn(f"anya2a: the task is {state_word(reply.state)}: {reply.reason} (task {reply.task_id})")
+        why = "" if reply.reason == f"The task is {reply.state}." else f" {reply.reason}"
+        warn(f"anya2a: task {reply.task_id} ended as {state_word(reply.state)}.{why}")
     return 0 if reply.state is State.COMPLETED else 3 if reply.state in PAUSED else 1
 
 
@@ -97,7 +98,7 @@ def state_word(state: State) -> str:
     return "interrupted" if state is State.UNKNOWN else state
 
 
-def _file(part: FilePart, folder: Path | None, quiet: bool) -> None:
+def show_file(part: FilePart, folder: Path | None, quiet: bool) -> None:
     name = one_line(part.filename or "file", 200)
     if part.content is not None and folder:
         warn(f"Saved {save_file(part, folder)}")

@@ -5,14 +5,14 @@ import logging
 import sys
 import tempfile
 import time
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from anya2a._backends.remote import RemoteAgent
 from anya2a._cli.cards import card_lines
 from anya2a._cli.text import exit_status, one_line, safe, write, write_json
-from anya2a._client.doctor import Probe, advice, examine
+from anya2a._client.doctor import Probe, advice, examine, shown_name
 from anya2a._connect import Settings, find_agent, open_connection
 from anya2a._connection import Connection
 from anya2a._model.card import Card, Flaw
@@ -20,7 +20,7 @@ from anya2a._model.errors import Error, UsageError
 from anya2a._model.task import PAUSED, State
 from anya2a._wire.card_writer import write_card
 
-_SPEAKS = {True: "yes", False: "no", None: "perhaps"}
+_SPEAKS = {True: "yes", False: "no", None: "unknown"}
 
 
 class _Report:
@@ -83,8 +83,8 @@ async def _examine_remote(report: _Report, backend: RemoteAgent, settings: Setti
     if found.fatal:
         raise found.fatal
     if text:
-        sent = await _send(report, Connection(lambda: nullcontext(backend.remote), settings.get("deadline")), text)
-        sent["dialect"] = (await link.best_route()).dialect.name
+        sent = await _send(report, Connection._over(backend.remote, settings.get("deadline")), text)
+        sent["dialect"] = shown_name(await link.best_route())
         if found.card.streaming and not await link.streams():
             report.flaw(
                 Flaw("Its card offers streaming, but it refused a stream.", "Set streaming to false, or add it.")
@@ -139,6 +139,8 @@ def _lines(report: _Report) -> list[str]:
             lines += [
                 f"  {probe.dialect:<12}{_SPEAKS[probe.speaks]:<9}{claim:<9}{_ms(probe.seconds):>8} ms  {probe.url}"
             ]
+        if any(probe.speaks is None for probe in report.probes):
+            lines += ["  Where it is unknown, only a message could tell."]
     if sent := report.sent:
         how = f" in {sent['dialect']}" if "dialect" in sent else ""
         lines += ["", f"The message{how}: {sent['state']}, {sent['pieces']} piece(s): {one_line(sent['text'], 200)}"]

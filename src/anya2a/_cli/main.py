@@ -149,6 +149,8 @@ def chat(
 ) -> None:
     """Hold a conversation. Ctrl-C cancels a turn, and Ctrl-D leaves."""
     settings = _settings(header, dialect, timeout, deadline, allow_http, config, db)
+    if model and context:
+        raise anya2a.UsageError("--context continues a chat with one agent, and cannot go with --model.")
     if model:
         from anya2a._cli import model_chat
 

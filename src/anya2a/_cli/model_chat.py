@@ -9,16 +9,14 @@ import sys
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, redirect_stdout, suppress
 from pathlib import Path
-from typing import cast
 
 import anya2a
-from anya2a._blocking import _Loop
+from anya2a._blocking import BackgroundLoop
 from anya2a._cli import display
 from anya2a._cli.files import prepare_folder
-from anya2a._cli.talk import INTERRUPTED, _read_line
+from anya2a._cli.talk import INTERRUPTED, read_line
 from anya2a._cli.text import exit_status, one_line, warn
 from anya2a._connect import Settings
-from anya2a._connection import Connection
 from anya2a._model.answer import Event, Reply
 from anya2a._model.content import FilePart
 from anya2a._model.errors import Error
@@ -42,7 +40,7 @@ def run(
     toolset = anya2a.Toolset(*agents, **settings)
     conversation = Conversation(model, toolset=toolset, instructions=instructions, base_url=model_url)
     stack = AsyncExitStack()
-    loop = _Loop(cast(Connection, stack))  # All that the loop does with it is to close it.
+    loop = BackgroundLoop(stack.aclose)
     try:
         loop.run(stack.enter_async_context(conversation))
         with redirect_stdout(sys.stderr):
@@ -53,7 +51,7 @@ def run(
 
 
 class _Chat:
-    def __init__(self, loop: _Loop, conversation: Conversation, folder: Path | None) -> None:
+    def __init__(self, loop: BackgroundLoop, conversation: Conversation, folder: Path | None) -> None:
         self._loop, self._conversation, self._folder = loop, conversation, folder
         self._stepping = asyncio.Lock()
         self._files_seen: set[int] = set()
@@ -64,7 +62,7 @@ class _Chat:
             with suppress(ImportError):
                 import readline  # noqa: F401 - importing it gives input() editing and history.
             warn(f"Talking to {one_line(model)}. Ctrl-C ends a turn, and Ctrl-D leaves.")
-        while (line := _read_line(interactive)) is not None:
+        while (line := read_line(interactive)) is not None:
             if line.strip():
                 with redirect_stdout(sys.stderr):
                     status = self._turn(line)
@@ -109,7 +107,7 @@ class _Chat:
             key = hash((reply.task_id, part.filename, part.url, part.content))
             if key not in self._files_seen:
                 self._files_seen.add(key)
-                display._file(part, self._folder, quiet=False)
+                display.show_file(part, self._folder, quiet=False)
 
     async def _next(self, steps: AsyncGenerator[Step]) -> Step | None:
         async with self._stepping:

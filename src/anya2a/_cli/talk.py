@@ -54,7 +54,7 @@ def chat(agent: str, settings: Settings, context: str | None, folder: Path | Non
                 import readline  # noqa: F401 - importing it gives input() editing and history.
             warn(f"Talking to {one_line(card.name)}. Ctrl-C cancels a turn, and Ctrl-D leaves.")
         task, status = None, 0
-        while (line := _read_line(interactive)) is not None:
+        while (line := read_line(interactive)) is not None:
             if not line.strip():
                 continue
             try:
@@ -155,12 +155,13 @@ def _read_stdin() -> str:
         raise UsageError("stdin is not UTF-8 text. To send other content, use --file.") from None
 
 
-def _read_line(interactive: bool) -> str | None:
+def read_line(interactive: bool) -> str | None:
     try:
         return input("> " if interactive else "").removeprefix("\ufeff").removesuffix("\r")
     except UnicodeDecodeError:
         raise UsageError("stdin is not UTF-8 text.") from None
-    except (EOFError, KeyboardInterrupt):
+    except (EOFError, KeyboardInterrupt) as ending:
         if interactive:
             warn("")
-        return None
+        # As in a shell, Ctrl-C at the prompt only drops the line.
+        return "" if interactive and isinstance(ending, KeyboardInterrupt) else None

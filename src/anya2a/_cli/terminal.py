@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
-from rich.markdown import Markdown
+from rich.markdown import Markdown, TableElement
 from rich.segment import Segment, Segments
 from rich.spinner import Spinner
+from rich.table import Table
 from rich.text import Text
 
 from anya2a._cli.display import Display
@@ -23,10 +24,24 @@ _TAIL = 6000
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 
 
+class _WholeTable(TableElement):
+    """rich would cut a cell that does not fit."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Markdown(Markdown):
+    elements = {**Markdown.elements, "table_open": _WholeTable}
+
+
 def _rendered(text: str) -> RenderableType:
     if len(text) > _MAX_MARKDOWN:
         return Text(safe(text))
-    markdown = Markdown("", hyperlinks=False)  # So that a link shows where it goes.
+    markdown = _Markdown("", hyperlinks=False)  # So that a link shows where it goes.
     markdown.parsed = _PARSER.parse(safe(text))
     for token in (child for block in markdown.parsed for child in block.children or ()):
         if token.type == "softbreak":

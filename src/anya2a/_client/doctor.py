@@ -7,10 +7,12 @@ from msgspec import Struct
 from yarl import URL
 
 from anya2a._client.addresses import shown
+from anya2a._client.cards import NoCard
 from anya2a._client.discovery import Discovery, ask_about_nothing
 from anya2a._client.http import Http
 from anya2a._client.link import Link
 from anya2a._client.route import HttpFailure, Route
+from anya2a._client.transport import Untrusted
 from anya2a._model.card import Card, Flaw
 from anya2a._model.errors import AgentError, BadReply, Code, Error, Refused, TaskNotFound
 from anya2a._wire.call import Op
@@ -45,10 +47,9 @@ async def examine(link: Link) -> Examination:
     found = await link.found()
     card_seconds = time.perf_counter() - began
     results = await asyncio.gather(*(_try(link.http, route) for route in found.routes))
-    probes = _told_apart([probe for probe, _ in results])
-    errors = [error for _, error in results if error]
     # The client would stop at a refusal or a dead address, even if a later route works.
-    fatal = results[0][1] or (errors[0] if errors and all(probe.speaks is False for probe in probes) else None)
+    fatal = results[0][1]
+    probes = [] if fatal else _told_apart([probe for probe, _ in results])
     place = found.fetched.place
     flaws = (*found.card.flaws, *_card_flaws(found, place), *(() if fatal else _route_flaws(probes)))
     return Examination(found.card, shown(place) if place else None, card_seconds, tuple(probes), flaws, fatal)
@@ -64,8 +65,12 @@ async def _try(http: Http, route: Route) -> tuple[Probe, Error | None]:
             speaks = _verdict(await ask_about_nothing(http, route, Op.PUSH))[0] or None
     except Error as error:
         seconds, speaks, remark, failure = time.perf_counter() - began, False, error.message, error
-    name = "0.3" if route.dialect.name == "0.2" and not route.claimed else route.dialect.name
-    return Probe(name, shown(route.url), route.claimed, speaks, seconds, remark), failure
+    return Probe(shown_name(route), shown(route.url), route.claimed, speaks, seconds, remark), failure
+
+
+def shown_name(route: Route) -> str:
+    """0.2 and 0.3 answer alike, so a guess at either goes by the newer name."""
+    return "0.3" if route.dialect.name == "0.2" and not route.claimed else route.dialect.name
 
 
 def _verdict(answer: AgentError | None) -> tuple[bool | None, str]:
@@ -74,10 +79,9 @@ def _verdict(answer: AgentError | None) -> tuple[bool | None, str]:
         return True, "It gave a task for an id that does not exist."
     if isinstance(answer, TaskNotFound):
         return True, ""
-    understood = not isinstance(answer, HttpFailure | BadReply) and answer.code not in _NOT_SPOKEN
-    return understood, answer.message if isinstance(
-        answer, HttpFailure | BadReply
-    ) else f"{answer.code}: {answer.message}"
+    if isinstance(answer, HttpFailure | BadReply):
+        return False, answer.message
+    return answer.code not in _NOT_SPOKEN, f"{answer.code}: {answer.message}"
 
 
 def _told_apart(probes: list[Probe]) -> list[Probe]:
@@ -102,16 +106,13 @@ def _card_flaws(found: Discovery, place: URL | None) -> list[Flaw]:
 
 
 def _route_flaws(probes: list[Probe]) -> list[Flaw]:
-    spoken = ", ".join(dict.fromkeys(probe.dialect for probe in probes if probe.speaks is not False))
-    if not spoken:
+    if all(probe.speaks is False for probe in probes):
         fix = "Implement get, which polling and recovery need. To see whether it takes messages, add --send TEXT."
         return [Flaw("It does not answer a get in any dialect.", fix)]
     flaws = []
     for probe in probes:
         if probe.claimed and probe.speaks is False:
-            problem = (
-                f"Its card claims {probe.dialect} at {probe.url}, but it does not answer that. It answers {spoken}."
-            )
+            problem = f"Its card claims {probe.dialect} at {probe.url}, but it does not answer that."
             flaws.append(Flaw(problem, "Make the card list what the server serves."))
         elif probe.speaks is not False and probe.remark:
             problem = f"In {probe.dialect}, it does not report an unknown task as not found. {probe.remark}"
@@ -121,8 +122,16 @@ def _route_flaws(probes: list[Probe]) -> list[Flaw]:
 
 def advice(error: Error, card: Card | None) -> str:
     """What to do about an agent that cannot be called."""
-    if not isinstance(error, Refused):
-        return "Check the address, and that the agent is running. If its card is wrong, set card, endpoint or dialect."
-    schemes = ", ".join(f"{name} ({each.kind})" for name, each in ((card and card.security_schemes) or {}).items())
-    asked = f" Its card asks for {schemes}." if schemes else ""
-    return f"Give it credentials with --header, or with auth in the config.{asked}"
+    if isinstance(error, Untrusted):
+        return "If a private CA signed its certificate, set tls.ca in the config."
+    if isinstance(error, Refused):
+        schemes = (card.security_schemes if card else None) or {}
+        kinds = ", ".join(f"{name} ({each.fields.get('scheme', each.kind)})" for name, each in schemes.items())
+        return "Credentials are set with --header, or with auth in the config." + (
+            f" Its card asks for {kinds}." * bool(kinds)
+        )
+    if card is None and isinstance(error, NoCard | BadReply):
+        return "Give the agent's base URL or its card's, or set card in the config."
+    if isinstance(error, AgentError):
+        return "See the agent's own log."
+    return "Check that the agent is running at that address. If its card names a wrong one, set endpoint in the config."

@@ -8,7 +8,7 @@ import asyncio
 import base64
 from collections.abc import Mapping
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, quote_plus, urlencode
 
 from yarl import URL
 
@@ -190,7 +190,7 @@ class Http:
             return [self.hide(item) for item in value]
         for secret in self._secrets if isinstance(value, str) else ():
             # Or its last word, for a header that was given whole, with its scheme.
-            for form in (secret, quote(secret, safe=""), secret.rpartition(" ")[2]):
+            for form in (secret, quote(secret, safe=""), quote_plus(secret), secret.rpartition(" ")[2]):
                 value = value.replace(form, "[hidden]") if len(form) >= _SHORTEST_SECRET else value
         return value
 

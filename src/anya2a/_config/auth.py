@@ -1,5 +1,6 @@
 """The `auth` and `tls` sections of a provider, and the credentials that they make."""
 
+import os
 from pathlib import Path
 
 from anya2a import auth
@@ -103,12 +104,16 @@ def _main(scheme: AnyScheme, folder: Path, region: str | None, scope: str | None
             return auth.none()
         case ApiKeyScheme() if scheme.header or scheme.query:
             return auth.api_key(
-                scheme.token, env=scheme.env_var, command=scheme.command, header=scheme.header, query=scheme.query
+                scheme.token,
+                env=scheme.env_var,
+                command=_command(scheme.command, folder),
+                header=scheme.header,
+                query=scheme.query,
             )
         case ApiKeyScheme() | BearerScheme() | HttpScheme():
             plain = "Bearer" if isinstance(scheme, BearerScheme) else "ApiKey"
             prefix = scheme.prefix if isinstance(scheme, HttpScheme) else plain
-            return auth.scheme(prefix, scheme.token, env=scheme.env_var, command=scheme.command)
+            return auth.scheme(prefix, scheme.token, env=scheme.env_var, command=_command(scheme.command, folder))
         case OAuth2Scheme():
             return auth.oauth2(
                 scheme.token_url or f"https://login.microsoftonline.com/{scheme.tenant_id}/oauth2/v2.0/token",
@@ -130,6 +135,10 @@ def _main(scheme: AnyScheme, folder: Path, region: str | None, scope: str | None
         case GoogleScheme():
             file = _path(scheme.credentials_file, folder)
             return auth.google(file, scopes=scheme.scope.split()) if scheme.scope else auth.google(file)
+
+
+def _command(words: list[str] | None, folder: Path) -> list[str] | None:
+    return [str(_path(words[0], folder)), *words[1:]] if words and os.path.dirname(words[0]) else words
 
 
 def _path(name: str | None, folder: Path) -> Path | None:

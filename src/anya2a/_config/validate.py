@@ -30,7 +30,7 @@ def _choose(word: Any, choices: Collection[str], what: str, place: str) -> str:
     by_plain = {_plain(choice): choice for choice in choices}
     if isinstance(word, str) and _plain(word) in by_plain:
         return by_plain[_plain(word)]
-    nearest = difflib.get_close_matches(_plain(str(word)), by_plain, 1)
+    nearest = difflib.get_close_matches(_plain(str(word)), by_plain, 1) if word is not None else []
     advice = f"Did you mean {by_plain[nearest[0]]!r}? " if nearest else ""
     problem = f"unknown {what} {word!r}" if word is not None else f"{what} is missing"
     raise UsageError(f"{place + ': ' if place else ''}{problem}. {advice}Choose from: {', '.join(choices)}")

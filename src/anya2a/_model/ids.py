@@ -29,7 +29,8 @@ def matches(name: str, ids: Collection[str]) -> list[str]:
     for whole in (name, f"{name}/{DEFAULT}"):
         if whole in ids:
             return [whole]
-    return [each for each in ids if each.partition("/")[2] == name]
+    provided = [each for each in ids if each.partition("/")[0] == name]
+    return provided if len(provided) == 1 else [each for each in ids if each.partition("/")[2] == name]
 
 
 def resolve(name: str, ids: Collection[str]) -> str:

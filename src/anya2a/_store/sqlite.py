@@ -152,7 +152,7 @@ def _open(path: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
             _migrate(connection, path)
         return _connect(path), _connect(path)
     except (OSError, sqlite3.Error) as error:
-        raise UsageError(f"Cannot open the database {path}: {error}. Name another with --db.") from error
+        raise UsageError(f"Cannot open the database {path}: {error}. Name another file.") from error
 
 
 def _connect(path: Path) -> sqlite3.Connection:

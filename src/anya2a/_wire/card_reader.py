@@ -20,7 +20,8 @@ def read_card(raw: bytes) -> Card:
     try:
         document = exact.loads(raw)
     except ValueError as error:
-        raise BadReply(f"This is not an A2A agent card: it is not UTF-8 JSON ({error}).") from error
+        what = "a web page" if raw.lstrip().startswith(b"<") else f"not UTF-8 JSON ({error})"
+        raise BadReply(f"This is not an A2A agent card: it is {what}.") from error
     return _CardReader().read(document)
 
 

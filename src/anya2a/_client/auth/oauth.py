@@ -31,15 +31,17 @@ class ClientCredentials(Expiring):
     async def fetch(self, request: Outgoing) -> tuple[str, float]:
         secret = await self._secret.get(request) or ""
         form, headers = {**self._form, "client_id": self._client_id, "client_secret": secret}, {}
+        pair = base64.b64encode(f"{quote_plus(self._client_id)}:{quote_plus(secret)}".encode()).decode()
         if self._basic:
-            pair = f"{quote_plus(self._client_id)}:{quote_plus(secret)}"
-            form, headers = self._form, {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+            form, headers = self._form, {"Authorization": f"Basic {pair}"}
         status, body = await request.post_form(self._token_url, form, headers)
         reply = _object(body)
         if status == 200 and isinstance(token := reply.get("access_token"), str) and token:
             return token, _seconds(reply.get("expires_in"))
         why = " ".join(str(reply[key]) for key in ("error", "error_description") if reply.get(key))
-        why = " ".join((why.replace(secret, "[hidden]") if secret else why).split())[:300]
+        for spelling in filter(None, (pair, quote_plus(secret), secret)):
+            why = why.replace(spelling, "[hidden]")
+        why = " ".join(why.split())[:300]
         failure = Unreachable if status >= 500 else Refused
         raise failure(f"The token endpoint gave no token to the client {self._client_id}: HTTP {status}. {why}".strip())
 

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 import os
+import re
 import shutil
 import time
 import weakref
@@ -49,6 +50,8 @@ class Variable(Source):
     """Read at each request, so that it can be set or changed later."""
 
     def __init__(self, name: str, *, warns: bool = True) -> None:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):  # Not quoted, since it may be the secret itself.
+            raise UsageError("env and envVar take the name of a variable, such as AGENT_TOKEN, and not its value.")
         self.label = f"${name}"
         self._name = name
         self._warns = warns
