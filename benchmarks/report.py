@@ -40,7 +40,7 @@ def _verdict(result: Result, contender: str) -> tuple[str, str]:
 def setting(rounds: int) -> str:
     ours = ", ".join(f"{name} {version(name)}" for name in ("anya2a", "aiohttp", "msgspec", "mcp", *_STACK))
     return (
-        f"- CPU time of the process under test, or elapsed time for the handshake, over {rounds} interleaved rounds after a warm-up.\n"
+        f"- CPU time of the process under test, or elapsed time for the handshake, over {rounds} interleaved rounds.\n"
         f"- {_processor()}, {psutil.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB,"
         f" {platform.system()} {platform.release()}, Python {platform.python_version()},"
         f" SQLite {sqlite3.sqlite_version}.\n"
