@@ -15,6 +15,7 @@ from yarl import URL
 from anya2a._client.addresses import shown
 from anya2a._model.errors import BadReply, Timeout, Unreachable, UsageError
 from anya2a._model.hosts import is_loopback
+from anya2a._model.limits import MIB
 
 T = TypeVar("T")
 
@@ -130,6 +131,9 @@ class Transport:
             raise Unreachable(f"The connection to {shown(url)} broke before it answered.{hint}") from None
 
     def _open(self) -> aiohttp.ClientSession:
+        # asyncio allocates 256 KiB for each read. glibc maps and unmaps a block of that size every time, which is
+        # a seventh of a call's CPU, until it has once freed a larger one (M_MMAP_THRESHOLD in mallopt(3)).
+        bytes(MIB)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
             # One caller's cookies must not ride on another's call.
