@@ -39,6 +39,7 @@ async def test_mistakes_name_the_valid_choices_and_details_stay_off_the_wire(tmp
             ("send_message", {"agent_id": "local", "message": "x" * 1000}, "limit of 1,000 bytes"),
             ("send_message", {"agent_id": "local", "message": "fail"}, "[failed] quota spent"),
             ("send_message", {"agent_id": "local", "message": "crash"}, "[failed] The agent failed with an error."),
+            ("send_message", {"agent_id": "local", "message": "hi", "file_url": "/tmp/a.png"}, "not a path"),
             ("get_task", {"task_id": "nothing"}, "Task not found"),
             ("get_task", {"task_id": "x", "offset": -1}, "offset must be a whole number"),
             ("a2a__echo__echo", {"query": "hi"}, "The tools are: list_agents, get_agent_card"),
@@ -117,7 +118,9 @@ async def test_a_question_is_elicited_where_the_client_can(tmp_path, way):
 
     configure(tmp_path, LOCAL)
     async with mcp_client(tmp_path, way, elicitation_callback=elicit) as client:
-        assert (await text_from(client, "send_message", agent_id="local", message="ask")).startswith("You chose red.")
+        assert (await text_from(client, "send_message", agent_id="local", message="ask")).startswith(
+            "[The agent asked: Which one? The user answered: red]\nYou chose red."
+        )
         declined = await text_from(client, "send_message", agent_id="local", message="ask")
         assert declined.startswith(
             'The agent asks: Which one?\n[input-required] To answer, call send_message with agent_id="local/default"'
@@ -173,6 +176,33 @@ def test_a_long_answer_is_paged_whole_and_only_protocol_reaches_stdout(tmp_path)
             assert bridge.call("send_message", agent_id="local", message="progress x").startswith("done")
             bridge.process.stdin.close()
             assert (bridge.process.stdout.read(), bridge.process.wait(30)) == ("", 0)
+
+
+def test_offsets_lose_and_repeat_nothing_within_a_turn_or_across_turns(tmp_path):
+    def collected(bridge, result):
+        text = ""
+        while "For the rest" in result:
+            text += result.rpartition("\n\n[")[0]
+            result = bridge.call("get_task", task_id=value_in(result, "task_id"), offset=value_in(result, "offset"))
+        return text + result
+
+    configure(tmp_path, [{"type": "python", "name": "a", "target": SCRIPTED.replace(":scripted", ":two_turns")}])
+    with Pipes(tmp_path, "--wait", "0.05") as bridge:
+        first = collected(bridge, bridge.call("send_message", agent_id="a", message="go"))
+        assert first.startswith("." * 300 + '\n{"turn":1}\n\nThe agent asks: More?')
+        task = value_in(first, "task_id")
+        waiting = bridge.call("send_message", agent_id="a", message=str(tmp_path / "gate"), task_id=task)
+        (tmp_path / "gate").touch()
+        assert collected(bridge, waiting).startswith("second\n\n[completed]")
+        assert len(bridge.result(bridge.start("get_task", task_id=task))["content"]) == 1
+
+
+def test_an_agent_that_stays_alive_for_its_answer(tmp_path):
+    configure(tmp_path, LOCAL)
+    with Pipes(tmp_path) as bridge:
+        task = value_in(bridge.call("send_message", agent_id="local", message="wait-for-answer"), "task_id")
+        assert 'agent_id="local/default"' in bridge.call("send_message", agent_id="echo", message="yes", task_id=task)
+        assert bridge.call("send_message", agent_id="local", message="yes", task_id=task).startswith("You said yes.\n")
 
 
 @pytest.mark.parametrize("ending", ["kill", "terminate", "close"])

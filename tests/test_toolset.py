@@ -93,8 +93,10 @@ async def test_a_call_carries_the_skill_files_and_data_and_brings_them_back():
             ]
             del agent.shapes.read_part
             file = {"file_data": "aGk=", "file_name": "a.txt", "data": {"n": 1}}
-            result = await toolset.call("a2a__eye__see", {"query": "look", **file})
-    assert result.text.startswith('look\n{"n":1}\n[file: a.txt, text/plain, 2 bytes]\n\n[completed] task_id=')
+            result = await toolset.call("a2a__eye__see", {"query": 'look at {"n":1}', **file})
+    assert result.text.startswith(
+        'look at {"n":1}\n{"n":1}\n[file: a.txt, text/plain, 2 bytes]\n\n[completed] task_id='
+    )
     assert result.reply.artifacts[2].parts[0].content == b"hi"
 
 

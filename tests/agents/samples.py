@@ -57,6 +57,20 @@ async def scripted(turn):
     return None
 
 
+async def two_turns(turn):
+    """Repeats itself, then asks, and is slow to answer until the file that it is sent exists."""
+    if turn.is_answer:
+        while not Path(turn.text).exists():
+            await asyncio.sleep(0.01)
+        return "second"
+    await turn.write({"turn": 1})
+    for _ in range(300):
+        await turn.write(".")
+        await asyncio.sleep(0.002)
+    await turn.status("input-required", "More?")
+    return None
+
+
 def plain(turn):
     """A plain def, which runs in a thread."""
     turn.write("from ")

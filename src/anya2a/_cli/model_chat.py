@@ -65,7 +65,7 @@ class _Chat:
         while (line := read_line(interactive)) is not None:
             if line.strip():
                 with redirect_stdout(sys.stderr):
-                    status = self._turn(line)
+                    status = self._turn(line) or (0 if interactive else status)
                 if status == INTERRUPTED and not interactive:
                     break
         return 0 if interactive else status

@@ -53,7 +53,7 @@ def chat(agent: str, settings: Settings, context: str | None, folder: Path | Non
             with suppress(ImportError):
                 import readline  # noqa: F401 - importing it gives input() editing and history.
             warn(f"Talking to {one_line(card.name)}. Ctrl-C cancels a turn, and Ctrl-D leaves.")
-        task, status = None, 0
+        task, status, failure = None, 0, 0
         while (line := read_line(interactive)) is not None:
             if not line.strip():
                 continue
@@ -62,14 +62,15 @@ def chat(agent: str, settings: Settings, context: str | None, folder: Path | Non
                     reply, status = _turn(connection, [line], task, context, False, folder)
             except Error as error:
                 warn(f"anya2a: {error}")
-                status = exit_status(error)
+                failure = exit_status(error)
                 continue
+            failure = status if status == 1 else failure
             if status == INTERRUPTED and not interactive:
                 return status
             task, context = reply.task_id if reply.question else None, reply.context_id or context
     if interactive and context:
         warn(f"Continue with --context {context}")
-    return 0 if interactive else status
+    return 0 if interactive else failure or status
 
 
 def follow(stream: SyncStream, as_json: bool) -> set[str]:

@@ -148,7 +148,7 @@ class HubTasks:
                 for event in events:
                     cursor += 1
                     yield _placed(event, task, cursor)
-                    if type(event) is StatusUpdate and event.status.state in until:
+                    if type(event) is StatusUpdate and event.status.state in until and cursor >= record.head:
                         return
         if not self._hub.closing:
             yield StatusUpdate(_ABANDONED, None, task.id, task.context_id)

@@ -88,6 +88,8 @@ def attachments(values: Mapping[str, Any], modes: tuple[str, ...] = ()) -> list[
         # With no better sign of the type, the first of this sort that the agent says it takes.
         usual = next((mode for mode in modes if mode.startswith(f"{sort}/") and "*" not in mode), None)
         if url := values.get(f"{sort}_url"):
+            if ":" not in url[2:].partition("/")[0]:
+                raise UsageError(f"{sort}_url must be a URL that the agent can fetch, not a path.")
             parts.append(FilePart(None, url, mimetypes.guess_type(name or url)[0] or usual, name))
         if text := values.get(f"{sort}_data"):
             header, _, text = text.rpartition(",")  # It may be a data: URL.

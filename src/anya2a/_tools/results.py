@@ -25,15 +25,17 @@ def answer_text(reply: Reply) -> str:
     return "" if reply.text in (reply.question, reply.reason) else reply.text
 
 
-def body(reply: Reply, parts: list[Part]) -> str:
+def body(text: str, parts: list[Part]) -> str:
     """The answer, then its data as JSON and a line for each file."""
-    lines = [text] if (text := answer_text(reply)) else []
+    lines = [text] if text else []
+    # An answer with no text of its own is its data already.
+    said = text == data_as_text(parts)
     for part in parts:
         if isinstance(part, FilePart):
             where = part.url if part.content is None else f"{len(part.content):,} bytes"
             lines.append(f"[file: {', '.join(filter(None, (part.filename, part.media_type, where)))}]")
-        elif isinstance(part, DataPart) and (data := data_as_text([part])) not in text:
-            lines.append(data)
+        elif isinstance(part, DataPart) and not said:
+            lines.append(data_as_text([part]))
     return "\n".join(lines)
 
 
@@ -44,7 +46,7 @@ def closing(reply: Reply, how_to_answer: str) -> str:
     )
     if reply.question:
         how = f'{how_to_answer} and task_id="{reply.task_id}"'
-        return f"The agent asks: {reply.question}\n[{reply.state}] To answer, {how}."
+        return f"The agent asks: {reply.question}\n[{reply.state}] To answer, {how}. ({ids})"
     if reply.reason:
         return f"[{reply.state}] {reply.reason} ({ids})"
     return f"[{reply.state if reply.state in SETTLED else State.WORKING}] {ids}".strip()

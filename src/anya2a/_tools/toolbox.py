@@ -71,7 +71,9 @@ class Toolbox:
         if conversation is not None and reply.context_id:
             self._contexts[conversation, tool.agent_key] = reply.context_id
         closing = results.closing(reply, "call this tool again with your answer as query")
-        return ToolResult(f"{results.body(reply, arrived)}\n\n{closing}".strip(), reply.reason is not None, reply)
+        return ToolResult(
+            f"{results.body(results.answer_text(reply), arrived)}\n\n{closing}".strip(), reply.reason is not None, reply
+        )
 
     def _ready(self) -> dict[str, Tool]:
         if self._tools is None:

@@ -13,7 +13,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from anya2a._fronts.cards import own_card
 from anya2a._fronts.mcp import catalog, content
-from anya2a._fronts.mcp.call import Call, Context, Limits, Outcome
+from anya2a._fronts.mcp.call import Call, Context, Limits, Mistake, Outcome
 from anya2a._hub.hub import Hub
 from anya2a._hub.tasks import HubTasks
 from anya2a._model import exact, ids
@@ -92,19 +92,19 @@ class Bridge:
     async def _dispatch(self, hub: Hub, call: Call, params: types.CallToolRequestParams) -> Outcome:
         name, given = params.name, params.arguments
         if len(exact.dumps(given)) > self._limits.max_message:
-            raise _Mistake(f"The message is over the limit of {self._limits.max_message:,} bytes.")
+            raise Mistake(f"The message is over the limit of {self._limits.max_message:,} bytes.")
         if params.request_state:
             return await call.resume(params.request_state, params.input_responses or {})
         if name not in catalog.FIXED and name not in self._skills and self._limits.skills:
             await self._discover_skills()
         tool = self._skills.get(name)
         if tool is None and name not in catalog.FIXED:
-            raise _Mistake(no_such_tool(name, [*catalog.FIXED, *self._skills]))
+            raise Mistake(no_such_tool(name, [*catalog.FIXED, *self._skills]))
         try:
             values = checked(given, tool.arguments if tool else catalog.FIXED[name][1])
             parts = attachments(values, tool.input_modes if tool else ())
         except UsageError as error:
-            raise _Mistake(error.message) from None
+            raise Mistake(error.message) from None
         if tool:
             return await call.send(tool.agent_key, [values["query"], *parts], values, tool.metadata)
         if name == "send_message":
@@ -127,7 +127,7 @@ class Bridge:
             return catalog.listing(cards, list(hub.agents.errors), values.get("skill", ""))
         card = await own_card(hub, await self._agent_id(hub, values))
         if card is None:
-            raise _Mistake("The agent could not be reached.")
+            raise Mistake("The agent could not be reached.")
         return catalog.card_text(card)
 
     async def _agent_id(self, hub: Hub, values: Mapping[str, Any]) -> str:
@@ -138,9 +138,11 @@ class Bridge:
                 await asyncio.wait_for(hub.agents.refresh(patient=False), _DISCOVERY_WAIT)
         if len(found) == 1:
             return found[0]
+        if error := hub.agents.errors.get(name.partition("/")[0]):
+            raise Mistake(f"This provider's agents cannot be listed. {error.plain}")
         if found := ids.matches(name, hub.agents.ids()):
-            raise _Mistake(f"{name!r} could mean {' or '.join(found)}. Give the whole id.")
-        raise _Mistake(f"There is no agent {name[:300]!r}. The agents are: {', '.join(hub.agents.ids()) or 'none'}.")
+            raise Mistake(f"{name!r} could mean {' or '.join(found)}. Give the whole id.")
+        raise Mistake(f"There is no agent {name[:300]!r}. The agents are: {', '.join(hub.agents.ids()) or 'none'}.")
 
     async def _cancelled(self, context: Context, params: types.CancelledNotificationParams) -> None:
         self._cancel(_key(context, params.request_id))
@@ -165,14 +167,12 @@ class Bridge:
         return types.ReadResourceResult(contents=[content.resource(part, params.uri)])
 
 
-class _Mistake(Error):
-    """The model can put it right, so it is told all of it."""
-
-
 def _reason(error: Exception) -> str:
     if not isinstance(error, Error):
         logger.error("A tool call failed", exc_info=error)
         return "The bridge failed. The details are in its log."
+    if isinstance(error, TaskNotFound):
+        return f"{error.plain}. Pass the task_id of an earlier result exactly. A context_id is not one."
     if error.plain != error.message:
         logger.warning("%s", error)
     return f'{error.plain} (task_id="{error.task_id}")' if error.task_id else error.plain
