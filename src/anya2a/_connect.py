@@ -63,20 +63,27 @@ def connect(agent: Target, **settings: Unpack[Settings]) -> Connection:
     """
     if unknown := settings.keys() - Settings.__annotations__.keys():
         raise TypeError(f"connect() got an unexpected keyword argument {min(unknown)!r}")
-    by_id = isinstance(agent, str) and remote_at(agent) is None
-    # What a program under test would keep in the user's own log stays out of it.
-    logged = (by_id and _stand_in(agent) is None) or settings.get("db") is not None
-    return open_connection(agent, settings, logged=logged, recover=True)
+    return open_connection(agent, settings, logged=_is_logged(agent, settings), recover=True)
 
 
 def connect_sync(agent: Target, **settings: Unpack[Settings]) -> SyncConnection:
     """`connect` for scripts and threads: the same methods, with nothing to await."""
-    return SyncConnection(connect(agent, **settings))
+    return SyncConnection(connect(agent, **settings), has_log=_is_logged(agent, settings))
 
 
-def open_connection(agent: Target, settings: Settings, *, logged: bool, recover: bool) -> Connection:
+def open_connection(
+    agent: Target, settings: Settings, *, logged: bool, recover: bool, blocking: bool = False
+) -> Connection:
+    """With `blocking`, a remote agent is not asked to stream."""
     check_seconds("deadline", settings.get("deadline"))
-    return Connection(partial(_tasks, agent, settings, logged, recover), settings.get("deadline"), _label(agent))
+    opener = partial(_tasks, agent, settings, logged, recover, blocking)
+    return Connection(opener, settings.get("deadline"), _label(agent))
+
+
+def _is_logged(agent: Target, settings: Settings) -> bool:
+    by_id = isinstance(agent, str) and remote_at(agent) is None
+    # What a program under test would keep in the user's own log stays out of it.
+    return (by_id and _stand_in(agent) is None) or settings.get("db") is not None
 
 
 def _stand_in(agent: Target) -> str | None:
@@ -91,8 +98,10 @@ def _label(agent: Target) -> str:
 
 
 @asynccontextmanager
-async def _tasks(agent: Target, settings: Settings, logged: bool, recover: bool) -> AsyncIterator[Tasks]:
-    hosted = await find_agent(agent, settings)
+async def _tasks(
+    agent: Target, settings: Settings, logged: bool, recover: bool, blocking: bool
+) -> AsyncIterator[Tasks]:
+    hosted = await find_agent(agent, settings, blocking=blocking)
     backend = hosted.agent.prepare()
     if isinstance(backend, RemoteAgent) and not logged:
         async with aclosing(backend.remote) as remote:
@@ -102,7 +111,7 @@ async def _tasks(agent: Target, settings: Settings, logged: bool, recover: bool)
             yield HubTasks(hub, hosted.id)
 
 
-async def find_agent(agent: Target, settings: Settings) -> Hosted:
+async def find_agent(agent: Target, settings: Settings, *, blocking: bool = False) -> Hosted:
     overrides = {k: v for k, v in settings.items() if k not in _NOT_OF_THE_AGENT and v is not None and v is not False}
     if url := _stand_in(agent):
         # Under the name of the agent that it stands in for, so that a log outlives it.
@@ -117,7 +126,8 @@ async def find_agent(agent: Target, settings: Settings) -> Hosted:
     else:
         config = load_config(settings.get("config"))
     providers = {provider.name: provider for provider in config.document.providers}
-    directory = Directory(host(provider, config, overrides, shares_contexts=True) for provider in providers.values())
+    given = {**overrides, "blocking": blocking}
+    directory = Directory(host(provider, config, given, shares_contexts=True) for provider in providers.values())
     if isinstance(agent, str) and config.source:
         found = await directory.find(agent)
         # With nothing to choose from, the fault is not in the name.

@@ -31,6 +31,8 @@ class Options(Struct, frozen=True, kw_only=True):
     retry: Retry = Retry()
     allow_http: bool = False
     max_reply: int = MAX_REPLY
+    #: Send each message in a call that waits for its answer, even to an agent that streams.
+    blocking: bool = False
     #: If any are allowed, the blocked ones are ignored.
     allow_skills: Sequence[str] = ()
     block_skills: Sequence[str] = ()

@@ -112,7 +112,10 @@ class Remote:
         try:
             try:
                 # Not waiting shows a new task's id early. Once that is known, waiting spares the polls.
-                call = Call(Op.STREAM, send=replace(request, wait=known is not None))
+                blocking = link.options.blocking
+                call = Call(
+                    Op.SEND if blocking else Op.STREAM, send=replace(request, wait=blocking or known is not None)
+                )
                 replies = await link.open(call, link.options.timeout)
             except Unreachable as error:
                 if error.unsent or known is None:
