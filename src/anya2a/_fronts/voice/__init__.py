@@ -1,0 +1,1 @@
+"""Callers who speak, and hear the answer."""
