@@ -77,8 +77,13 @@ def _stopped_at_exit() -> weakref.WeakSet[BackgroundLoop]:
     This uses the hook that Python does that from. The last to register is called first, hence the import.
     """
     loops: weakref.WeakSet[BackgroundLoop] = weakref.WeakSet()
+
+    def stop_all() -> None:
+        for loop in list(loops):
+            loop.stop()
+
     import_module("concurrent.futures.thread")
-    threading._register_atexit(lambda: [loop.stop() for loop in list(loops)])  # type: ignore[attr-defined]
+    threading._register_atexit(stop_all)  # type: ignore[attr-defined]
     return loops
 
 
