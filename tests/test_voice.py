@@ -123,6 +123,15 @@ async def test_a_question_stands_when_its_answer_could_not_be_sent():
             assert await hear(speaker, "blue") == ["You chose blue."]
 
 
+async def test_an_agent_that_stays_alive_for_its_answer_gets_it(tmp_path):
+    (tmp_path / "careful.py").write_text("async def agent(turn):\n    return (await turn.ask('May I?')).text.upper()\n")
+    providers = [{"type": "python", "name": "careful", "target": "careful:agent"}]
+    (tmp_path / "agents.json").write_text(json.dumps({"providers": providers}))
+    async with voice(agent="careful", streaming=True) as speaker:
+        assert await hear(speaker, "go") == [Speech("May I?", True)]
+        assert await hear(speaker, "yes") == ["YES"]
+
+
 def acts(*content, state="completed", note=()):
     async def step(turn):
         await turn.write(*content)

@@ -125,7 +125,8 @@ class _Speaker:
             logger.warning("%s left before the end of its answer: %r", self._client.peer, error)
 
     async def _send(self, speech: Speech | None) -> None:
-        data = {"utterance": speech.text, "lang": self._lang, "expect_response": speech.listen} if speech else {}
+        lang = {"lang": self._lang} if self._lang else {}
+        data = {"utterance": speech.text, "expect_response": speech.listen, **lang} if speech else {}
         reply = self._asked.reply("speak" if speech else "ovos.utterance.handled", data)
         self._client.send(HiveMessage(HiveMessageType.BUS, payload=reply))
 
