@@ -292,7 +292,7 @@ async def test_pages_cover_every_task_once(db):
 
 async def test_a_turn_can_call_the_other_agents_as_its_owner(db):
     async def chief(turn):
-        return text_of(await turn.agents()["a"].send(say("delegated")))
+        return text_of(await (await turn.agent("a")).send(say("delegated")))
 
     async with open_hub(db, [function(), function(chief, "chief")], recover=False) as hub:
         assert text_of(await HubTasks(hub, "chief", "ann").send(say("go"))) == "delegated"

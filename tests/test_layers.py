@@ -14,8 +14,8 @@ MAY_IMPORT = {
     "_client": {"_model", "_wire"},
     "_hub": {"_model", "_store"},
     "_tools": {"_model", "_connection"},
-    "_backends": {"_model", "_client"},
-    "_fronts": {"_model", "_wire", "_hub", "_tools", "_connection"},
+    "_backends": {"_model", "_client", "_tools", "_connection"},
+    "_fronts": {"_model", "_wire", "_store", "_hub", "_tools", "_connection"},
 }
 NO_IO = {"asyncio", "socket", "time", "os", "aiohttp", "starlette", "sqlite3", "uuid", "random"}
 

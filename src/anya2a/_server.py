@@ -6,8 +6,9 @@ import socket
 import uvicorn
 from starlette.types import ASGIApp
 
-from anya2a._app import Gateway
+from anya2a._gateway import Gateway
 from anya2a._hub.hub import DRAIN_SECONDS
+from anya2a._stalls import WatchedProtocol
 
 #: Seconds to keep an idle connection. Longer than common clients and proxies do, so none sends into a closing one.
 _KEEP_ALIVE = 75
@@ -21,6 +22,7 @@ class GatewayServer(uvicorn.Server):
             app,
             lifespan="off",
             ws="none",
+            http=WatchedProtocol,
             log_config=None,
             access_log=False,
             proxy_headers=False,  # The guard decides whose to believe.
@@ -41,6 +43,14 @@ class GatewayServer(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self.ready.set()
+
+    async def on_tick(self, counter: int) -> bool:
+        timeout = self._gateway._config.document.server.limits.client_timeout
+        if counter % max(1, round(timeout)) == 0:  # There are ten ticks to a second.
+            for connection in list(self.server_state.connections):
+                if isinstance(connection, WatchedProtocol):
+                    connection.look(timeout)
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._gateway._drain(self._drain)

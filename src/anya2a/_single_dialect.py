@@ -12,10 +12,10 @@ import uvicorn
 from msgspec.structs import replace
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from anya2a._app import Gateway
 from anya2a._config.agents import host_function
-from anya2a._config.schema import Server
+from anya2a._config.files import no_config
 from anya2a._fronts.replies import json_response, problem
+from anya2a._gateway import Gateway
 from anya2a._model.card import Interface, simple_card
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Turn
@@ -61,7 +61,7 @@ class SingleDialectServer:
     async def _serve(self, db: Path, listener: socket.socket, ready: Future[str]) -> None:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        gateway = Gateway([host_function("scripted", self._function)], Server(), db)
+        gateway = Gateway([host_function("scripted", self._function)], no_config(), db)
         self._server = GatewayServer(self._narrowed(gateway, url), gateway, drain=0)
         async with gateway:
             ready.set_result(url)  # Connections wait in the listener's queue until it is served.

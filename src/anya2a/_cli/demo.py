@@ -6,14 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from anya2a._app import Gateway
 from anya2a._cli.serve import address_of, announce_agents, listen, serve
 from anya2a._cli.text import write
 from anya2a._config.agents import host, host_function
-from anya2a._config.files import database_path, no_config
-from anya2a._config.schema import A2AProvider, CommandProvider, Server
+from anya2a._config.files import database_path, load_config, no_config
+from anya2a._config.schema import A2AProvider, CommandProvider
 from anya2a._connect import connect
 from anya2a._fronts.cards import agent_base
+from anya2a._gateway import Gateway
 from anya2a._model.answer import Reply
 from anya2a._model.errors import Error, UsageError
 from anya2a._model.interfaces import Turn
@@ -61,7 +61,9 @@ def run(once: bool, port: int | None, db: str | None) -> None:
         return not once
 
     with tempfile.TemporaryDirectory(prefix="anya2a-demo-") as folder:
-        gateway = Gateway(agents, Server(default="poet"), database_path(db or Path(folder) / "demo.db"))
+        gateway = Gateway(
+            agents, load_config({"server": {"default": "poet"}}), database_path(db or Path(folder) / "demo.db")
+        )
         serve(gateway, listener, tour)
 
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import anya2a
+from anya2a._cli.account_commands import keys_app, personas_app
+from anya2a._cli.options import Config, Db, Json
 
 if TYPE_CHECKING:
     from anya2a._connect import Settings
@@ -26,12 +28,11 @@ app = typer.Typer(
 )
 tasks_app = typer.Typer(help="List, read, follow and cancel the tasks in the log.", no_args_is_help=True)
 app.add_typer(tasks_app, name="tasks")
+app.add_typer(keys_app, name="keys")
+app.add_typer(personas_app, name="personas")
 
 Agent = Annotated[str, typer.Argument(metavar="AGENT", help="A URL, an AgentCore ARN, or an id from the config.")]
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="The task's id.")]
-Config = Annotated[Path | None, typer.Option(metavar="FILE", help="agents.json or agents.toml. [env: ANYA2A_CONFIG]")]
-Db = Annotated[str | None, typer.Option(metavar="PATH", help="The log, a SQLite file. [env: ANYA2A_DB]")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Header = Annotated[list[str] | None, typer.Option("--header", "-H", metavar="'NAME: VALUE'", help="Repeatable.")]
 Dialect = Annotated[
     str | None,

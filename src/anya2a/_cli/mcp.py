@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -19,7 +20,7 @@ from anya2a._config.schema import McpSettings
 from anya2a._config.validate import validate
 from anya2a._fronts.mcp.bridge import Bridge
 from anya2a._fronts.mcp.call import Limits
-from anya2a._hub.upkeep import LazyHub
+from anya2a._hub.upkeep import LazyHub, open_hub
 from anya2a._model.errors import Error
 
 logger = logging.getLogger("anya2a")
@@ -35,7 +36,7 @@ def run(flags: Mapping[str, object], config: Path | None, db: str | None) -> Non
     if not settings.document.providers:
         logger.warning("No agents are configured. Write agents.json, or name it with --config.")
     agents = [host(provider, settings) for provider in settings.document.providers]
-    asyncio.run(_serve(LazyHub(database_path(db), agents, recover=True), limits))
+    asyncio.run(_serve(LazyHub(partial(open_hub, database_path(db), agents, recover=True)), limits))
 
 
 async def _serve(hub: LazyHub, limits: Limits) -> None:

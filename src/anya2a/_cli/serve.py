@@ -7,18 +7,20 @@ import os
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from anya2a._app import Gateway, check_agents, check_exposure
+from anya2a._app import check_agents, check_exposure, checked_access
 from anya2a._cli.text import warn, write
 from anya2a._config.agents import host
 from anya2a._config.files import database_path, load_config, no_config
 from anya2a._config.schema import AnyRemote
 from anya2a._config.words import provider_for
 from anya2a._fronts.cards import agent_base
+from anya2a._gateway import Gateway
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS
@@ -35,14 +37,15 @@ def run(
     if allow_http:
         providers = [replace(each, allow_http=True) if isinstance(each, AnyRemote) else each for each in providers]
     agents = [host(provider, no_config() if what else settings) for provider in providers]
-    check_agents(agents, all_needed=bool(what))
+    check_agents(agents, settings.document, all_needed=bool(what))
     if what and not ids.matches(server.default or "", [f"{each.name}/{ids.DEFAULT}" for each in providers]):
         server = replace(server, default=None)  # It names one of the config's agents, which are not being served.
     if bind not in WILDCARD_HOSTS:
         server = replace(server, allowed_hosts=[*server.allowed_hosts, bind])
     elif not (server.public_url or server.allowed_hosts):
         warn("warning: other machines will be refused until server.allowedHosts or server.publicUrl names this one.")
-    gateway = Gateway(agents, server, database_path(db), settings.document.mcp)
+    settings = replace(settings, document=replace(settings.document, server=server))
+    gateway = Gateway(agents, settings, database_path(db), checked_access(providers, server))
     listener = listen(bind, port)
 
     async def announce() -> bool:
@@ -55,7 +58,10 @@ def run(
 
 async def announce_agents(gateway: Gateway, address: str, public_url: str) -> None:
     write(f"anya2a is listening on {address}/\n")
-    agent_ids = await gateway._agent_ids(patience=3)
+    agents = (await gateway._site.hub()).agents
+    with suppress(TimeoutError):
+        await asyncio.wait_for(agents.refresh(), 3)
+    agent_ids = agents.ids()
     width = max((len(ids.short(agent_id)) for agent_id in agent_ids), default=0)
     for agent_id in agent_ids:
         write(f"  {ids.short(agent_id):<{width}}  {agent_base(public_url, agent_id)}\n")

@@ -87,7 +87,7 @@ def _usable(card: Card, binding: str | None, forced: Dialect | None) -> list[Int
 
 async def _probe(http: Http, url: URL) -> Dialect:
     """Tell 0.1 from 0.2, whose cards look alike, by reading a push config that does not exist."""
-    error = await ask_about_nothing(http, Route(url, DIALECTS["0.2"]), Op.PUSH)
+    error = await ask_about_nothing(http, Route(url, DIALECTS["0.2"]), Op.GET_WEBHOOK)
     if isinstance(error, HttpFailure) and error.status == 500:
         return DIALECTS["0.1-fasta2a"]  # Its answer to whatever it does not know.
     unknown = error is not None and error.code in (Code.METHOD_NOT_FOUND, Code.INVALID_REQUEST)

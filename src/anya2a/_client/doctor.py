@@ -62,7 +62,7 @@ async def _try(http: Http, route: Route) -> tuple[Probe, Error | None]:
         seconds, (speaks, remark) = time.perf_counter() - began, _verdict(answer)
         if speaks and route.dialect.binding == "JSONRPC" and route.dialect.codec.version != "1.0":
             # 0.1 and 0.3 share their get. Their push methods differ, but a server may have none.
-            speaks = _verdict(await ask_about_nothing(http, route, Op.PUSH))[0] or None
+            speaks = _verdict(await ask_about_nothing(http, route, Op.GET_WEBHOOK))[0] or None
     except Error as error:
         seconds, speaks, remark, failure = time.perf_counter() - began, False, error.message, error
     return Probe(shown_name(route), shown(route.url), route.claimed, speaks, seconds, remark), failure

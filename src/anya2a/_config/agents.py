@@ -17,7 +17,15 @@ from anya2a._client.presets import elastic
 from anya2a._config.environment import expand
 from anya2a._config.files import Config
 from anya2a._config.remotes import auth_label, options_for
-from anya2a._config.schema import A2AProvider, AnyProvider, AnyRemote, CommandProvider, ElasticProvider, PythonProvider
+from anya2a._config.schema import (
+    A2AProvider,
+    AnyProvider,
+    AnyRemote,
+    CommandProvider,
+    ElasticProvider,
+    PersonaProvider,
+    PythonProvider,
+)
 from anya2a._hub.directory import Catalog
 from anya2a._hub.run import Hosted
 from anya2a._model import exact, ids
@@ -43,6 +51,11 @@ def host(
         limit = given.get("max_reply", provider.max_reply)
         return Hosted(f"{provider.name}/{own_id}", agent, definition, provider.deadline, limit)
 
+    if isinstance(provider, PersonaProvider):
+        from anya2a._config.personas import configured_persona
+
+        cast = _when_needed(provider, config, lambda ready: configured_persona(ready, config))
+        return hosted(ids.DEFAULT, cast, _digest(["persona", str(config.folder)]))
     if not isinstance(provider, AnyRemote):
         build = _when_needed(provider, config, lambda ready: _local(ready, config.folder))
         return hosted(ids.DEFAULT, build, _local_definition(provider, config.folder))

@@ -100,7 +100,9 @@ def _checked(value: Any, source: str) -> Document:
     """A provider's variables are expanded when it is first used, so that one unset variable stops no other."""
     if isinstance(value, dict):
         try:
-            value = {key: item if key.lower() == "providers" else expand(item) for key, item in value.items()}
+            value = {
+                key: item if key.lower() in ("providers", "models") else expand(item) for key, item in value.items()
+            }
         except UsageError as error:
             raise UsageError(f"{source}: {error}") from None
     return validate(value, Document, source)

@@ -1,29 +1,33 @@
 """What `agents.json` may say. Keys are camelCase in the file."""
 
-import re
-from ipaddress import ip_network
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from msgspec import Meta
 
 from anya2a._config.auth import AnyScheme, TlsFiles
 from anya2a._config.section import Seconds, Section, Text
-from anya2a._model import ids
+from anya2a._config.server import Server
+from anya2a._model import ids, persona
 from anya2a._model.limits import MAX_REPLY, MIB
-
-_DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)")
-_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 
 
 class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
     name: str
     deadline: Seconds | None = None
     max_reply: Annotated[int, Meta(gt=0)] = MAX_REPLY
+    owner: Text | None = None
+    #: Its card needs no credentials.
+    public: bool = False
+    #: Every account may use it, although it runs programs on this machine.
+    shared: bool = False
 
     def __post_init__(self) -> None:
         if not ids.is_id_part(self.name):
             raise ValueError(f"the name {self.name!r} must be 1 to 128 letters, digits, '_', '.' or '-'")
+        if self.name == persona.PROVIDER:
+            raise ValueError(f"the name {self.name!r} is kept for the personas that are made at run time")
+        if self.owner and self.shared:
+            raise ValueError("an agent that has an owner cannot also be shared")
 
 
 class RetryPolicy(Section, frozen=True, kw_only=True):
@@ -85,6 +89,27 @@ class ElasticProvider(_RemoteProvider, frozen=True, kw_only=True, tag="elastic")
             raise ValueError("agent must be the id of one of Kibana's agents")
 
 
+class ModelSettings(Section, frozen=True, kw_only=True):
+    base_url: Text
+    name: Text
+    env_var: str | None = None
+    #: Added to each request, as in {"temperature": 0}.
+    options: dict[str, Any] = {}
+    #: Characters of earlier turns that a persona is shown: about 4,000 tokens of English.
+    memory: Annotated[int, Meta(ge=0)] = 16_000
+    allow_http: bool = False
+
+
+class PersonaProvider(Provider, frozen=True, kw_only=True, tag="persona"):
+    #: A model, or the name of one in `models`. The default is the first of those.
+    model: ModelSettings | str | None = None
+    display_name: persona.Name | None = None
+    description: persona.Description = ""
+    instructions: persona.Instructions = ""
+    skills: persona.Skills = []
+    tools: persona.Tools = []
+
+
 class PythonProvider(Provider, frozen=True, kw_only=True, tag="python"):
     target: Text
     description: str | None = None
@@ -98,40 +123,7 @@ class CommandProvider(Provider, frozen=True, kw_only=True, tag="command"):
 
 
 AnyRemote = A2AProvider | AgentCoreProvider | FoundryProvider | VertexProvider | ElasticProvider
-AnyProvider = AnyRemote | PythonProvider | CommandProvider
-
-
-class Server(Section, frozen=True, kw_only=True):
-    default: str | None = None
-    public_url: str | None = None
-    allowed_hosts: list[str] = []
-    allowed_origins: list[str] = []
-    trusted_proxies: list[str] = []
-    #: Idle connections are commonly cut at 30 or 60 seconds.
-    heartbeat: Seconds = 10
-    retention: Seconds | str | None = None
-
-    def __post_init__(self) -> None:
-        for key, urls in (("publicUrl", [self.public_url]), ("allowedOrigins", self.allowed_origins)):
-            for url in filter(None, urls):
-                parts = urlsplit(url)
-                if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.username:
-                    raise ValueError(f"{key} takes URLs like https://agents.example.com, with no query or user")
-        for proxy in self.trusted_proxies:
-            try:
-                ip_network(proxy, strict=False)
-            except ValueError:
-                raise ValueError(f"trustedProxies takes addresses or ranges like 10.0.0.0/8, not {proxy!r}") from None
-        self.retention_seconds()
-
-    def retention_seconds(self) -> float | None:
-        if not isinstance(self.retention, str):
-            return self.retention
-        match = _DURATION.fullmatch(self.retention.strip().lower())
-        unit = next((seconds for name, seconds in _UNITS.items() if match and name.startswith(match[2])), None)
-        if not match or not unit or not 0 < float(match[1]) * unit <= 1e9:
-            raise ValueError('retention takes seconds, or a time like "90m", "12h" or "30d"')
-        return float(match[1]) * unit
+AnyProvider = AnyRemote | PersonaProvider | PythonProvider | CommandProvider
 
 
 class McpSettings(Section, frozen=True, kw_only=True):
@@ -145,6 +137,7 @@ class McpSettings(Section, frozen=True, kw_only=True):
 
 class Document(Section, frozen=True, kw_only=True):
     providers: list[AnyProvider] = []
+    models: dict[str, ModelSettings] = {}
     server: Server = Server()
     mcp: McpSettings = McpSettings()
 
@@ -154,3 +147,9 @@ class Document(Section, frozen=True, kw_only=True):
             if provider.name in seen:
                 raise ValueError(f"two providers are named {provider.name!r}")
             seen.add(provider.name)
+            named = isinstance(provider, PersonaProvider) and not isinstance(provider.model, ModelSettings)
+            if named and (getattr(provider, "model", None) or next(iter(self.models), "")) not in self.models:
+                choices = f"one of {', '.join(self.models)}, or " if self.models else ""
+                raise ValueError(
+                    f"the persona {provider.name!r} needs a model: {choices}an object with baseUrl and name"
+                )

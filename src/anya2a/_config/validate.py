@@ -42,6 +42,12 @@ def _respelled(value: Any, kind: inspect.Type, place: str) -> Any:
     for each in kinds:
         if isinstance(each, inspect.ListType) and isinstance(value, list):
             return [_respelled(item, each.item_type, f"{place}[{index}]") for index, item in enumerate(value)]
+        if (
+            isinstance(each, inspect.DictType)
+            and isinstance(each.value_type, inspect.StructType)
+            and type(value) is dict
+        ):
+            return {key: _respelled(item, each.value_type, f"{place}.{key}") for key, item in value.items()}
         if isinstance(each, inspect.LiteralType) and isinstance(value, str):
             return _choose(value, [str(choice) for choice in each.values], "value", place)
     structs = [each for each in kinds if isinstance(each, inspect.StructType)]

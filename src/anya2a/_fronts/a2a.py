@@ -1,137 +1,143 @@
-"""A2A callers: every dialect, for every agent of a hub."""
+"""A2A callers over HTTP: every dialect, for every agent of a hub."""
 
-import logging
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator
+from contextlib import ExitStack, aclosing
 from urllib.parse import parse_qsl
 
 from msgspec.structs import replace
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
-from starlette.websockets import WebSocketClose
 
+from anya2a._fronts import operations
+from anya2a._fronts.callers import caller_of
 from anya2a._fronts.cards import Cards, agent_base, own_card
-from anya2a._fronts.replies import EventStream, TooLarge, problem, read_body
-from anya2a._hub.hub import Closing, Hub
+from anya2a._fronts.gate import sign_in_first
+from anya2a._fronts.replies import EventStream, read_body
+from anya2a._fronts.site import Site
+from anya2a._hub.hub import Hub
 from anya2a._hub.tasks import HubTasks
-from anya2a._model.errors import AgentError, Code, Error
+from anya2a._model.errors import AgentError, Code, Problem
 from anya2a._model.fold import trim_history
-from anya2a._model.limits import MAX_REQUEST, MIB
-from anya2a._model.task import SETTLED, TERMINAL, Query, StreamEvent, Task
+from anya2a._model.task import StreamEvent, Task
 from anya2a._wire.binding import Exchange
-from anya2a._wire.call import Call, HttpReply, Op, Result
+from anya2a._wire.call import WEBHOOK_OPS, Call, HttpReply, Op
 from anya2a._wire.card_writer import WELL_KNOWN
 from anya2a._wire.jsonrpc import RpcExchange
 from anya2a._wire.rest import RestExchange
 
-logger = logging.getLogger("anya2a")
-
 _ROUTE = re.compile(r"(?:/api/a2a/([^/]+))?(?:/(1\.0|0\.3|0\.1)(?=/|$))?(.*)", re.DOTALL)
 _RPC_PATHS = ("", "/jsonrpc", "/rpc")
+#: Where 0.2 clients ask for the extended card, from the base URL and from the endpoint.
+_OLD_EXTENDED_CARD = "/agent/authenticatedExtendedCard"
+_CARD_PATHS = (*WELL_KNOWN, *_RPC_PATHS)
 _NO_AGENT = "There is no agent at this address. /api/agents lists them; keep the closing slash of an agent's URL."
 
 
 class A2AFront:
     """Serves `BASE/...`, where BASE is `/api/a2a/{id}`, or the root for the default agent."""
 
-    def __init__(self, hub: Callable[[], Awaitable[Hub]], default: str | None, heartbeat: float) -> None:
-        self._hub = hub
-        self._default = default
-        self._heartbeat = heartbeat
-        self._cards = Cards()
+    def __init__(self, site: Site, cards: Cards) -> None:
+        self._site = site
+        self._cards = cards
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await WebSocketClose()(scope, receive, send)
-            return
-        try:
-            response = await self._respond(scope, receive)
-        except ClientDisconnect:
-            return
+        with ExitStack() as held:
+            response = await self._respond(scope, receive, held)
+            await response(scope, receive, send)
+
+    async def lobby(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """All that a caller with no account gets: the cards of public agents."""
+        name, pinned, path = _route(scope)
+        if name == ".well-known":  # The JavaScript SDK has dropped the agent's id.
+            raise Problem(404, _NO_AGENT)
+        hub = await self._site.hub()
+        reads_card = scope["method"] in ("GET", "HEAD") and path in _CARD_PATHS
+        found = hub.agents.find_public(name or self._site.default or "") if reads_card else []
+        if len(found) != 1:
+            raise sign_in_first()
+        response = await self._card(scope, hub, found[0], name, pinned)
         await response(scope, receive, send)
 
-    async def _respond(self, scope: Scope, receive: Receive) -> ASGIApp:
-        hub, verb, headers = await self._hub(), scope["method"], scope["headers_by_name"]
-        route = _ROUTE.fullmatch(scope["path"].removeprefix(scope.get("root_path", "")).rstrip("/"))
-        name, pinned, path = route.groups() if route else (None, None, "")
-        found = await hub.agents.find(name or self._default or "")
+    async def _respond(self, scope: Scope, receive: Receive, held: ExitStack) -> ASGIApp:
+        hub, caller, verb, headers = await self._site.hub(), caller_of(scope), scope["method"], scope["headers_by_name"]
+        name, pinned, path = _route(scope)
+        wanted, reads = name or self._site.default or "", verb in ("GET", "HEAD")
+        found = await hub.agents.find(wanted, caller.owner)
+        if reads and path in _CARD_PATHS:
+            found = found or hub.agents.find_public(wanted)
         if len(found) != 1:
-            return problem(404, _NO_AGENT)
+            raise Problem(404, _NO_AGENT)
         agent_id = found[0]
-        if verb in ("GET", "HEAD") and (path in WELL_KNOWN or path in _RPC_PATHS):
-            base = agent_base(scope["base_url"], agent_id) if name else f"{scope['base_url']}/"
-            base = f"{base}{pinned or ''}".rstrip("/")
-            return await self._cards.response(hub, agent_id, base, pinned, headers.get("if-none-match", ""))
+        if reads and (path in _CARD_PATHS or path.endswith(_OLD_EXTENDED_CARD)):
+            return await self._card(scope, hub, agent_id, name, pinned)
         query = dict(parse_qsl(scope["query_string"].decode("latin-1"))) if scope["query_string"] else {}
         if path.startswith("/rest/"):
             exchange: Exchange = RestExchange(verb, path.removeprefix("/rest"), headers, query, pinned)
         elif path in _RPC_PATHS and verb == "POST":
             exchange = RpcExchange(headers, query, pinned)
-        elif path in _RPC_PATHS or path in WELL_KNOWN:
+        elif path in _CARD_PATHS:
             allowed = "GET" if path in WELL_KNOWN else "GET, POST"
-            return problem(405, f"This route takes only {allowed}.", {"Allow": allowed})
+            raise Problem(405, f"This route takes only {allowed}.", {"Allow": allowed})
         else:
-            return problem(404, "There is no such route. An agent's card names its endpoints.")
+            raise Problem(404, "There is no such route. An agent's card names its endpoints.")
+        exchange.max_depth = self._site.max_depth
         try:
-            call = exchange.read(await read_body(scope, receive, MAX_REQUEST))
-            return await self._serve(hub, agent_id, exchange, call)
-        except TooLarge:
-            error = AgentError(f"The request is over the limit of {MAX_REQUEST // MIB} MiB.", code=Code.INVALID_REQUEST)
-            return _response(replace(exchange.error(error), status=413))
-        except Closing as error:
-            return _response(replace(exchange.error(error), status=503), {"Retry-After": "1"})
+            call = exchange.read(await read_body(scope, receive, self._site.max_body))
+            if call.op is Op.EXTENDED_CARD:
+                base, version = _base(scope, agent_id, name, pinned), exchange.codec.version
+                return _response(exchange.reply(await self._cards.extended(hub, agent_id, base, version)))
+            if call.streams:
+                held.enter_context(caller.stream())
+            return await self._serve(hub, agent_id, caller.owner, exchange, call)
+        except Problem as error:
+            code = Code.INVALID_REQUEST if error.status == 413 else Code.INTERNAL_ERROR
+            reply = exchange.error(AgentError(error.plain, code=code))
+            return _response(replace(reply, status=error.status), error.headers)
         except ClientDisconnect:
             raise
         except Exception as error:
-            return _response(exchange.refusal(_for_caller(error)))
+            return _response(exchange.refusal(operations.for_caller(error)))
 
-    async def _serve(self, hub: Hub, agent_id: str, exchange: Exchange, call: Call) -> ASGIApp:
-        tasks = HubTasks(hub, agent_id, outside=True)
-        headers = None
+    async def _card(self, scope: Scope, hub: Hub, agent_id: str, name: str | None, pinned: str | None) -> Response:
+        etags = scope["headers_by_name"].get("if-none-match", "")
+        return await self._cards.response(hub, agent_id, _base(scope, agent_id, name, pinned), pinned, etags)
+
+    async def _serve(self, hub: Hub, agent_id: str, owner: str, exchange: Exchange, call: Call) -> ASGIApp:
+        tasks, headers = HubTasks(hub, agent_id, owner, outside=True), None
+        operations.check_webhook(call, self._site.webhook_rules)
+        if call.op in WEBHOOK_OPS:
+            return _response(exchange.reply(await operations.manage_webhook(tasks, call, exchange.codec)))
         if call.send and call.send.extensions and (card := await own_card(hub, agent_id)):
             headers = exchange.activated([each.uri for each in card.extensions if each.uri in call.send.extensions])
         if call.streams:
-            return EventStream(await _open_stream(tasks, exchange, call), self._heartbeat, headers or {})
-        result = await _answer(tasks, call)
+            return EventStream(await _open_stream(tasks, exchange, call), self._site.heartbeat, headers or {})
+        result = await operations.answer(tasks, call)
         if isinstance(result, Task):
             call = exchange.concerns(call, result)
             result = trim_history(result, call.history)
-        return _response(exchange.reply(call, result), headers)
+        return _response(exchange.reply(exchange.codec.write_result(call, result)), headers)
 
 
-async def _answer(tasks: HubTasks, call: Call) -> Result:
-    if call.send is not None:
-        return await tasks.send(call.send)
-    match call.op:
-        case Op.GET:
-            return await tasks.get(call.task_id)
-        case Op.CANCEL:
-            return await tasks.cancel(call.task_id)
-        case Op.LIST:
-            page = await tasks.list(call.query or Query())
-            return replace(page, tasks=tuple(trim_history(task, call.history) for task in page.tasks))
-        case Op.PUSH:
-            raise AgentError("Push notifications are not supported.", code=Code.PUSH_NOTIFICATION_NOT_SUPPORTED)
-    raise AgentError("This agent has no extended card.", code=Code.UNSUPPORTED_OPERATION)
+def _route(scope: Scope) -> tuple[str | None, str | None, str]:
+    """The agent's name, the version that the route is pinned to, and the rest of the path."""
+    route = _ROUTE.fullmatch(scope["path"].removeprefix(scope.get("root_path", "")).rstrip("/"))
+    assert route
+    return route[1], route[2], route[3]
+
+
+def _base(scope: Scope, agent_id: str, name: str | None, pinned: str | None) -> str:
+    base = agent_base(scope["base_url"], agent_id) if name else f"{scope['base_url']}/"
+    return f"{base}{pinned or ''}".rstrip("/")
 
 
 async def _open_stream(tasks: HubTasks, exchange: Exchange, call: Call) -> AsyncGenerator[bytes]:
-    """Take the opening task first, so that a call which is refused gets a plain reply."""
-    after = None
-    if call.send is not None:
-        events = tasks.stream(call.send)
-    else:
-        after = _last_event_id(exchange)
-        events = tasks.watch(call.task_id, after=after, until=SETTLED if exchange.codec.marks_final else TERMINAL)
-    task = await anext(events)
-    assert isinstance(task, Task)
+    after = _last_event_id(exchange) if call.send is None else None
+    task, events = await operations.open_stream(tasks, call, exchange.codec, after)
     call = exchange.concerns(call, task)
-    if call.send is None and task.status.state in TERMINAL:
-        await events.aclose()
-        message = f"The task has already ended as {task.status.state}. Get it instead."
-        raise AgentError(message, code=Code.UNSUPPORTED_OPERATION, task_id=task.id)
+    if call.send is None:
+        operations.check_unfinished(task)
     if after is not None:
         exchange.codec.follows(task)
     opening = b"" if after is not None else exchange.frames(call, trim_history(task, call.history))
@@ -149,7 +155,7 @@ async def _frames(
                 if frames := exchange.frames(call, event):
                     yield frames
         except Exception as error:
-            yield exchange.error_frame(_for_caller(error))
+            yield exchange.error_frame(operations.for_caller(error))
 
 
 def _last_event_id(exchange: Exchange) -> int | None:
@@ -157,13 +163,6 @@ def _last_event_id(exchange: Exchange) -> int | None:
     if text and not re.fullmatch(r"[0-9]{1,18}", text):
         raise AgentError("Invalid params: Last-Event-ID must be the id of an event.", code=Code.INVALID_PARAMS)
     return int(text) if text else None
-
-
-def _for_caller(error: Exception) -> Error:
-    if isinstance(error, Error):
-        return error
-    logger.error("A request failed", exc_info=error)
-    return AgentError("The gateway failed. The details are in its log.")
 
 
 def _response(reply: HttpReply, headers: dict[str, str] | None = None) -> Response:

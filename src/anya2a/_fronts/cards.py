@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+from contextlib import suppress
 from email.utils import formatdate
 
 from msgspec.structs import replace
@@ -10,24 +11,28 @@ from starlette.responses import Response
 
 from anya2a._fronts.replies import json_response
 from anya2a._hub.hub import Hub
-from anya2a._hub.tasks import HubTasks
 from anya2a._model import exact, ids
-from anya2a._model.card import Card, simple_card
+from anya2a._model.card import Card, SecurityScheme, simple_card
 from anya2a._model.errors import Error
 from anya2a._wire.card_writer import served_interfaces, write_card
+from anya2a._wire.fields import Json
 
 logger = logging.getLogger("anya2a")
 
 #: Seconds that a caller waits for a remote agent's card. Discovery goes on after that.
 _CARD_WAIT = 10.0
+_REMEMBERED = 10_000
+_BEARER = SecurityScheme("http", {"scheme": "bearer", "bearerFormat": "JWT"})
 _UNREACHABLE = "This agent cannot be reached now. Its stored tasks can be read."
 
 
-async def own_card(hub: Hub, agent_id: str) -> Card | None:
+async def own_card(hub: Hub, agent_id: str, *, extended: bool = False) -> Card | None:
     """What the agent says of itself, or None while it cannot be asked."""
     try:
         async with asyncio.timeout(_CARD_WAIT):
-            return await HubTasks(hub, agent_id).card()
+            hosted = hub.agents.get(agent_id)
+            assert hosted
+            return await (hosted.agent.prepare().extended_card() if extended else hosted.agent.card())
     except (Error, TimeoutError) as error:
         logger.warning("No card from %s: %s", agent_id, str(error) or "it is slow to answer")
         return None
@@ -36,38 +41,43 @@ async def own_card(hub: Hub, agent_id: str) -> Card | None:
 class Cards:
     """Each agent's card, with the gateway's addresses and the gateway's abilities."""
 
-    def __init__(self) -> None:
-        self._since: dict[str, tuple[Card, str]] = {}  # When each card was first seen as it is now.
+    def __init__(self, auth: bool) -> None:
+        self._auth = auth
+        self._since: dict[str, tuple[str, str]] = {}  # When each card was first seen as it is now.
 
     async def response(self, hub: Hub, agent_id: str, base: str, version: str | None, etags: str) -> Response:
         found = await own_card(hub, agent_id)
+        body = exact.dumps(self._written(found, agent_id, base, version))
+        etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
+        if self._since.get(base, ("",))[0] != etag:
+            if len(self._since) >= _REMEMBERED:
+                self._since.clear()
+            self._since[base] = etag, formatdate(usegmt=True)
+        caching = "no-store" if found is None else "private, max-age=60" if self._auth else "max-age=60"
+        headers = {"ETag": etag, "Last-Modified": self._since[base][1], "Cache-Control": caching}
+        return Response(None, 304, headers) if etag in etags else Response(body, 200, headers, "application/json")
+
+    async def extended(self, hub: Hub, agent_id: str, base: str, version: str) -> Json:
+        """The card for a caller that has signed in. It adds what the agent itself shows only to such callers."""
+        found = await own_card(hub, agent_id, extended=True)
+        return self._written(found, agent_id, base, version)
+
+    def _written(self, found: Card | None, agent_id: str, base: str, version: str | None) -> Json:
         # Clients need a card before they can read a stored task, so an agent that is down still has one.
         card = found or simple_card(ids.short(agent_id), _UNREACHABLE)
-        if agent_id not in self._since or self._since[agent_id][0] != card:
-            self._since[agent_id] = card, formatdate(usegmt=True)
-        body = exact.dumps(write_card(_published(card, base, version), version))
-        headers = {
-            "ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"',
-            "Last-Modified": self._since[agent_id][1],
-            "Cache-Control": "max-age=60" if found else "no-store",
-        }
-        if headers["ETag"] in etags:
-            return Response(None, 304, headers)
-        return Response(body, 200, headers, "application/json")
-
-
-def _published(card: Card, base: str, version: str | None) -> Card:
-    return replace(
-        card,
-        description=card.description or card.name,
-        version=card.version or "unknown",
-        interfaces=served_interfaces(f"{base}/jsonrpc", f"{base}/rest", version),
-        streaming=True,
-        push_notifications=False,
-        extended_card=False,
-        security_schemes=None,  # The agent's own schemes are between it and the gateway.
-        security=(),
-    )
+        published = replace(
+            card,
+            description=card.description or card.name,
+            version=card.version or "unknown",
+            interfaces=served_interfaces(f"{base}/jsonrpc", f"{base}/rest", version),
+            streaming=True,
+            push_notifications=True,
+            extended_card=True,
+            # The agent's own schemes are between it and the gateway.
+            security_schemes={"bearerAuth": _BEARER} if self._auth else None,
+            security=({"bearerAuth": ()},) if self._auth else (),
+        )
+        return write_card(published, version)
 
 
 def agent_base(gateway_url: str, agent_id: str) -> str:
@@ -75,7 +85,15 @@ def agent_base(gateway_url: str, agent_id: str) -> str:
     return f"{gateway_url}/api/a2a/{ids.in_url(agent_id)}/"
 
 
-async def agents_response(hub: Hub, agent_ids: list[str], gateway_url: str) -> Response:
+async def agent_ids_within(hub: Hub, owner: str, seconds: float = _CARD_WAIT) -> list[str]:
+    """An owner's agents, with those of the providers that list theirs in time."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(hub.agents.refresh(), seconds)
+    return await hub.agents.ids_of(owner)
+
+
+async def agents_response(hub: Hub, owner: str, gateway_url: str) -> Response:
+    agent_ids = await agent_ids_within(hub, owner)
     cards = await asyncio.gather(*(own_card(hub, agent_id) for agent_id in agent_ids))
     agents = [
         {

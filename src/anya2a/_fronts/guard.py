@@ -33,7 +33,7 @@ def _host_name(host: str) -> str | None:
 
 
 class Guard:
-    """Adds `headers_by_name` and `base_url`, which has no closing slash, to the scope of what it lets through."""
+    """Adds `headers_by_name`, the caller's `address` and `base_url`, which has no closing slash, to the scope."""
 
     def __init__(
         self,
@@ -52,31 +52,29 @@ class Guard:
         self._proxies = [ip_network(proxy, strict=False) for proxy in trusted_proxies]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         root, path = scope.get("root_path", ""), scope["path"]
         path = _SLASHES.sub("/", path.removeprefix(root)).rstrip("/") or "/"
         scheme, host = scope["scheme"], headers.get("host", "")
-        if self._proxies and self._is_proxy(scope):
+        peer = (scope.get("client") or ("",))[0]
+        if self._proxies and self._is_proxy(peer):
             # The last value is the one that the trusted proxy added.
             host = headers.get("x-forwarded-host", host).rpartition(",")[2].strip()
+            peer = headers.get("x-forwarded-for", peer).rpartition(",")[2].strip()
             proto = headers.get("x-forwarded-proto", "").rpartition(",")[2].strip().lower()
             scheme = proto if proto in ("http", "https") else scheme
         address = f"{scheme}://{host}"
         if path not in _HEALTH_PATHS and (refusal := self._refusal(host, address, headers.get("origin"))):
             await problem(403, refusal)(scope, receive, send)
             return
-        base_url = self._public_url or address + root
-        await self._app({**scope, "path": root + path, "headers_by_name": headers, "base_url": base_url}, receive, send)
+        added = {"headers_by_name": headers, "address": peer, "base_url": self._public_url or address + root}
+        await self._app({**scope, "path": root + path, **added}, receive, send)
 
-    def _is_proxy(self, scope: Scope) -> bool:
+    def _is_proxy(self, peer: str) -> bool:
         try:
-            peer = ip_address(scope["client"][0])
-        except (KeyError, TypeError, ValueError):
+            return any(ip_address(peer) in network for network in self._proxies)
+        except ValueError:
             return False
-        return any(peer in network for network in self._proxies)
 
     def _refusal(self, host: str, address: str, origin: str | None) -> str | None:
         name = _host_name(host)

@@ -8,20 +8,28 @@ from typing import Any
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from anya2a._model import exact
+from anya2a._model.errors import AgentError, Code, Error, Problem
+from anya2a._model.limits import MIB
 from anya2a._wire import sse
 
 
-class TooLarge(Exception):
-    pass
+class Endpoint:
+    """Starlette takes a method for a request handler, and anything else for an ASGI app."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
 
 
 async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
     stated = scope["headers_by_name"].get("content-length", "")
     if stated.isdecimal() and (len(stated) > 18 or int(stated) > limit):
-        raise TooLarge
+        raise _too_large(limit)
     chunks, size = [], 0
     while True:
         message = await receive()
@@ -29,9 +37,14 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
             raise ClientDisconnect
         chunks.append(message.get("body", b""))
         if (size := size + len(chunks[-1])) > limit:
-            raise TooLarge
+            raise _too_large(limit)
         if not message.get("more_body"):
             return b"".join(chunks)
+
+
+def _too_large(limit: int) -> Problem:
+    size = f"{limit // MIB} MiB" if limit % MIB == 0 else f"{limit:,} bytes"
+    return Problem(413, f"The request is over the limit of {size}.")
 
 
 def json_response(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -41,6 +54,19 @@ def json_response(value: Any, status: int = 200, headers: Mapping[str, str] | No
 def problem(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
     """A refusal that comes before any dialect is known."""
     return json_response({"error": {"code": status, "message": message}}, status, headers)
+
+
+def refusal(error: Error) -> Response:
+    if isinstance(error, Problem):
+        return problem(error.status, error.plain, error.headers)
+    if isinstance(error, AgentError):
+        statuses: dict[int, int] = {
+            Code.TASK_NOT_FOUND: 404,
+            Code.INTERNAL_ERROR: 502,
+            Code.INVALID_AGENT_RESPONSE: 502,
+        }
+        return problem(statuses.get(error.code, 400), error.plain, {"x-should-retry": "false"})
+    return problem(503, error.plain)
 
 
 class EventStream:

@@ -1,15 +1,23 @@
-"""The agents that a hub runs: those named in its config, and those that a provider lists."""
+"""The agents that a hub runs: those in its config, those that a provider lists, and personas made at run time.
+
+To an owner, an agent that it may not use looks exactly like one that does not exist.
+"""
 
 import asyncio
 import logging
+import re
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from functools import partial
+from typing import Protocol
 
 from msgspec import Struct
 
 from anya2a._hub.run import Hosted
-from anya2a._model import ids
+from anya2a._model import ids, persona
 from anya2a._model.errors import Error
+from anya2a._model.interfaces import Agent
+from anya2a._store.personas import Personas
 
 logger = logging.getLogger("anya2a")
 
@@ -17,6 +25,7 @@ logger = logging.getLogger("anya2a")
 _BETWEEN_LISTINGS = 1.0
 #: Agents that are taken on trust while their provider cannot list them.
 _MAX_UNLISTED = 256
+_PERSONA_ID = re.compile(rf"(?:{persona.PROVIDER}[/~])?([0-9a-f-]{{36}})")
 
 
 class Catalog(Struct, frozen=True):
@@ -28,45 +37,88 @@ class Catalog(Struct, frozen=True):
     host: Callable[[str], Hosted]
 
 
+class Access(Struct, frozen=True):
+    """Who may use a provider's agents."""
+
+    #: None for every caller.
+    owner: str | None = None
+    #: Anyone may read the card.
+    public: bool = False
+
+
+class Stage(Protocol):
+    """What plays the personas that are made at run time."""
+
+    def cast(self, load: Callable[[], Awaitable[persona.Persona]]) -> Agent: ...
+
+    async def close(self) -> None: ...
+
+
 class Directory:
-    def __init__(self, entries: Iterable[Hosted | Catalog]) -> None:
+    def __init__(
+        self, entries: Iterable[Hosted | Catalog], access: Mapping[str, Access] = {}, stage: Stage | None = None
+    ) -> None:
+        """`access` is by provider."""
         entries = list(entries)
         self._fixed = {each.id: each for each in entries if isinstance(each, Hosted)}
+        self._access = access
+        self._stage = stage
         self._made: dict[str, Hosted] = {}
         self._listed: dict[str, list[str]] = {}
         self._asked: dict[str, tuple[float, asyncio.Task[None]]] = {}
         self.catalogs = {each.name: each for each in entries if isinstance(each, Catalog)}
         #: Why a provider's last listing failed.
         self.errors: dict[str, Error] = {}
+        #: Set by the hub, which has the log.
+        self.personas: Personas | None = None
 
     def add(self, hosted: Hosted) -> None:
         self._fixed[hosted.id] = hosted
 
     def ids(self) -> list[str]:
-        """The agents known so far."""
+        """The configured agents that are known so far, whoever may use them."""
         return [*self._fixed, *(each for name in self.catalogs for each in self._listed.get(name, ()))]
+
+    async def ids_of(self, owner: str) -> list[str]:
+        own = await self.personas.ids_of(owner) if self._stage and self.personas else []
+        return [each for each in self.ids() if self._admits(each, owner)] + [f"{persona.PROVIDER}/{p}" for p in own]
+
+    def errors_of(self, owner: str) -> dict[str, Error]:
+        return {name: error for name, error in self.errors.items() if self._admits(name, owner)}
 
     def get(self, agent_id: str) -> Hosted | None:
         """The agent for an id that `find` gave, or that the log holds."""
         if hosted := self._fixed.get(agent_id) or self._made.get(agent_id):
             return hosted
         provider, _, own_id = agent_id.partition("/")
+        if provider == persona.PROVIDER and self._stage:
+            return Hosted(agent_id, self._stage.cast(partial(self._persona, own_id)), persona.PROVIDER)
         if provider not in self.catalogs or not ids.is_id_part(own_id):
             return None
         return self._made.setdefault(agent_id, self.catalogs[provider].host(own_id))
 
-    async def find(self, name: str) -> list[str]:
-        """The ids that a caller's name for an agent could mean."""
-        if (found := ids.matches(name, self._fixed)) or not self.catalogs or not name:
+    async def find(self, name: str, owner: str | None = None) -> list[str]:
+        """The ids that an owner's name for an agent could mean. With no owner, any agent counts."""
+        if self._stage and self.personas and (match := _PERSONA_ID.fullmatch(name)):
+            stored = await self.personas.get(match[1])
+            if stored and owner in (None, stored.owner):
+                return [f"{persona.PROVIDER}/{stored.id}"]
+        if (found := self._matches(name, self._fixed, owner)) or not self.catalogs or not name:
             return found
         provider, _, own_id = name.replace("~", "/").partition("/")
-        if not own_id or not (found := ids.matches(name, self.ids())):
-            await self.refresh([provider] if own_id else self.catalogs, patient=bool(own_id))
-            found = ids.matches(name, self.ids())
+        if not own_id or not (found := self._matches(name, self.ids(), owner)):
+            asked = [each for each in ([provider] if own_id else self.catalogs) if self._admits(each, owner)]
+            await self.refresh(asked, patient=bool(own_id))
+            found = self._matches(name, self.ids(), owner)
         whole = f"{provider}/{own_id}"
         # While a provider is down, its agents' stored tasks must stay within reach.
         trusted = provider in self.errors and (whole in self._made or len(self._made) < _MAX_UNLISTED)
-        return [whole] if not found and trusted and self.get(whole) else found
+        return [whole] if not found and trusted and self._admits(whole, owner) and self.get(whole) else found
+
+    def find_public(self, name: str) -> list[str]:
+        """The ids that a name could mean, among the agents whose cards anyone may read."""
+        public = {provider for provider, access in self._access.items() if access.public}
+        return ids.matches(name, [each for each in self.ids() if each.partition("/")[0] in public])
 
     async def refresh(self, names: Iterable[str] | None = None, *, patient: bool = True) -> None:
         """Ask providers for their agents. Unless `patient`, only those that have never answered are waited for."""
@@ -85,7 +137,24 @@ class Directory:
         for task in listings:
             task.cancel()
         closings = [hosted.agent.close() for hosted in (*self._fixed.values(), *self._made.values())]
+        closings += [self._stage.close()] if self._stage else []
         await asyncio.gather(*listings, *closings, return_exceptions=True)
+
+    def _admits(self, agent_id: str, owner: str | None) -> bool:
+        access = self._access.get(agent_id.partition("/")[0])
+        return access is None or owner is None or access.owner in (None, owner)
+
+    def _matches(self, name: str, known: Collection[str], owner: str | None) -> list[str]:
+        found = ids.matches(name, known)
+        if self._access and not all(self._admits(each, owner) for each in found):
+            return ids.matches(name, [each for each in known if self._admits(each, owner)])
+        return found
+
+    async def _persona(self, persona_id: str) -> persona.Persona:
+        stored = await self.personas.get(persona_id) if self.personas else None
+        if stored is None:
+            raise Error("This persona has been deleted.")
+        return stored.persona
 
     async def _list(self, catalog: Catalog) -> None:
         try:

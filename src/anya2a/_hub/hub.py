@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -15,7 +16,7 @@ from anya2a._hub.journal import appending
 from anya2a._hub.lease import LEASE_SECONDS, Lease
 from anya2a._hub.run import INTERRUPTED, Hosted, Run, Work
 from anya2a._hub.stamps import new_id, placed, saying, stamped
-from anya2a._model.errors import Error, StorageError, UsageError
+from anya2a._model.errors import Problem, StorageError, UsageError
 from anya2a._model.fold import fold
 from anya2a._model.interfaces import Tasks, Turn
 from anya2a._model.task import PAUSED, LogEvent, Send, State, Task
@@ -31,8 +32,18 @@ _LAST_WRITES = 4.0
 _Claiming = Callable[[], Awaitable[Claim | None]]
 
 
-class Closing(Error):
+class Closing(Problem):
     """The hub is shutting down, and accepts no new turn."""
+
+    def __init__(self) -> None:
+        super().__init__(503, "The gateway is shutting down. Send the message again.", {"Retry-After": "1"})
+
+
+class Busy(Problem):
+    """The owner is at one of its limits."""
+
+    def __init__(self, message: str, retry_after: int = 1) -> None:
+        super().__init__(429, message, {"Retry-After": str(retry_after)})
 
 
 class Hub:
@@ -45,10 +56,14 @@ class Hub:
     ) -> None:
         self.log = log
         self.agents = agents
+        agents.personas = log.personas
         self.feeds = Feeds(log)
         self.lease = Lease(log, lease)
         self.runs: dict[str, Run] = {}
         self.closing = False
+        #: The most turns that one owner may have running here.
+        self.most_running: int | None = None
+        self._running = Counter[str]()
         self._view = view
         self._supervisors: set[asyncio.Task[None]] = set()
 
@@ -75,7 +90,7 @@ class Hub:
         )  # fmt: skip
         change, send, events = _opening(record, 0, request, State.SUBMITTED)
         claiming = partial(self.log.create, replace(record, updated=change.updated), change, new_context=not context_id)
-        run = await self._start(hosted, claiming, hosted.agent.run, send)
+        run = await self._start(hosted, claiming, hosted.agent.run, send, owner)
         return (run, replace(fold(events, snapshots.blank(record.id, record.context_id)), cursor=2)) if run else None
 
     async def answer(self, hosted: Hosted, record: Record, request: Send) -> tuple[Run, Task] | None:
@@ -83,7 +98,7 @@ class Hub:
         before = await snapshots.snapshot(self.log, record)
         change, send, events = _opening(record, record.head, request, State.WORKING)
         claiming = partial(self.log.claim, replace(record, definition=hosted.definition), self.lease.holder, change)
-        run = await self._start(hosted, claiming, hosted.agent.run, send)
+        run = await self._start(hosted, claiming, hosted.agent.run, send, record.owner)
         return (run, replace(fold(events, before), cursor=change.head)) if run else None
 
     async def take_over(self, record: Record) -> Run | None:
@@ -105,22 +120,34 @@ class Hub:
         with self.feeds.using(record.id) as feed:
             if not told and (hosted := self.same_agent(record)):
                 claim, request = Claim(record, Context(record.id)), await snapshots.request_of(self.log, record)
-                told = await Run(self.log, feed, hosted, claim, request, self._agents_of).stop_elsewhere()
+                told = await Run(self.log, feed, hosted, claim, request, self._find).stop_elsewhere()
             note = None if told else "Canceled in the log. The agent did not confirm that it stopped."
             change = Append(record.head, settles=True)
             event = appending(change, stamped(saying(State.CANCELED, note), record))
             if await self.log.claim(record, self.lease.holder, change):
                 feed.publish(change.head, [event])
 
-    def _start(self, hosted: Hosted, claiming: _Claiming, work: Work, request: Send) -> asyncio.Future[Run | None]:
+    def _start(
+        self, hosted: Hosted, claiming: _Claiming, work: Work, request: Send, sender: str | None = None
+    ) -> asyncio.Future[Run | None]:
         """The supervisor makes the claim, so a caller that goes away cannot leave a claimed task unrun."""
+        if sender and self.most_running and self._running[sender] >= self.most_running:
+            raise Busy(f"You have {self.most_running} tasks running, which is the limit.")
         if self.closing:
-            raise Closing("The gateway is shutting down. Send the message again.", unsent=True)
+            raise Closing
         started: asyncio.Future[Run | None] = asyncio.get_running_loop().create_future()
         supervisor = asyncio.create_task(self._supervise(hosted, claiming, work, request, started), name="anya2a-run")
         self._supervisors.add(supervisor)
         supervisor.add_done_callback(self._supervisors.discard)
+        if sender and self.most_running:
+            self._running[sender] += 1
+            supervisor.add_done_callback(lambda _: self._ended(sender))
         return started
+
+    def _ended(self, sender: str) -> None:
+        self._running[sender] -= 1
+        if not self._running[sender]:
+            del self._running[sender]
 
     async def _supervise(
         self, hosted: Hosted, claiming: _Claiming, work: Work, request: Send, started: asyncio.Future[Run | None]
@@ -140,7 +167,7 @@ class Hub:
             return
         task_id = claim.record.id
         with self.feeds.using(task_id) as feed:
-            run = self.runs[task_id] = Run(self.log, feed, hosted, claim, request, self._agents_of)
+            run = self.runs[task_id] = Run(self.log, feed, hosted, claim, request, self._find)
             feed.writers += 1
             feed.publish(claim.record.head, [])
             if not started.done():
@@ -155,8 +182,9 @@ class Hub:
             if run.given_up:
                 await run.stop_elsewhere()
 
-    def _agents_of(self, owner: str) -> Mapping[str, Tasks]:
-        return {agent_id: self._view(self, agent_id, owner) for agent_id in self.agents.ids()}
+    async def _find(self, name: str, owner: str) -> Tasks | None:
+        found = await self.agents.find(name, owner)
+        return self._view(self, found[0], owner) if len(found) == 1 else None
 
     async def drain(self, seconds: float = DRAIN_SECONDS) -> None:
         """Stop running turns without cancelling their tasks, and release the lease.

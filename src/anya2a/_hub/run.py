@@ -7,7 +7,7 @@ unless the lease is lost or the turn is left for another process to resume.
 import asyncio
 import itertools
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 
@@ -15,9 +15,9 @@ from anya2a._hub import snapshots
 from anya2a._hub.feed import Feed
 from anya2a._hub.journal import Journal, LeaseLost
 from anya2a._hub.stamps import failure, saying, stamped
-from anya2a._hub.turn import LiveTurn
+from anya2a._hub.turn import Finder, LiveTurn
 from anya2a._model.errors import BadReply, Error, StorageError, Timeout
-from anya2a._model.interfaces import Agent, Tasks, Turn
+from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.limits import MAX_REPLY
 from anya2a._model.task import PAUSED, TERMINAL, Send, State, StatusUpdate
 from anya2a._store.log import Log
@@ -55,11 +55,11 @@ class Run:
         hosted: Hosted,
         claim: Claim,
         request: Send,
-        agents: Callable[[str], Mapping[str, Tasks]],
+        find: Finder,
     ) -> None:
         self._log = log
         self._feed = feed
-        self._hosted = hosted
+        self.hosted = hosted
         self._alert = asyncio.Event()
         self._journal = Journal(log, feed, claim.record, self._alert.set)
         self._cancel = claim.record.cancel
@@ -67,7 +67,7 @@ class Run:
         self._leaving = False
         self._outcome: StatusUpdate | None = None
         self.record: Record = claim.record
-        self.turn = LiveTurn(log, self._journal, claim, request, hosted.max_reply, agents)
+        self.turn = LiveTurn(log, self._journal, claim, request, hosted.max_reply, find)
         #: What ended the turn, for its sender to be told.
         self.error: Error | None = None
         #: Another process began the turn.
@@ -75,7 +75,7 @@ class Run:
 
     @property
     def resumable(self) -> bool:
-        return self._hosted.agent.resumes and (self.turn.has_saved or self.inherited)
+        return self.hosted.agent.resumes and (self.turn.has_saved or self.inherited)
 
     @property
     def given_up(self) -> bool:
@@ -105,16 +105,16 @@ class Run:
             self._alert.set()
 
     def _overdue(self) -> None:
-        error = Timeout(f"The task ran past its deadline of {self._hosted.deadline:g} s.")
+        error = Timeout(f"The task ran past its deadline of {self.hosted.deadline:g} s.")
         self._stop(saying(State.FAILED, error.message), error)
 
     async def supervise(self, work: Work) -> None:
         worker = asyncio.create_task(self._work(work), name=f"anya2a-turn-{self.record.id}")
         timer = None
-        if self._hosted.deadline is not None and self.record.state not in PAUSED:
-            left = self._hosted.deadline - (now_ms() - self.record.started) / 1000
+        if self.hosted.deadline is not None and self.record.state not in PAUSED:
+            left = self.hosted.deadline - (now_ms() - self.record.started) / 1000
             # A turn resumed past its deadline still gets a moment to find that it had finished.
-            timer = asyncio.get_running_loop().call_later(max(left, min(self._hosted.deadline, 1)), self._overdue)
+            timer = asyncio.get_running_loop().call_later(max(left, min(self.hosted.deadline, 1)), self._overdue)
         try:
             while not (self._stopping or self._journal.error):
                 if self._cancel:
@@ -136,7 +136,7 @@ class Run:
         self.turn.over = True
         try:
             async with asyncio.timeout(_UNWIND_WAIT):
-                return await self._hosted.agent.cancel(self.turn) is None
+                return await self.hosted.agent.cancel(self.turn) is None
         except Exception as error:
             logger.info("The agent of task %s did not confirm that it stopped: %r", self.record.id, error)
             return False
@@ -146,10 +146,10 @@ class Run:
             await work(self.turn)
         except Error as error:
             if not self._stopping:
-                logger.warning("Task %s of %s: %s", self.record.id, self._hosted.id, error.message)
+                logger.warning("Task %s of %s: %s", self.record.id, self.hosted.id, error.message)
                 self._stop(await self._outcome_of(error), error)
         except (Exception, SystemExit):
-            logger.exception("Task %s of %s failed", self.record.id, self._hosted.id)
+            logger.exception("Task %s of %s failed", self.record.id, self.hosted.id)
         else:
             self._stop(self.turn.outcome or saying(State.COMPLETED))
         finally:
@@ -166,9 +166,9 @@ class Run:
     async def _obey_cancel(self) -> None:
         try:
             async with asyncio.timeout(CANCEL_WAIT):
-                note = await self._hosted.agent.cancel(self.turn)
+                note = await self.hosted.agent.cancel(self.turn)
         except Exception as error:
-            logger.warning("Task %s of %s was not canceled: %r", self.record.id, self._hosted.id, error)
+            logger.warning("Task %s of %s was not canceled: %r", self.record.id, self.hosted.id, error)
             try:
                 await self._log.set_cancel(self.record.id, False)
             except StorageError as fault:

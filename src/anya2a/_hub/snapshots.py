@@ -47,13 +47,21 @@ async def request_of(log: Log, record: Record) -> Send:
     return cast(Send, await event_at(log, record.id, record.turn))
 
 
-async def conversation(log: Log, owner: str, agent: str, context_id: str) -> list[Message]:
-    """What each side said in a context, turn by turn in the order that the turns began."""
-    said: list[tuple[int, Message]] = []
-    for task_id in await log.context_tasks(owner, agent, context_id):
+async def conversation(log: Log, owner: str, agent: str, context_id: str, enough: int | None = None) -> list[Message]:
+    """What each side said in a context, in the order that the turns began.
+
+    Past `enough` characters, no older task is read.
+    """
+    tasks: list[list[tuple[int, Message]]] = []
+    size = 0
+    for task_id in reversed(await log.context_tasks(owner, agent, context_id)):
         transcript = Transcript(task_id, context_id)
         async for batch in _batches(log, task_id):
             for event in batch.events:
                 transcript.add(event, batch.at)
-        said += transcript.said
+        tasks.append(transcript.said)
+        size += sum(len(message.text) for _, message in transcript.said)
+        if enough is not None and size > enough:
+            break
+    said = [pair for task in reversed(tasks) for pair in task]
     return [message for _, message in sorted(said, key=lambda pair: pair[0])]

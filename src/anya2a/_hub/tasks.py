@@ -10,6 +10,7 @@ from anya2a._hub import snapshots
 from anya2a._hub.hub import Hub
 from anya2a._hub.run import CANCEL_WAIT, Hosted, Run
 from anya2a._hub.stamps import placed
+from anya2a._model.answer import reply_of
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import AgentError, Code, Error, TaskNotCancelable, TaskNotFound, UsageError
@@ -30,6 +31,7 @@ from anya2a._model.task import (
     Task,
     Update,
 )
+from anya2a._model.webhook import Webhook
 from anya2a._store.records import Record, freeze
 
 #: The owner of whatever is done on this machine without signing in.
@@ -37,6 +39,7 @@ LOCAL = "local"
 
 #: Seconds that a get waits for a turn it has just taken over to catch up.
 _CATCH_UP = 2.0
+_MAX_WEBHOOKS = 10
 
 _ABANDONED = Status(
     State.UNKNOWN,
@@ -66,8 +69,10 @@ class HubTasks:
     async def capabilities(self) -> Capabilities:
         return await self._hosted().agent.capabilities()
 
-    async def send(self, request: Send) -> Task | Message:
+    async def send(self, request: Send, webhook: Webhook | None = None) -> Task | Message:
         run, task = await self._accept(request)
+        if webhook:
+            await self.set_webhook(request.task_name or task.id, webhook, task.cursor)
         if not request.wait:
             return _shown(task, request.task_name)
         result, cursor = Fold(task), task.cursor
@@ -76,12 +81,20 @@ class HubTasks:
                 cursor += len(events)
                 for event in events:
                     result.add(event)
-        if run and run.turn.sole_message and result.status.state is State.COMPLETED:
-            return run.turn.sole_message
+        if run and result.status.state is State.COMPLETED:
+            if run.turn.sole_message:
+                return run.turn.sole_message
+            if run.hosted.agent.prepare().replies_in_message:
+                reply = reply_of(result.task())
+                files = [part for each in reply.artifacts for part in each.parts if type(part) is not TextPart]
+                parts = (TextPart(reply.text), *files)
+                return Message(parts, "agent", f"{task.id}-reply", None, task.context_id)
         return _shown(replace(result.task(), cursor=cursor), request.task_name)
 
-    async def stream(self, request: Send) -> AsyncGenerator[StreamEvent]:
+    async def stream(self, request: Send, webhook: Webhook | None = None) -> AsyncGenerator[StreamEvent]:
         run, task = await self._accept(request)
+        if webhook:
+            await self.set_webhook(request.task_name or task.id, webhook, task.cursor)
         shown = _shown(task, request.task_name)
         yield shown
         cursor = task.cursor
@@ -89,7 +102,7 @@ class HubTasks:
             async for events in batches:
                 for event in events:
                     cursor += 1
-                    yield _placed(event, shown, cursor)
+                    yield as_update(event, shown, cursor)
 
     async def get(self, task_id: str) -> Task:
         record = await self.record(task_id)
@@ -147,7 +160,7 @@ class HubTasks:
             async for events in batches:
                 for event in events:
                     cursor += 1
-                    yield _placed(event, task, cursor)
+                    yield as_update(event, task, cursor)
                     if type(event) is StatusUpdate and event.status.state in until and cursor >= record.head:
                         return
         if not self._hub.closing:
@@ -155,6 +168,21 @@ class HubTasks:
 
     async def history(self, context_id: str) -> tuple[Message, ...]:
         return tuple(await snapshots.conversation(self._hub.log, self._owner, self._hosted().id, context_id))
+
+    async def set_webhook(self, task_id: str, webhook: Webhook, opening: int | None = None) -> Webhook:
+        """It is posted the task as it stands, or as it stood at event `opening`, and then each update."""
+        record = await self.record(task_id)
+        webhook = replace(webhook, id=webhook.id or task_id, task_id=task_id)
+        if not await self._hub.log.webhooks.put(record, webhook, opening or record.head, _MAX_WEBHOOKS):
+            message = f"Invalid params: a task can have {_MAX_WEBHOOKS} push notification configs."
+            raise AgentError(message, code=Code.INVALID_PARAMS, task_id=task_id)
+        return webhook
+
+    async def webhooks(self, task_id: str) -> Sequence[Webhook]:
+        return await self._hub.log.webhooks.of((await self.record(task_id)).id)
+
+    async def delete_webhook(self, task_id: str, webhook_id: str) -> None:
+        await self._hub.log.webhooks.delete((await self.record(task_id)).id, webhook_id)
 
     async def record(self, task_id: str) -> Record:
         record = await self._find(task_id)
@@ -250,7 +278,8 @@ def _shown(task: Task, name: str | None) -> Task:
     return replace(task, id=name, named=True) if name and name != task.id else task
 
 
-def _placed(event: LogEvent, task: Task, cursor: int) -> Update:
+def as_update(event: LogEvent, task: Task, cursor: int) -> Update:
+    """A stored event as a reader of the task is shown it."""
     if isinstance(event, ArtifactUpdate | StatusUpdate):
         return replace(event, task_id=task.id, context_id=task.context_id, cursor=cursor)
     return event.message if isinstance(event, Send) else event

@@ -1,7 +1,7 @@
 """The `Turn` that a backend is given."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,8 +15,12 @@ from anya2a._model.content import Artifact, Content, Message, TextPart, as_parts
 from anya2a._model.errors import BadReply, Error, UsageError
 from anya2a._model.interfaces import Tasks, Turn
 from anya2a._model.task import SETTLED, ArtifactUpdate, Send, State, Status, StatusUpdate, Task, Update
+from anya2a._model.transcript import latest_turns
 from anya2a._store.log import Log
 from anya2a._store.records import Claim, Context, Record, freeze, read_events, read_saved
+
+#: Finds an agent by its name, for an owner.
+Finder = Callable[[str, str], Awaitable[Tasks | None]]
 
 
 class LiveTurn(Turn):
@@ -27,7 +31,7 @@ class LiveTurn(Turn):
         claim: Claim,
         request: Send,
         max_reply: int,
-        agents: Callable[[str], Mapping[str, Tasks]],
+        find: Finder,
     ) -> None:
         record = claim.record
         self.request = request
@@ -41,7 +45,7 @@ class LiveTurn(Turn):
         self._journal = journal
         self._record = record
         self._max_reply = max_reply
-        self._agents = agents
+        self._find = find
         self._text_id: str | None = None  # The artifact that `write` is adding text to.
         self._spoke = False
         self._asking = asyncio.Lock()
@@ -157,14 +161,16 @@ class LiveTurn(Turn):
     async def task(self) -> Task:
         return await snapshots.snapshot(self._log, await self._stored())
 
-    async def history(self) -> list[Message]:
+    async def history(self, characters: int | None = None) -> list[Message]:
         await self._journal.flush()
-        said = await snapshots.conversation(self._log, self.owner, self._record.agent, self.context_id)
+        enough = characters and characters + len(self.text)
+        said = await snapshots.conversation(self._log, self.owner, self._record.agent, self.context_id, enough)
         mine = (self.task_id, self.message.id)
-        return said[: max(index for index, message in enumerate(said) if (message.task_id, message.id) == mine)]
+        said = said[: max((at for at, each in enumerate(said) if (each.task_id, each.id) == mine), default=len(said))]
+        return said if characters is None else latest_turns(said, characters)
 
-    def agents(self) -> Mapping[str, Tasks]:
-        return self._agents(self.owner)
+    async def agent(self, name: str) -> Tasks | None:
+        return await self._find(name, self.owner)
 
     async def _stored(self) -> Record:
         await self._journal.flush()

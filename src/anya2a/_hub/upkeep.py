@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +26,7 @@ _LISTING_SECONDS = 60
 @asynccontextmanager
 async def open_hub(
     path: Path,
-    agents: Iterable[Hosted | Catalog],
+    agents: Iterable[Hosted | Catalog] | Directory,
     *,
     recover: bool,
     retention: float | None = None,
@@ -34,16 +34,16 @@ async def open_hub(
 ) -> AsyncIterator[Hub]:
     """With `recover`, the hub takes over every lapsed task of its agents. Without, only those it is asked about."""
     log = await Log.open(path)
-    hub = Hub(log, Directory(agents), HubTasks, lease)
+    hub = Hub(log, agents if isinstance(agents, Directory) else Directory(agents), HubTasks, lease)
     chores = [
-        _repeat(_LOOK_SECONDS, partial(_look_outside, hub)),
-        _repeat(lease / 10, partial(_keep_lease, hub)),
-        _repeat(lease / 10, partial(_sweep, hub, recover)),
+        repeat(_LOOK_SECONDS, partial(_look_outside, hub)),
+        repeat(lease / 10, partial(_keep_lease, hub)),
+        repeat(lease / 10, partial(_sweep, hub, recover)),
     ]
     if hub.agents.catalogs:
-        chores.append(_repeat(_LISTING_SECONDS, hub.agents.refresh))
+        chores.append(repeat(_LISTING_SECONDS, hub.agents.refresh))
     if retention is not None:
-        chores.append(_repeat(min(max(retention / 4, 0.25), 600), partial(_expire, hub, retention)))
+        chores.append(repeat(min(max(retention / 4, 0.25), 600), partial(_expire, hub, retention)))
     try:
         yield hub
     finally:
@@ -60,10 +60,8 @@ async def open_hub(
 class LazyHub:
     """A hub that is opened when it is first needed."""
 
-    def __init__(
-        self, path: Path, agents: Iterable[Hosted | Catalog], *, recover: bool, retention: float | None = None
-    ) -> None:
-        self._opener = partial(open_hub, path, list(agents), recover=recover, retention=retention)
+    def __init__(self, opener: Callable[[], AbstractAsyncContextManager[Hub]]) -> None:
+        self._opener = opener
         self._lock = asyncio.Lock()
         self._stack = AsyncExitStack()
         self.hub: Hub | None = None
@@ -80,8 +78,8 @@ class LazyHub:
             self.hub = None
 
 
-def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
-    async def repeat() -> None:
+def repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+    async def for_ever() -> None:
         while True:
             try:
                 await chore()
@@ -91,7 +89,7 @@ def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> asyncio.Tas
                 logger.exception("Upkeep failed, and will try again")
             await asyncio.sleep(seconds)
 
-    return asyncio.create_task(repeat(), name="anya2a-upkeep")
+    return asyncio.create_task(for_ever(), name="anya2a-upkeep")
 
 
 async def _look_outside(hub: Hub) -> None:

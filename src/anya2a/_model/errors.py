@@ -2,6 +2,7 @@
 
     Error
     ├── UsageError             a mistake on this side: an argument, the config
+    ├── Problem                the gateway refuses a request, outside any dialect
     ├── StorageError           the log could not be read or written
     ├── Unreachable            no answer from the agent
     │   └── Refused            it turned us away: credentials, rate
@@ -63,6 +64,15 @@ class UsageError(Error):
     """An argument or a setting is wrong."""
 
     _plain = "The agent is not set up correctly."
+
+
+class Problem(Error):
+    """A request that the gateway refuses, with the HTTP status for it."""
+
+    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message, unsent=True)
+        self.status = status
+        self.headers = headers or {}
 
 
 class StorageError(Error):

@@ -1,4 +1,4 @@
-"""Agent ids: `provider/agentId`."""
+"""Agent ids, which are `provider/agentId`, owners' names and the mark of a key."""
 
 import re
 from collections.abc import Collection
@@ -8,11 +8,18 @@ from anya2a._model.errors import UsageError
 #: What a provider with one agent calls it.
 DEFAULT = "default"
 
+#: It tells an API key from a JWT, and lets scanners find one that has leaked.
+KEY_PREFIX = "aa2a_"
+
 _PART = re.compile(r"(?!\.\.?$)[a-zA-Z0-9_.-]{1,128}")
 
 
 def is_id_part(text: str) -> bool:
     return _PART.fullmatch(text) is not None
+
+
+def is_owner(text: object) -> bool:
+    return type(text) is str and 0 < len(text) <= 255 and text.isprintable() and text == text.strip()
 
 
 def short(agent_id: str) -> str:

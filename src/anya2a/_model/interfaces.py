@@ -111,12 +111,12 @@ class Turn(ABC):
         """This task as the log has it."""
 
     @abstractmethod
-    async def history(self) -> list[Message]:
-        """The conversation before this turn's message, oldest first."""
+    async def history(self, characters: int | None = None) -> list[Message]:
+        """The conversation before this turn's message, oldest first: all of it, or the latest whole turns that fit."""
 
     @abstractmethod
-    def agents(self) -> Mapping[str, Tasks]:
-        """The agents that this turn's owner may call, by id."""
+    async def agent(self, name: str) -> Tasks | None:
+        """Another agent, if this turn's owner may call it."""
 
 
 class Agent(ABC):
@@ -124,6 +124,10 @@ class Agent(ABC):
 
     #: `resume` can carry on a turn that has saved something.
     resumes: bool = False
+    #: Its conversations live on one machine's disk.
+    host_bound: bool = False
+    #: A caller that waits gets what it wrote as one message, not as a task.
+    replies_in_message: bool = False
 
     def prepare(self) -> "Agent":
         """The agent, ready to run. Raises UsageError if it is not set up so that it can."""
@@ -131,6 +135,10 @@ class Agent(ABC):
 
     @abstractmethod
     async def card(self) -> Card: ...
+
+    async def extended_card(self) -> Card:
+        """The card with whatever the agent shows only to callers that have signed in."""
+        return await self.card()
 
     @abstractmethod
     async def capabilities(self) -> Capabilities:

@@ -33,3 +33,13 @@ class Transcript:
     def _restart(self) -> None:
         self._answer, self._attachments = Answer(), []
         self._answer.add(self._task)
+
+
+def latest_turns(said: list[Message], characters: int) -> list[Message]:
+    """The longest end of a conversation that fits, and that begins with the user."""
+    start = len(said)
+    for position in reversed(range(len(said))):
+        if (characters := characters - len(said[position].text)) < 0:
+            break
+        start = position if said[position].role == "user" else start
+    return said[start:]

@@ -5,6 +5,7 @@ under an old epoch is refused. An append costs the same however long the task is
 """
 
 import asyncio
+import secrets
 from collections.abc import Collection
 from pathlib import Path
 from sqlite3 import Connection
@@ -12,23 +13,31 @@ from typing import Any, Self
 
 import msgspec
 
-from anya2a._model import exact
+from anya2a._model import exact, persona
 from anya2a._model.errors import AgentError, Code
 from anya2a._model.task import Query
+from anya2a._store.keys import Keys
+from anya2a._store.personas import Personas
 from anya2a._store.records import Append, Batch, Claim, Context, Record, now_ms, read_events
 from anya2a._store.scripts import QUERIES
 from anya2a._store.sqlite import Database
+from anya2a._store.webhooks import Webhooks
 
 #: A read stops at the first append that takes it past this, which bounds what a reader holds.
 _READ_BYTES = 256 * 1024
 #: Tasks removed in one transaction, so that other writes are not held up.
 _REMOVE_AT_ONCE = 200
 _END_OF_TIME = 2**62
+_COUNT_SLOTS = 32
 
 
 class Log:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._slot = secrets.randbelow(_COUNT_SLOTS)
+        self.keys = Keys(database)
+        self.personas = Personas(database)
+        self.webhooks = Webhooks(database)
 
     @classmethod
     async def open(cls, path: Path) -> Self:
@@ -53,6 +62,7 @@ class Log:
                     return None
             db.execute(QUERIES["insert_task"], msgspec.structs.astuple(record)[:12])
             _insert_events(db, record, first)
+            self._count(db, record.owner, record.agent, 1)
             return Claim(record, Context(record.id, stored=False) if new_context else _context(db, record))
 
         return await self._db.write(work)
@@ -80,33 +90,47 @@ class Log:
         return self._db.write(lambda db: _append(db, record, change))
 
     async def set_cancel(self, task_id: str, cancel: bool) -> None:
-        await self._change("set_cancel", id=task_id, cancel=cancel)
+        await self._db.change("set_cancel", id=task_id, cancel=cancel)
 
     async def post_answer(self, seen: Record, body: bytes) -> bool:
         """Leave a send for the holder of a task that is waiting for one. False if the task has moved on."""
-        return await self._change("post_answer", id=seen.id, epoch=seen.epoch, head=seen.head, answer=body)
+        return await self._db.change("post_answer", id=seen.id, epoch=seen.epoch, head=seen.head, answer=body)
 
     def renew_lease(self, holder: str, expires: int) -> asyncio.Future[bool]:
-        return self._change("renew_lease", holder=holder, expires=expires)
+        return self._db.change("renew_lease", holder=holder, expires=expires)
 
     async def end_lease(self, holder: str) -> None:
-        await self._change("end_lease", holder=holder, now=now_ms())
+        await self._db.change("end_lease", holder=holder, now=now_ms())
 
     async def remove_finished(self, before: int, definitions: dict[str, str]) -> None:
-        """Remove the tasks of these agents that finished before a time, and the contexts that this empties."""
+        """Remove the tasks of these agents and of personas that finished before a time, and the contexts this empties.
+
+        A task stays while a webhook has yet to get its events.
+        """
         agents = exact.dumps([f"{agent} {definition}" for agent, definition in definitions.items()]).decode()
         rows: list[dict[str, str]]
 
         def remove(db: Connection) -> None:
-            for query in ("delete_events", "delete_task", "delete_empty_context"):
+            for row in rows:
+                self._count(db, row["owner"], row["agent"], -db.execute(QUERIES["delete_task"], row).rowcount)
+            for query in ("delete_events", "delete_task_webhooks", "delete_empty_context"):
                 db.executemany(QUERIES[query], rows)
 
-        while found := await self._rows("expired_tasks", before=before, agents=agents, limit=_REMOVE_AT_ONCE):
+        keys = {"before": before, "agents": agents, "personas": persona.PROVIDER, "limit": _REMOVE_AT_ONCE}
+        while found := await self._db.rows("expired_tasks", **keys):
             rows = [dict(zip(("id", "owner", "agent", "context_id"), row, strict=True)) for row in found]
             await self._db.write(remove)
 
-    def _change(self, query: str, **keys: Any) -> asyncio.Future[bool]:
-        return self._db.write(lambda db: db.execute(QUERIES[query], keys).rowcount > 0)
+    async def set_chat(self, task_id: str, digest: str) -> None:
+        await self._db.change("set_chat", id=task_id, chat=digest)
+
+    async def take_chat(self, digest: str) -> Record | None:
+        """The task that ended a chat history. Only one caller gets it, since a context goes on in only one way."""
+        record = next(iter(await self._records("chat_task", chat=digest)), None)
+        return record if record and await self._db.change("take_chat", id=record.id, chat=digest) else None
+
+    def _count(self, db: Connection, owner: str, agent: str, tasks: int) -> None:
+        db.execute(QUERIES["add_to_count"], {"owner": owner, "agent": agent, "slot": self._slot, "tasks": tasks})
 
     # Reading
 
@@ -124,13 +148,13 @@ class Log:
         return await self._records("signalled_tasks", holder=holder)
 
     async def held(self, holder: str) -> set[str]:
-        return {task_id for (task_id,) in await self._rows("held_tasks", holder=holder)}
+        return {task_id for (task_id,) in await self._db.rows("held_tasks", holder=holder)}
 
     async def heads(self, task_ids: Collection[str]) -> dict[str, int]:
-        return dict(await self._rows("heads", ids=exact.dumps(list(task_ids)).decode()))
+        return dict(await self._db.rows("heads", ids=exact.dumps(list(task_ids)).decode()))
 
     async def context_tasks(self, owner: str, agent: str, context_id: str) -> list[str]:
-        rows = await self._rows("context_tasks", owner=owner, agent=agent, context_id=context_id)
+        rows = await self._db.rows("context_tasks", owner=owner, agent=agent, context_id=context_id)
         return sorted(task_id for (task_id,) in rows)
 
     async def batches(self, task_id: str, after: int, *, artifacts: bool = True) -> list[Batch]:
@@ -167,15 +191,13 @@ class Log:
         records = await self._records(
             f"page_of_{scope}", before=int(before), before_id=before_id, limit=limit + 1, **keys
         )
-        [(total,)] = await self._rows(f"count_of_{scope}", **keys)
+        filtered = query.context_id or query.state or query.since
+        [(total,)] = await self._db.rows(f"{'count' if filtered else 'total'}_of_{scope}", **keys)
         token = f"{records[limit - 1].updated}_{records[limit - 1].id}" if len(records) > limit else ""
         return records[:limit], token, total
 
     async def _records(self, query: str, **keys: Any) -> list[Record]:
         return await self._db.read(lambda db: _records(db, query, keys))
-
-    async def _rows(self, query: str, **keys: Any) -> list[Any]:
-        return await self._db.read(lambda db: db.execute(QUERIES[query], keys).fetchall())
 
 
 def _records(db: Connection, query: str, keys: dict[str, Any]) -> list[Record]:

@@ -17,7 +17,7 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from anya2a._model.errors import Error, StorageError, UsageError
-from anya2a._store.scripts import migrations
+from anya2a._store.scripts import QUERIES, migrations
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -80,6 +80,13 @@ class Database:
             self._busy = True
             self._loop.call_soon(self._dispatch)
         return future
+
+    def change(self, query: str, **keys: Any) -> asyncio.Future[bool]:
+        """Run a named query, and say whether it changed any row."""
+        return self.write(lambda db: db.execute(QUERIES[query], keys).rowcount > 0)
+
+    async def rows(self, query: str, **keys: Any) -> list[Any]:
+        return await self.read(lambda db: db.execute(QUERIES[query], keys).fetchall())
 
     async def changed_elsewhere(self) -> bool:
         """Whether another process has committed since this was last asked."""

@@ -19,6 +19,7 @@ from anya2a._tools.functions import Function, invoke
 from anya2a._tools.model import Call, Model
 from anya2a._tools.toolbox import Toolbox, no_such_tool
 
+_ROUNDS = 10
 _CUT_SHORT = "The turn was interrupted before this call returned. It may or may not have taken effect."
 
 
@@ -49,18 +50,28 @@ class Conversation:
         instructions: str | None = None,
         base_url: str | None = None,
         api_key: str | None = None,
-        max_rounds: int = 10,
+        max_rounds: int = _ROUNDS,
         approve: Callable[[str, dict[str, Any]], bool | Awaitable[bool]] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         if max_rounds < 1:
             raise UsageError("max_rounds must be 1 or more.")
+        functions = [Function(tool) for tool in tools]
+        self._begin(Model(model, base_url, api_key, options or {}), toolset, instructions, uuid.uuid4().hex)
+        self._functions, self._max_rounds, self._approve = functions, max_rounds, approve
+
+    @classmethod
+    def _on(cls, model: Model, toolset: Toolbox, instructions: str, name: str) -> Self:
+        """A conversation on a model that others share, and so is not to be closed."""
+        conversation = cls.__new__(cls)
+        conversation._begin(model, toolset, instructions, name)
+        return conversation
+
+    def _begin(self, model: Model, toolset: Toolbox | None, instructions: str | None, name: str) -> None:
         #: The history, as OpenAI's chat messages. It may be changed between turns.
         self.messages: list[dict[str, Any]] = [{"role": "system", "content": instructions}] if instructions else []
-        self._toolset, self._max_rounds, self._approve = toolset, max_rounds, approve
-        self._functions = [Function(tool) for tool in tools]
-        self._model = Model(model, base_url, api_key, options or {})
-        self._id = uuid.uuid4().hex
+        self._model, self._toolset, self._id = model, toolset, name
+        self._functions, self._max_rounds, self._approve = [], _ROUNDS, None
         self._turns = 0
 
     async def __aenter__(self) -> Self:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from anya2a._model import exact
 from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, BadReply, Code, Error
-from anya2a._model.limits import MAX_REPLY_DEPTH
+from anya2a._model.limits import MAX_DEPTH, MAX_REPLY_DEPTH
 from anya2a._model.task import StreamEvent, Task
 from anya2a._wire import sse
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
@@ -80,6 +80,8 @@ class Exchange(ABC):
     """A server's side of one request. It can answer with an error at any stage of reading it."""
 
     codec: Codec
+    #: Levels of JSON that a request may have.
+    max_depth = MAX_DEPTH
 
     def __init__(self, headers: Mapping[str, str], query: Mapping[str, str], pinned: str | None) -> None:
         self.headers = headers
@@ -115,8 +117,8 @@ class Exchange(ABC):
         """The call as it reads now that its task is known."""
         return call
 
-    def reply(self, call: Call, result: Result) -> HttpReply:
-        return HttpReply(200, self.wrap(self.codec.write_result(call, result)))
+    def reply(self, document: Any) -> HttpReply:
+        return HttpReply(200, self.wrap(document))
 
     def frames(self, call: Call, event: StreamEvent) -> bytes:
         if isinstance(event, Message):
@@ -148,7 +150,7 @@ class Exchange(ABC):
         if media_type and not media_type.endswith(("/json", "+json")):
             raise AgentError("Send the body as Content-Type: application/json.", code=Code.CONTENT_TYPE_NOT_SUPPORTED)
         try:
-            return exact.loads(body)
+            return exact.loads(body, self.max_depth)
         except exact.TooDeep as error:
             raise AgentError(f"Invalid request: {error}", code=Code.INVALID_REQUEST) from error
         except ValueError as error:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from anya2a._model.content import Message
 from anya2a._model.task import Page, Query, Send, Task
+from anya2a._model.webhook import Webhook
 
 
 class Op(Enum):
@@ -16,9 +17,14 @@ class Op(Enum):
     LIST = auto()
     CANCEL = auto()
     SUBSCRIBE = auto()
-    #: Any operation on push notification configs.
-    PUSH = auto()
+    SET_WEBHOOK = auto()
+    GET_WEBHOOK = auto()
+    LIST_WEBHOOKS = auto()
+    DELETE_WEBHOOK = auto()
     EXTENDED_CARD = auto()
+
+
+WEBHOOK_OPS = frozenset({Op.SET_WEBHOOK, Op.GET_WEBHOOK, Op.LIST_WEBHOOKS, Op.DELETE_WEBHOOK})
 
 
 class Call(Struct, frozen=True):
@@ -28,6 +34,8 @@ class Call(Struct, frozen=True):
     query: Query | None = None
     #: How many of the newest messages the reply keeps. None keeps all.
     history: int | None = None
+    #: The webhook to set, alone or with a send. To get or delete one, only its id.
+    webhook: Webhook | None = None
 
     @property
     def streams(self) -> bool:

@@ -44,7 +44,11 @@ def write_card(card: Card, version: str | None) -> Json:
     if card.organization:
         out["provider"] = {"organization": card.organization, "url": card.organization_url or ""}
     if version == "0.1":
-        return {**out, "url": card.interfaces[0].url}
+        return {
+            **out,
+            "url": card.interfaces[0].url,
+            **present(authentication=card.security and {"schemes": ["Bearer"]}),
+        }
     out |= present(iconUrl=card.icon_url)
     out["capabilities"] |= present(
         extensions=[

@@ -25,8 +25,6 @@ from anya2a._wire.parking import write_metadata
 
 
 class Codec(reader.Reader, ABC):
-    #: Major and minor, as a card and the version header write it.
-    version: ClassVar[str]
     #: JSON-RPC method names. The first name of an operation is the one that a client sends.
     methods: ClassVar[Mapping[str, Op]] = {}
     roles: ClassVar[Mapping[str, str]] = {"user": "ROLE_USER", "agent": "ROLE_AGENT"}

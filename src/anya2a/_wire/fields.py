@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from anya2a._model.limits import MAX_ID
+
 Json = dict[str, Any]
 
 #: Where `read_object` gathers the fields that it does not know.
@@ -48,6 +50,14 @@ def read_string(fields: Json, key: str) -> str | None:
     if value is None or type(value) is str:
         return value or None
     raise Malformed(f"{key} must be a string")
+
+
+def read_id(fields: Json, key: str) -> str | None:
+    """An id from a caller."""
+    value = read_string(fields, key)
+    if value and (len(value) > MAX_ID or "\0" in value):
+        raise Malformed(f"{key} must be at most {MAX_ID} characters, none of them NUL")
+    return value
 
 
 def read_list(fields: Json, key: str) -> list[Any]:

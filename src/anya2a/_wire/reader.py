@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from anya2a._model.content import Artifact, DataPart, FilePart, Message, Part, TextPart
-from anya2a._model.limits import MAX_ID
 from anya2a._model.task import ArtifactUpdate, Page, Query, Send, State, Status, StatusUpdate, StreamEvent, Task
-from anya2a._wire.call import Call, Op
+from anya2a._wire import webhooks
+from anya2a._wire.call import WEBHOOK_OPS, Call, Op
 from anya2a._wire.fields import (
     Json,
     Malformed,
@@ -15,6 +15,7 @@ from anya2a._wire.fields import (
     read_bytes,
     read_count,
     read_flag,
+    read_id,
     read_list,
     read_object,
     read_string,
@@ -84,17 +85,11 @@ def _read_role(value: Any) -> Literal["user", "agent"] | None:
     return _ROLES.get(value) if type(value) in (str, int) else None
 
 
-def read_id(fields: Json, key: str) -> str | None:
-    """An id from a caller."""
-    value = read_string(fields, key)
-    if value and (len(value) > MAX_ID or "\0" in value):
-        raise Malformed(f"{key} must be at most {MAX_ID} characters, none of them NUL")
-    return value
-
-
 class Reader:
     #: The name under which this dialect's unknown fields are kept.
     shapes: ClassVar[str]
+    #: Major and minor, as a card and the version header write it.
+    version: ClassVar[str]
 
     # Content
 
@@ -257,13 +252,15 @@ class Reader:
             fields = read_object(params, "params", SEND)
             configuration = self.read_configuration(fields)
             send = self.read_send(fields, configuration)
-            if any(configuration.get(key) for key in PUSH_KEYS):
-                return Call(Op.PUSH)
-            return Call(op, send=send, history=self.read_history_length(configuration))
+            stated = next(filter(None, map(configuration.get, PUSH_KEYS)), None)
+            webhook = stated and webhooks.read_webhook(stated, self.version)
+            return Call(op, send=send, history=self.read_history_length(configuration), webhook=webhook)
         if op is Op.LIST:
             fields = read_object({} if params is None else params, "params", _LIST)
             return Call(op, query=self._read_query(fields), history=self.read_history_length(fields))
-        if op is Op.PUSH or op is Op.EXTENDED_CARD:
+        if op in WEBHOOK_OPS:
+            return webhooks.read_call(op, params, self.version)
+        if op is Op.EXTENDED_CARD:
             return Call(op)
         fields = read_object(params, "params", _BY_ID)
         task_id = read_id(fields, "id")

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from anya2a._model import exact
 from anya2a._model.errors import AgentError, Code, Error, agent_error
 from anya2a._wire.binding import Dialect, Exchange
-from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
+from anya2a._wire.call import Call, HttpReply, HttpRequest, Op
 from anya2a._wire.codec import code_of
 from anya2a._wire.v03_rest import V03Rest, V03RestPython
 from anya2a._wire.v10 import V10, read_error_data
@@ -51,6 +51,7 @@ _BY_STATUS = {
     501: Code.UNSUPPORTED_OPERATION,
 }
 
+_WEBHOOKS = "/tasks/{taskId}/pushNotificationConfigs"
 # The first verb is the one a 1.0 client tries first. The proto and the prose disagree on subscribe.
 _ROUTES = [
     (Op.SEND, "/message:send", ("POST",)),
@@ -58,12 +59,14 @@ _ROUTES = [
     (Op.LIST, "/tasks", ("GET",)),
     (Op.CANCEL, "/tasks/{id}:cancel", ("POST",)),
     (Op.SUBSCRIBE, "/tasks/{id}:subscribe", ("POST", "GET")),
-    (Op.PUSH, "/tasks/{id}/pushNotificationConfigs", ("GET", "POST")),
-    (Op.PUSH, "/tasks/{id}/pushNotificationConfigs/[^/]+", ("GET", "DELETE")),
+    (Op.SET_WEBHOOK, _WEBHOOKS, ("POST",)),
+    (Op.LIST_WEBHOOKS, _WEBHOOKS, ("GET",)),
+    (Op.GET_WEBHOOK, _WEBHOOKS + "/{id}", ("GET",)),
+    (Op.DELETE_WEBHOOK, _WEBHOOKS + "/{id}", ("DELETE",)),
     (Op.GET, "/tasks/{id}", ("GET",)),
     (Op.EXTENDED_CARD, "/(?:extendedAgentCard|card)", ("GET",)),
 ]
-_PATTERNS = [(op, re.compile(path.replace("{id}", "(?P<id>[^/]+)")), verbs) for op, path, verbs in _ROUTES]
+_PATTERNS = [(op, re.compile(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", path)), verbs) for op, path, verbs in _ROUTES]
 _A2A_JSON = "application/a2a+json"
 
 
@@ -72,7 +75,7 @@ class RestDialect(Dialect):
 
     def requests(self, call: Call, tenant: str | None) -> list[HttpRequest]:
         _, path, verbs = next(route for route in _ROUTES if route[0] is call.op)
-        path = path.format(id=quote(call.task_id, safe=""))
+        path = path.format_map(dict.fromkeys(("id", "taskId"), quote(call.task_id, safe="")))
         if self.codec.version != "1.0":
             path, verbs = f"/v1{path}", verbs[::-1]
         elif tenant:
@@ -137,14 +140,16 @@ class RestExchange(Exchange):
         self.check_version()
         for op, pattern, verbs in _PATTERNS:
             if self.pinned != "0.1" and self._verb in verbs and (match := pattern.fullmatch(self._path)):
+                if op is Op.SET_WEBHOOK and type(config := self.parse(body)) is dict:
+                    return op, {**self.query, **config, **match.groupdict()}
                 return op, self.parse(body) if op in (Op.SEND, Op.STREAM) else {**self.query, **match.groupdict()}
         raise AgentError(f"No A2A route for {self._verb} {self._path[:100]}", code=Code.METHOD_NOT_FOUND)
 
     def wrap(self, result: Any) -> bytes:
         return exact.dumps(result)
 
-    def reply(self, call: Call, result: Result) -> HttpReply:
-        return HttpReply(200, super().reply(call, result).body, self._media_type)
+    def reply(self, document: Any) -> HttpReply:
+        return HttpReply(200, self.wrap(document), self._media_type)
 
     def error(self, error: Error) -> HttpReply:
         code = code_of(error)

@@ -16,7 +16,7 @@ from anya2a._model.fold import fold
 from anya2a._model.task import SETTLED, ArtifactUpdate, Send, State, Status, StatusUpdate, Task
 from anya2a._wire import reader
 from anya2a._wire.call import Call, Op, Result
-from anya2a._wire.fields import Json, Malformed, present, read_count, read_flag, read_object, read_strings
+from anya2a._wire.fields import Json, Malformed, present, read_count, read_flag, read_id, read_object, read_strings
 from anya2a._wire.parking import read_metadata, write_metadata
 from anya2a._wire.v03 import V03
 
@@ -52,8 +52,8 @@ class V01(V03):
         "tasks/get": Op.GET,
         "tasks/cancel": Op.CANCEL,
         "tasks/resubscribe": Op.SUBSCRIBE,
-        "tasks/pushNotification/get": Op.PUSH,
-        "tasks/pushNotification/set": Op.PUSH,
+        "tasks/pushNotification/get": Op.GET_WEBHOOK,
+        "tasks/pushNotification/set": Op.SET_WEBHOOK,
     }
 
     def __init__(self) -> None:
@@ -97,11 +97,11 @@ class V01(V03):
         return params
 
     def read_send(self, params: Json, configuration: Json) -> Send:
-        name = reader.read_id(params, "id")
+        name = read_id(params, "id")
         if name is None:
             raise Malformed("id is required")
         message = self.read_message(params.get("message"), strict=True)
-        message = replace(message, task_id=None, context_id=reader.read_id(params, "sessionId"))
+        message = replace(message, task_id=None, context_id=read_id(params, "sessionId"))
         metadata, _ = read_metadata(params, self.shapes)
         return Send(message, True, read_strings(params, "acceptedOutputModes"), (), metadata, name)
 

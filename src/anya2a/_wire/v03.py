@@ -22,10 +22,10 @@ class V03(Codec):
         "tasks/get": Op.GET,
         "tasks/cancel": Op.CANCEL,
         "tasks/resubscribe": Op.SUBSCRIBE,
-        "tasks/pushNotificationConfig/get": Op.PUSH,
-        "tasks/pushNotificationConfig/set": Op.PUSH,
-        "tasks/pushNotificationConfig/list": Op.PUSH,
-        "tasks/pushNotificationConfig/delete": Op.PUSH,
+        "tasks/pushNotificationConfig/get": Op.GET_WEBHOOK,
+        "tasks/pushNotificationConfig/set": Op.SET_WEBHOOK,
+        "tasks/pushNotificationConfig/list": Op.LIST_WEBHOOKS,
+        "tasks/pushNotificationConfig/delete": Op.DELETE_WEBHOOK,
         "agent/getAuthenticatedExtendedCard": Op.EXTENDED_CARD,
     }
     part_tag: ClassVar[str] = "kind"

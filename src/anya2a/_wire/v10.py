@@ -28,10 +28,10 @@ class V10(Codec):
         "ListTasks": Op.LIST,
         "CancelTask": Op.CANCEL,
         "SubscribeToTask": Op.SUBSCRIBE,
-        "GetTaskPushNotificationConfig": Op.PUSH,
-        "CreateTaskPushNotificationConfig": Op.PUSH,
-        "ListTaskPushNotificationConfigs": Op.PUSH,
-        "DeleteTaskPushNotificationConfig": Op.PUSH,
+        "GetTaskPushNotificationConfig": Op.GET_WEBHOOK,
+        "CreateTaskPushNotificationConfig": Op.SET_WEBHOOK,
+        "ListTaskPushNotificationConfigs": Op.LIST_WEBHOOKS,
+        "DeleteTaskPushNotificationConfig": Op.DELETE_WEBHOOK,
         "GetExtendedAgentCard": Op.EXTENDED_CARD,
     }
 

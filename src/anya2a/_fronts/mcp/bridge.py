@@ -15,7 +15,7 @@ from anya2a._fronts.cards import own_card
 from anya2a._fronts.mcp import catalog, content
 from anya2a._fronts.mcp.call import Call, Context, Limits, Mistake, Outcome
 from anya2a._hub.hub import Hub
-from anya2a._hub.tasks import HubTasks
+from anya2a._hub.tasks import LOCAL, HubTasks
 from anya2a._model import exact, ids
 from anya2a._model.answer import reply_of
 from anya2a._model.errors import Error, TaskNotFound, UsageError
@@ -33,8 +33,9 @@ _NOTICE_WAIT = 1.0
 
 
 class Bridge:
-    def __init__(self, hub: Callable[[], Awaitable[Hub]], limits: Limits, version: str) -> None:
+    def __init__(self, hub: Callable[[], Awaitable[Hub]], limits: Limits, version: str, owner: str = LOCAL) -> None:
         self._hub = hub
+        self._owner = owner
         self._limits = limits
         self._skills: dict[str, Tool] = {}
         #: The calls that have not returned, by session and request.
@@ -66,7 +67,7 @@ class Bridge:
 
     async def _discover_skills(self) -> None:
         try:
-            cards = await catalog.cards_within(await self._hub(), _DISCOVERY_WAIT)
+            cards = await catalog.cards_within(await self._hub(), self._owner, _DISCOVERY_WAIT)
         except Error as error:
             logger.error("%s", error)
         else:
@@ -76,7 +77,7 @@ class Bridge:
         key = _key(context, context.request_id)
         try:
             hub = await self._hub()
-            call = self._running[key] = Call(hub, context, self._limits)
+            call = self._running[key] = Call(hub, self._owner, context, self._limits)
             outcome = await self._dispatch(hub, call, params)
         except asyncio.CancelledError:
             # A client that goes away only detaches, except in the revision where that is how it cancels over HTTP.
@@ -112,7 +113,7 @@ class Bridge:
         if name == "get_task":
             return await call.get(values["task_id"], values.get("offset", 0))
         if name == "cancel_task":
-            reply = reply_of(await HubTasks(hub, None).cancel(values["task_id"]))
+            reply = reply_of(await HubTasks(hub, None, self._owner).cancel(values["task_id"]))
             return content.text_result(results.closing(reply, ""))
         shown, following = content.page(
             await self._about(hub, name, values), values.get("offset", 0), self._limits.page_size
@@ -123,8 +124,8 @@ class Bridge:
 
     async def _about(self, hub: Hub, name: str, values: Mapping[str, Any]) -> str:
         if name == "list_agents":
-            cards = await catalog.cards_within(hub, min(_DISCOVERY_WAIT, self._limits.wait))
-            return catalog.listing(cards, list(hub.agents.errors), values.get("skill", ""))
+            cards = await catalog.cards_within(hub, self._owner, min(_DISCOVERY_WAIT, self._limits.wait))
+            return catalog.listing(cards, list(hub.agents.errors_of(self._owner)), values.get("skill", ""))
         card = await own_card(hub, await self._agent_id(hub, values))
         if card is None:
             raise Mistake("The agent could not be reached.")
@@ -133,16 +134,17 @@ class Bridge:
     async def _agent_id(self, hub: Hub, values: Mapping[str, Any]) -> str:
         name, found = values["agent_id"].strip(), []
         with suppress(TimeoutError):
-            found = await asyncio.wait_for(hub.agents.find(name), _DISCOVERY_WAIT)
+            found = await asyncio.wait_for(hub.agents.find(name, self._owner), _DISCOVERY_WAIT)
             if not found:
                 await asyncio.wait_for(hub.agents.refresh(patient=False), _DISCOVERY_WAIT)
         if len(found) == 1:
             return found[0]
-        if error := hub.agents.errors.get(name.partition("/")[0]):
+        if error := hub.agents.errors_of(self._owner).get(name.partition("/")[0]):
             raise Mistake(f"This provider's agents cannot be listed. {error.plain}")
-        if found := ids.matches(name, hub.agents.ids()):
+        known = await hub.agents.ids_of(self._owner)
+        if found := ids.matches(name, known):
             raise Mistake(f"{name!r} could mean {' or '.join(found)}. Give the whole id.")
-        raise Mistake(f"There is no agent {name[:300]!r}. The agents are: {', '.join(hub.agents.ids()) or 'none'}.")
+        raise Mistake(f"There is no agent {name[:300]!r}. The agents are: {', '.join(known) or 'none'}.")
 
     async def _cancelled(self, context: Context, params: types.CancelledNotificationParams) -> None:
         self._cancel(_key(context, params.request_id))
@@ -159,7 +161,8 @@ class Bridge:
     ) -> types.ReadResourceResult:
         task_id, number = content.read_part_uri(params.uri) or ("", 0)
         try:
-            part = results.attached(reply_of(await HubTasks(await self._hub(), None).get(task_id)))[number]
+            tasks = HubTasks(await self._hub(), None, self._owner)
+            part = results.attached(reply_of(await tasks.get(task_id)))[number]
         except (TaskNotFound, IndexError):
             raise MCPError(types.INVALID_PARAMS, "There is no such resource.") from None
         except Error as error:

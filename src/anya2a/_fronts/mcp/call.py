@@ -47,9 +47,10 @@ class Mistake(Error):
 
 
 class Call:
-    def __init__(self, hub: Hub, context: Context, limits: Limits) -> None:
+    def __init__(self, hub: Hub, owner: str, context: Context, limits: Limits) -> None:
         self._hub = hub
-        self._tasks = HubTasks(hub, None)
+        self._owner = owner
+        self._tasks = HubTasks(hub, None, owner)
         self._context = context
         self._limits = limits
         self._until = asyncio.get_running_loop().time() + limits.wait
@@ -65,7 +66,7 @@ class Call:
         task, context = values.get("task_id"), values.get("context_id")
         if task and (owner := (await self._tasks.record(task)).agent) != agent_id:
             raise Mistake(f'That task belongs to another agent. Use agent_id="{owner}".')
-        agent = Connection._over(HubTasks(self._hub, agent_id, outside=True))
+        agent = Connection._over(HubTasks(self._hub, agent_id, self._owner, outside=True))
         stream = agent.stream(*parts, task=task, context=context, metadata=metadata)
         # Neither the time limit nor a cancel may cut this short: without the id, the task would be lost.
         self._opening = asyncio.ensure_future(anext(stream))

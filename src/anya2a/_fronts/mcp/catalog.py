@@ -47,22 +47,22 @@ def described(name: str, description: str, arguments: Arguments) -> types.Tool:
     return types.Tool(name=name, description=description, input_schema=schema(arguments), annotations=annotations)
 
 
-async def cards_within(hub: Hub, seconds: float) -> dict[str, Card | None]:
+async def cards_within(hub: Hub, owner: str, seconds: float) -> dict[str, Card | None]:
     """Each agent's card, or None if it has not come in time. Discovery goes on after that."""
     cards: dict[str, Card | None] = {}
 
     async def fetch(agent_id: str) -> None:
         cards[agent_id] = await own_card(hub, agent_id)
 
-    async def fetch_listed(known: list[str]) -> None:
+    async def fetch_listed(known: set[str]) -> None:
         await hub.agents.refresh()
-        await asyncio.gather(*(fetch(each) for each in hub.agents.ids() if each not in known))
+        await asyncio.gather(*(fetch(each) for each in await hub.agents.ids_of(owner) if each not in known))
 
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            known = hub.agents.ids()
+            known = set(await hub.agents.ids_of(owner))
             await asyncio.gather(fetch_listed(known), *map(fetch, known))
-    return {agent_id: cards.get(agent_id) for agent_id in hub.agents.ids()}
+    return {agent_id: cards.get(agent_id) for agent_id in await hub.agents.ids_of(owner)}
 
 
 def listing(cards: Mapping[str, Card | None], unlisted: list[str], search: str) -> str:

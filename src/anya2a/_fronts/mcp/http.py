@@ -1,39 +1,74 @@
-"""The bridge over streamable HTTP."""
+"""The bridge over streamable HTTP. Each owner has a bridge of its own, and so sessions of its own."""
 
 import asyncio
+import time
+from collections.abc import Callable
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
+from anya2a._fronts.callers import caller_of
 from anya2a._fronts.mcp.bridge import Bridge
-from anya2a._model.limits import MAX_REQUEST
+
+#: Seconds after which an unused session ends, and a bridge with it.
+_IDLE = 1800
+_SESSIONS_EACH = 1000
 
 
-class HttpBridge:
-    def __init__(self, bridge: Bridge) -> None:
+class HttpBridges:
+    def __init__(self, make: Callable[[str], Bridge], max_body: int) -> None:
+        self._make = make
+        self._max_body = max_body
+        self._served: dict[str, _Served] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        caller = caller_of(scope)
+        if caller.owner not in self._served:
+            for owner in [owner for owner, served in self._served.items() if served.idle]:
+                self._served.pop(owner).stop.set()
+            self._served[caller.owner] = _Served(self._make(caller.owner), self._max_body)
+        with caller.stream():  # Any request may be answered with one.
+            await self._served[caller.owner].handle(scope, receive, send)
+
+    async def aclose(self) -> None:
+        for served in self._served.values():
+            served.stop.set()
+        await asyncio.gather(*(served.task for served in self._served.values()))
+
+
+class _Served:
+    def __init__(self, bridge: Bridge, max_body: int) -> None:
         self._bridge = bridge
         self._manager = StreamableHTTPSessionManager(
             bridge.server,
             # The gateway's guard has already checked Host and Origin.
             security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
-            max_request_body_size=MAX_REQUEST,
+            max_request_body_size=max_body,
+            session_idle_timeout=_IDLE,
+            max_sessions=_SESSIONS_EACH,
         )
         self._running = asyncio.Event()
-        self._stop = asyncio.Event()
+        self._requests = 0
+        self._used = time.monotonic()
+        self.stop = asyncio.Event()
         # The manager must be entered and left in one task, and no request's task lives long enough.
-        self._task = asyncio.create_task(self._run(), name="anya2a-mcp")
+        self.task = asyncio.create_task(self._run(), name="anya2a-mcp")
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._running.wait()
-        await self._manager.handle_request(scope, receive, send)
+    @property
+    def idle(self) -> bool:
+        return not self._requests and time.monotonic() > self._used + _IDLE
 
-    async def aclose(self) -> None:
-        self._stop.set()
-        await self._task
-        await self._bridge.finish()
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._requests += 1
+        try:
+            await self._running.wait()
+            await self._manager.handle_request(scope, receive, send)
+        finally:
+            self._requests, self._used = self._requests - 1, time.monotonic()
 
     async def _run(self) -> None:
         async with self._manager.run():
             self._running.set()
-            await self._stop.wait()
+            await self.stop.wait()
+        await self._bridge.finish()

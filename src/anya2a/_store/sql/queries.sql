@@ -128,7 +128,9 @@ DELETE FROM leases WHERE holder = :holder OR expires < :now
 
 -- name: expired_tasks
 SELECT id, owner, agent, context_id FROM tasks
-WHERE {finished} AND updated < :before AND agent || ' ' || definition IN (SELECT value FROM json_each(:agents))
+WHERE {finished} AND updated < :before
+  AND (agent || ' ' || definition IN (SELECT value FROM json_each(:agents)) OR definition = :personas)
+  AND NOT EXISTS (SELECT 1 FROM webhooks WHERE task_id = tasks.id AND due IS NOT NULL)
 LIMIT :limit
 
 -- name: delete_events
@@ -139,3 +141,83 @@ DELETE FROM tasks WHERE id = :id
 
 -- name: delete_empty_context
 DELETE FROM contexts WHERE id = :context_id AND owner = :owner AND agent = :agent AND NOT EXISTS ({context_tasks})
+
+-- name: delete_task_webhooks
+DELETE FROM webhooks WHERE task_id = :id
+
+-- name: add_to_count
+INSERT INTO counts (owner, agent, slot, tasks) VALUES (:owner, :agent, :slot, :tasks)
+ON CONFLICT (owner, agent, slot) DO UPDATE SET tasks = counts.tasks + excluded.tasks
+
+-- name: total_of_owner
+SELECT coalesce(sum(tasks), 0) FROM counts WHERE owner = :owner
+
+-- name: total_of_agent
+{total_of_owner} AND agent = :agent
+
+-- name: set_chat
+UPDATE tasks SET chat = :chat WHERE id = :id
+
+-- name: chat_task
+{records} WHERE chat = :chat ORDER BY updated DESC LIMIT 1
+
+-- name: take_chat
+UPDATE tasks SET chat = NULL WHERE id = :id AND chat = :chat
+
+-- name: put_webhook
+INSERT INTO webhooks (task_id, id, owner, body, opening, delivered, failures, due)
+SELECT :task_id, :id, :owner, :body, :opening, :opening - 1, 0, :now
+WHERE (SELECT count(*) FROM webhooks WHERE task_id = :task_id AND id <> :id) < :most
+ON CONFLICT (task_id, id) DO UPDATE SET
+    body = excluded.body, opening = excluded.opening, failures = 0, due = excluded.due,
+    delivered = CASE WHEN webhooks.delivered < excluded.delivered THEN webhooks.delivered ELSE excluded.delivered END
+
+-- name: webhooks_of
+SELECT body FROM webhooks WHERE task_id = :task_id ORDER BY id
+
+-- name: delete_webhook
+DELETE FROM webhooks WHERE task_id = :task_id AND id = :id
+
+-- name: due_webhooks
+SELECT task_id, owner, opening, delivered, failures, due, body FROM (
+    SELECT webhooks.*, row_number() OVER (PARTITION BY owner ORDER BY due) AS place FROM webhooks
+    WHERE due <= :now AND delivered < (SELECT max(last_event) FROM events WHERE events.task_id = webhooks.task_id)
+) AS waiting WHERE place <= :each_owner ORDER BY place, due LIMIT :limit
+
+-- name: move_webhook
+UPDATE webhooks SET delivered = :delivered, failures = :failures, due = :due
+WHERE task_id = :task_id AND id = :id AND due = :seen
+
+-- name: all_personas
+SELECT id, owner, body FROM personas
+
+-- name: persona
+{all_personas} WHERE id = :id
+
+-- name: personas_of
+{all_personas} WHERE owner = :owner ORDER BY id
+
+-- name: persona_ids_of
+SELECT id FROM personas WHERE owner = :owner ORDER BY id
+
+-- name: insert_persona
+INSERT INTO personas (id, owner, body)
+SELECT :id, :owner, :body WHERE (SELECT count(*) FROM personas WHERE owner = :owner) < :most
+
+-- name: update_persona
+UPDATE personas SET body = :body WHERE id = :id
+
+-- name: delete_persona
+DELETE FROM personas WHERE id = :id
+
+-- name: insert_key
+INSERT INTO api_keys (id, owner, hash, created, expires) VALUES (:id, :owner, :hash, :now, :expires)
+
+-- name: key_owner
+SELECT owner FROM api_keys WHERE hash = :hash AND revoked IS NULL AND (expires IS NULL OR expires > :now)
+
+-- name: keys
+SELECT id, owner, created, expires, revoked FROM api_keys ORDER BY created, id
+
+-- name: revoke_key
+UPDATE api_keys SET revoked = coalesce(revoked, :now) WHERE id = :id

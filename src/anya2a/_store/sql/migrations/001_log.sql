@@ -15,12 +15,15 @@ CREATE TABLE tasks (
     epoch       INTEGER NOT NULL,  -- rises with each new holder, and fences out the old one
     cancel      INTEGER NOT NULL DEFAULT 0,
     answer      BLOB,              -- a send waiting for the holder, which alone may append it
-    saved       BLOB               -- the backend's own values
+    saved       BLOB,              -- the backend's own values
+    chat        TEXT               -- a digest of the chat history that this task ends, until one continues it
 );
+CREATE INDEX tasks_by_owner ON tasks (owner, updated);
 CREATE INDEX tasks_by_agent ON tasks (owner, agent, updated);
 CREATE INDEX tasks_by_context ON tasks (context_id);
 CREATE INDEX tasks_by_holder ON tasks (holder) WHERE holder IS NOT NULL;
 CREATE UNIQUE INDEX tasks_by_name ON tasks (owner, agent, name) WHERE name IS NOT NULL;
+CREATE INDEX tasks_by_chat ON tasks (chat) WHERE chat IS NOT NULL;
 
 -- One row per append: an array of the task's events, numbered up to last_event without gaps.
 CREATE TABLE events (
@@ -47,3 +50,42 @@ CREATE TABLE leases (
     holder   TEXT NOT NULL PRIMARY KEY,
     expires  INTEGER NOT NULL
 ) WITHOUT ROWID;
+
+-- How many tasks there are, so that a listing need not count them. Each process writes to one slot, which keeps
+-- replicas from queueing on one row. Only the sum over the slots means anything.
+CREATE TABLE counts (
+    owner  TEXT NOT NULL,
+    agent  TEXT NOT NULL,
+    slot   INTEGER NOT NULL,
+    tasks  INTEGER NOT NULL,
+    PRIMARY KEY (owner, agent, slot)
+) WITHOUT ROWID;
+
+CREATE TABLE webhooks (
+    task_id    TEXT NOT NULL,
+    id         TEXT NOT NULL,
+    owner      TEXT NOT NULL,
+    body       BLOB NOT NULL,
+    opening    INTEGER NOT NULL,  -- the event at which it was registered
+    delivered  INTEGER NOT NULL,  -- the last event that its receiver took
+    failures   INTEGER NOT NULL,  -- in a row
+    due        INTEGER,           -- when a process may next post to it, or NULL when it is done with
+    PRIMARY KEY (task_id, id)
+);
+CREATE INDEX webhooks_by_due ON webhooks (due) WHERE due IS NOT NULL;
+
+CREATE TABLE personas (
+    id     TEXT NOT NULL PRIMARY KEY,
+    owner  TEXT NOT NULL,
+    body   BLOB NOT NULL
+);
+CREATE INDEX personas_by_owner ON personas (owner, id);
+
+CREATE TABLE api_keys (
+    id       TEXT NOT NULL PRIMARY KEY,
+    owner    TEXT NOT NULL,
+    hash     TEXT NOT NULL UNIQUE,  -- SHA-256 of the key, in hex
+    created  INTEGER NOT NULL,
+    expires  INTEGER,
+    revoked  INTEGER
+);

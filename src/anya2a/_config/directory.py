@@ -1,0 +1,19 @@
+"""All of a config's agents, and who may use each."""
+
+from collections.abc import Iterable
+
+from anya2a._config.agents import host
+from anya2a._config.environment import expand
+from anya2a._config.files import Config
+from anya2a._config.personas import troupe_of
+from anya2a._config.schema import AnyProvider
+from anya2a._hub.directory import Access, Directory
+
+
+def directory_of(config: Config) -> Directory:
+    providers = config.document.providers
+    return Directory([host(provider, config) for provider in providers], access_to(providers), troupe_of(config))
+
+
+def access_to(providers: Iterable[AnyProvider]) -> dict[str, Access]:
+    return {each.name: Access(expand(each.owner), each.public) for each in providers if each.owner or each.public}

@@ -1,0 +1,60 @@
+"""Make personas, and the models that play them, from the config."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from urllib.parse import urlsplit
+
+import msgspec
+
+from anya2a._backends.persona import Actor, PersonaAgent, Troupe
+from anya2a._config.environment import expand
+from anya2a._config.files import Config
+from anya2a._config.schema import ModelSettings, PersonaProvider
+from anya2a._model.errors import UsageError
+from anya2a._model.hosts import is_loopback
+from anya2a._model.persona import Persona
+from anya2a._tools.model import Model
+
+
+def configured_persona(provider: PersonaProvider, config: Config) -> PersonaAgent:
+    """`provider` has had its variables expanded."""
+    model = provider.model or next(iter(config.document.models))
+    make = _named(config, model) if isinstance(model, str) else partial(_actor, model)
+    persona = Persona(
+        provider.display_name or provider.name,
+        provider.description,
+        provider.instructions,
+        skills=provider.skills,
+        tools=provider.tools,
+    )
+
+    async def load() -> Persona:
+        return persona
+
+    return Troupe({"": make}).cast(load)
+
+
+def troupe_of(config: Config) -> Troupe | None:
+    """The operator's models, for the personas that are made at run time."""
+    return Troupe({name: _named(config, name) for name in config.document.models}) if config.document.models else None
+
+
+def _named(config: Config, name: str) -> Callable[[], Actor]:
+    def make() -> Actor:
+        if config.env:
+            config.env.load()
+        return _actor(msgspec.convert(expand(msgspec.to_builtins(config.document.models[name])), ModelSettings))
+
+    return make
+
+
+def _actor(settings: ModelSettings) -> Actor:
+    key = os.environ.get(settings.env_var, "") if settings.env_var else ""
+    if settings.env_var and not key:
+        raise UsageError(f"The variable {settings.env_var}, the key of the model {settings.name}, is not set.")
+    model = Model(settings.name, settings.base_url, key, settings.options)
+    parts = urlsplit(settings.base_url)
+    if parts.scheme == "http" and not (settings.allow_http or is_loopback(parts.hostname or "")):
+        raise UsageError(f"The model {settings.name} is on another machine, so it needs https://, or allowHttp.")
+    return Actor(model, settings.memory)

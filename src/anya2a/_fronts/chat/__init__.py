@@ -1,0 +1,1 @@
+"""Chat clients: each agent as a model behind OpenAI's chat completions API."""

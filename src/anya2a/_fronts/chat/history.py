@@ -1,0 +1,74 @@
+"""A chat request's messages. They carry no conversation id, so a history is known by its digest."""
+
+import base64
+import binascii
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from anya2a._model import exact
+from anya2a._model.content import FilePart, Part, TextPart, text_of
+from anya2a._model.errors import Problem
+
+_DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,(.*)", re.DOTALL)
+
+
+class Said(Struct, frozen=True):
+    role: str
+    parts: tuple[Part, ...]
+
+    @property
+    def text(self) -> str:
+        """Without the space around it, which chat apps trim."""
+        return text_of(self.parts, "\n").strip()
+
+
+def read_messages(values: Any) -> list[Said]:
+    if type(values) is not list or not all(type(each) is dict and type(each.get("role")) is str for each in values):
+        raise Problem(400, "messages must be a list of objects, each with a role.")
+    said = [Said(each["role"], _read_content(each.get("content"))) for each in values]
+    if not said or said[-1].role != "user" or not said[-1].parts:
+        raise Problem(400, "The last message must be the user's, and have content.")
+    return said
+
+
+def _read_content(content: Any) -> tuple[Part, ...]:
+    if not content or type(content) is str:
+        return (TextPart(content),) if content else ()
+    try:
+        return tuple(map(_read_part, content))
+    except (TypeError, KeyError, AttributeError, binascii.Error, ValueError):
+        raise Problem(400, "content must be text, or a list of text, image_url, input_audio and file parts.") from None
+
+
+def _read_part(part: Any) -> Part:
+    kind = part["type"]
+    value = part[kind]
+    if kind in ("text", "refusal") and type(value) is str:
+        return TextPart(value)
+    if kind == "input_audio":
+        return FilePart(base64.b64decode(value["data"], validate=True), None, f"audio/{value['format']}")
+    address, name = (value["url"], None) if kind == "image_url" else (value["file_data"], value.get("filename"))
+    name = None if name is None else str(name)
+    if inline := _DATA_URL.fullmatch(address):
+        return FilePart(base64.b64decode(inline[2], validate=True), None, inline[1] or None, name)
+    return FilePart(None, address) if kind == "image_url" else FilePart(base64.b64decode(address), filename=name)
+
+
+def digest(owner: str, agent_id: str, history: Sequence[Said]) -> str:
+    shown = [(each.role, each.text, [part for part in each.parts if type(part) is FilePart]) for each in history]
+    return hashlib.sha256(exact.dumps((owner, agent_id, shown))).hexdigest()
+
+
+def with_transcript(history: Sequence[Said], message: Said) -> tuple[Part, ...]:
+    """The message that opens a new context, for an agent that has not heard what came before it."""
+    lines = "\n\n".join(f"{each.role}: {each.text}" for each in history if each.text)
+    files = [part for each in history for part in each.parts if type(part) is FilePart]
+    if not lines:
+        return (*files, *message.parts)
+    # One text part, since some agents read only the first.
+    text = TextPart(f"The conversation so far:\n\n{lines}\n\nThe user now says:\n\n{message.text}")
+    return (text, *files, *(part for part in message.parts if type(part) is not TextPart))

@@ -1,0 +1,1 @@
+"""Webhooks: readers of the log that post each event to an address."""

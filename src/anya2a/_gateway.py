@@ -1,0 +1,205 @@
+"""The gateway as an ASGI app: guard ─► open routes ─► gate ─► the routes of an account, or else the lobby."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import asdict
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+import anya2a
+from anya2a._config.files import Config
+from anya2a._config.personas import troupe_of
+from anya2a._config.server import Jwt, Server
+from anya2a._fronts.a2a import A2AFront
+from anya2a._fronts.callers import Callers, caller_of
+from anya2a._fronts.cards import Cards, agents_response
+from anya2a._fronts.chat.completions import ChatFront
+from anya2a._fronts.gate import Accounts, Gate, Verifier
+from anya2a._fronts.guard import Guard
+from anya2a._fronts.personas import PersonasFront
+from anya2a._fronts.replies import Endpoint, json_response, problem
+from anya2a._fronts.site import Site
+from anya2a._fronts.webhooks.addresses import AddressRules
+from anya2a._fronts.webhooks.courier import LOOK_SECONDS, Courier
+from anya2a._hub.directory import Access, Catalog, Directory
+from anya2a._hub.hub import DRAIN_SECONDS, Hub
+from anya2a._hub.run import Hosted
+from anya2a._hub.upkeep import LazyHub, open_hub, repeat
+from anya2a._model import ids
+from anya2a._model.errors import Error, UsageError
+
+if TYPE_CHECKING:
+    from anya2a._fronts.mcp.http import HttpBridges
+
+#: Each account's limits, where the config sets none.
+_REQUESTS_PER_SECOND = 50
+_STREAMS = _TASKS = 100
+#: RFC 7518 asks for a secret as long as the hash.
+_SHORTEST_SECRET = 32
+
+
+class Gateway:
+    """An ASGI app. Its lifespan opens and closes the log; where it is mounted and gets none, so does `async with`."""
+
+    def __init__(
+        self, agents: Iterable[Hosted | Catalog], config: Config, db: Path, access: Mapping[str, Access] = {}
+    ) -> None:
+        settings, limits, signs_in = (
+            config.document.server,
+            config.document.server.limits,
+            config.document.server.auth.on,
+        )
+        self._agents = list(agents)
+        self._access = access
+        self._config = config
+        self._db = db
+        self._lazy = LazyHub(self._running_hub)
+        self._mcp: HttpBridges | None = None
+        self._site = Site(
+            hub=self._lazy.open,
+            default=_default_agent(settings, self._agents),
+            heartbeat=settings.heartbeat,
+            max_body=limits.body,
+            max_depth=limits.nesting,
+            max_personas=limits.personas,
+            webhook_rules=AddressRules(settings.webhook_hosts),
+            models=list(config.document.models),
+            auth=signs_in,
+        )
+        callers = Callers(
+            limits.requests_per_second or (_REQUESTS_PER_SECOND if signs_in else None),
+            limits.streams or (_STREAMS if signs_in else None),
+        )
+        self._most_running = limits.tasks or (_TASKS if signs_in else None)
+        self._accounts = Accounts(self._lazy.open, callers, settings.auth.api_keys, _verifier(settings.auth.jwt))
+        self._cards = Cards(signs_in)
+        #: These need no account, and tell nothing about any.
+        self._open_routes = [Route("/healthz", self._healthz), Route("/readyz", self._readyz)]
+        self._account_routes = [
+            Route("/api/agents", self._list_agents),
+            Route("/mcp", Endpoint(self._serve_mcp)),
+            *PersonasFront(self._site).routes,
+            *ChatFront(self._site).routes,
+        ]
+        self._app = self._build(settings)
+        self._lifespan = Router(lifespan=lambda _: self)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        kind = scope["type"]
+        app = self._app if kind == "http" else self._lifespan if kind == "lifespan" else WebSocketClose()
+        await app(scope, receive, send)
+
+    async def __aenter__(self) -> None:
+        await self._lazy.open()
+
+    async def __aexit__(self, *exc: object) -> None:
+        await self._drain(DRAIN_SECONDS)
+        await self._lazy.aclose()
+
+    def _build(self, settings: Server) -> ASGIApp:
+        a2a = A2AFront(self._site, self._cards)
+        app = _routed(self._open_routes, Gate(_routed(self._account_routes, a2a), a2a.lobby, self._accounts))
+        if origins := [origin.lower().rstrip("/") for origin in settings.allowed_origins]:
+            app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
+        return Guard(
+            app,
+            public_url=settings.public_url,
+            allowed_hosts=settings.allowed_hosts,
+            allowed_origins=settings.allowed_origins,
+            trusted_proxies=settings.trusted_proxies,
+        )
+
+    @asynccontextmanager
+    async def _running_hub(self) -> AsyncIterator[Hub]:
+        directory = Directory(self._agents, self._access, troupe_of(self._config))
+        retention = self._config.document.server.retention_seconds()
+        async with (
+            open_hub(self._db, directory, recover=True, retention=retention) as hub,
+            aclosing(Courier(hub.log, self._site.webhook_rules)) as courier,
+        ):
+            hub.most_running = self._most_running
+            looking = repeat(LOOK_SECONDS, courier.look)
+            try:
+                yield hub
+            finally:
+                looking.cancel()
+
+    async def _serve_mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._mcp is None:
+            # In a thread, since the import takes a second that every other caller would wait through.
+            await asyncio.to_thread(import_module, "anya2a._fronts.mcp.http")
+            from anya2a._fronts.mcp import bridge, call, http
+
+            limits = call.Limits(**asdict(self._config.document.mcp))
+            self._mcp = self._mcp or http.HttpBridges(
+                lambda owner: bridge.Bridge(self._lazy.open, limits, anya2a.__version__, owner), self._site.max_body
+            )
+        await self._mcp(scope, receive, send)
+
+    async def _drain(self, seconds: float) -> None:
+        """End the streams, which a server would otherwise wait for before it ends the lifespan."""
+        if self._lazy.hub:
+            await self._lazy.hub.drain(seconds)
+        if self._mcp:
+            mcp, self._mcp = self._mcp, None
+            await mcp.aclose()
+
+    async def _list_agents(self, request: Request) -> Response:
+        return await agents_response(await self._lazy.open(), caller_of(request.scope).owner, request.scope["base_url"])
+
+    async def _healthz(self, request: Request) -> Response:
+        return json_response({"status": "ok"})
+
+    async def _readyz(self, request: Request) -> Response:
+        try:
+            hub = await self._lazy.open()
+            await hub.log.task("")
+        except Error as error:
+            return problem(503, error.plain)
+        return problem(503, "The gateway is shutting down.") if hub.closing else json_response({"status": "ready"})
+
+
+def _routed(routes: Sequence[Route], otherwise: ASGIApp) -> ASGIApp:
+    """Most requests are A2A calls, which match no route, so one comparison sends them on."""
+    router = Router(routes, redirect_slashes=False, default=otherwise)
+    starts = tuple(route.path.partition("{")[0] for route in routes)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        ours = scope["path"].startswith(starts, len(scope.get("root_path", "")))
+        await (router if ours else otherwise)(scope, receive, send)
+
+    return app
+
+
+def _default_agent(settings: Server, agents: list[Hosted | Catalog]) -> str | None:
+    agent_ids = [each.id for each in agents if isinstance(each, Hosted)]
+    default = settings.default or (agent_ids[0] if len(agent_ids) == len(agents) == 1 else None)
+    if default and len(agent_ids) == len(agents):  # Otherwise it may be one that a provider has yet to list.
+        try:
+            ids.resolve(default, agent_ids)
+        except UsageError as error:
+            raise UsageError(f"server.default: {error}") from None
+    return default
+
+
+def _verifier(settings: Jwt | None) -> Verifier | None:
+    if settings is None:
+        return None
+    from anya2a._fronts.tokens import Tokens
+
+    secret = os.environ.get(settings.secret_env_var, "") if settings.secret_env_var else None
+    if secret is not None and len(secret.encode()) < _SHORTEST_SECRET:
+        raise UsageError(
+            f"server.auth.jwt: set {settings.secret_env_var} to a secret of {_SHORTEST_SECRET} bytes or more."
+        )
+    return Tokens(settings.audience, settings.issuer, secret, settings.jwks_url, settings.allow_anonymous)

@@ -1,0 +1,47 @@
+"""The personas that are made at run time."""
+
+import uuid
+
+import msgspec
+from msgspec import Struct
+
+from anya2a._model.persona import Persona
+from anya2a._store.sqlite import Database
+
+
+class Stored(Struct, frozen=True):
+    id: str
+    owner: str
+    persona: Persona
+
+
+class Personas:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    async def create(self, owner: str, persona: Persona, most: int | None = None) -> Stored | None:
+        """None if the owner already has the `most` that it may."""
+        made = Stored(str(uuid.uuid4()), owner, persona)
+        body = msgspec.json.encode(persona)
+        inserted = await self._db.change("insert_persona", id=made.id, owner=owner, body=body, most=most or 2**31)
+        return made if inserted else None
+
+    async def update(self, stored: Stored) -> bool:
+        return await self._db.change("update_persona", id=stored.id, body=msgspec.json.encode(stored.persona))
+
+    async def delete(self, persona_id: str) -> bool:
+        return await self._db.change("delete_persona", id=persona_id)
+
+    async def get(self, persona_id: str) -> Stored | None:
+        return next(iter(await self._read("persona", id=persona_id)), None)
+
+    async def of(self, owner: str | None) -> list[Stored]:
+        """An owner's personas, or everyone's."""
+        return await (self._read("all_personas") if owner is None else self._read("personas_of", owner=owner))
+
+    async def ids_of(self, owner: str) -> list[str]:
+        return [persona_id for (persona_id,) in await self._db.rows("persona_ids_of", owner=owner)]
+
+    async def _read(self, query: str, **keys: str) -> list[Stored]:
+        rows = await self._db.rows(query, **keys)
+        return [Stored(persona_id, owner, msgspec.json.decode(body, type=Persona)) for persona_id, owner, body in rows]
