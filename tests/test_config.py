@@ -63,7 +63,7 @@ def test_the_same_config_however_it_was_saved(tmp_path, name, content):
         ("", "not valid JSON"),
         ("[]", "Expected `object`"),
         ("[" * 100_000, "not valid JSON"),
-        ('{"server": {"auth": {"apiKeys": true}}}', "unknown key 'auth'"),
+        ('{"server": {"auth": {"apiKey": true}}}', "Did you mean 'apiKeys'"),
         ('{"server": {"retention": "soon"}}', "retention takes seconds"),
         ('{"server": {"publicUrl": "a.test"}}', "publicUrl takes URLs"),
         ('{"server": {"publicUrl": "${NOT_SET}"}}', "NOT_SET is not set"),

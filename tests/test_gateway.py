@@ -64,7 +64,7 @@ def test_one_card_serves_every_version_at_both_paths(gateway):
     card = fetch(base + CARD).json
     assert card == fetch(base + ".well-known/agent.json").json == fetch(card["url"]).json
     assert (card["name"], card["description"], card["url"]) == ("echo", "Says it back.", f"{base}jsonrpc")
-    assert card["capabilities"] == {"streaming": True, "pushNotifications": False}
+    assert card["capabilities"] == {"streaming": True, "pushNotifications": True, "extendedAgentCard": True}
     assert [tuple(interface.values()) for interface in card["supportedInterfaces"]] == [
         (base + route, binding, version)
         for version in ("1.0", "0.3")
@@ -76,7 +76,16 @@ def test_one_card_serves_every_version_at_both_paths(gateway):
     ("version", "own_keys"),
     [
         ("1.0", {"supportedInterfaces"}),
-        ("0.3", {"url", "protocolVersion", "preferredTransport", "additionalInterfaces"}),
+        (
+            "0.3",
+            {
+                "url",
+                "protocolVersion",
+                "preferredTransport",
+                "additionalInterfaces",
+                "supportsAuthenticatedExtendedCard",
+            },
+        ),
         ("0.1", {"url"}),
     ],
 )
@@ -246,18 +255,7 @@ def test_list_has_every_key_and_checks_its_arguments(gateway):
         assert refusal.value.code == -32602
 
 
-def test_what_the_card_does_not_claim_is_refused_with_its_own_code(gateway):
-    hook = {
-        **Caller("", "1.0").params(["hi"]),
-        "configuration": {"taskPushNotificationConfig": {"url": "https://a.test"}},
-    }
-    for method, params, code in (
-        ("CreateTaskPushNotificationConfig", {}, -32003),
-        ("tasks/pushNotification/get", {"id": "x"}, -32003),
-        ("SendMessage", hook, -32003),
-        ("GetExtendedAgentCard", {}, -32004),
-    ):
-        assert rpc(gateway.url, method, params)["error"]["code"] == code
+def test_an_unknown_version_is_refused(gateway):
     assert rpc(gateway.url, "GetTask", {"id": "x"}, {"A2A-Version": "99.0"})["error"]["code"] == -32009
 
 
