@@ -3,17 +3,14 @@
 import pytest
 
 import anya2a
-from tests.support.peers import installed
-from tests.support.processes import Server, free_port
+from tests.support.model import local_model
 
 pytestmark = pytest.mark.heavy
 
 
 @pytest.fixture
 def base_url(tmp_path):
-    folder = installed("model")
-    flags = ["--host", "127.0.0.1", "--port", free_port(), "--ctx-size", 2048, "--threads", 1, "--offline"]
-    with Server([folder / "llama/bin/llama-server", "--model", folder / "model.gguf", *flags], tmp_path) as server:
+    with local_model(tmp_path) as server:
         yield f"{server.url}v1"
 
 

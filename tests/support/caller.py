@@ -66,8 +66,9 @@ class Outcome:
 
 
 class Caller:
-    def __init__(self, base, dialect):
+    def __init__(self, base, dialect, token=None):
         self.base, self.shapes = base, Shapes(dialect)
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def send(self, *parts, streaming=False, **options):
         if streaming:
@@ -100,7 +101,7 @@ class Caller:
 
     def request(self, op, params):
         """The URL, verb, body and headers of a call."""
-        shapes, headers = self.shapes, {"A2A-Version": "1.0"} if self.shapes.v10 else {}
+        shapes, headers = self.shapes, self.headers | ({"A2A-Version": "1.0"} if self.shapes.v10 else {})
         if not shapes.rest:
             body = {"jsonrpc": "2.0", "id": 7, "method": shapes.methods[op], "params": params}
             return f"{self.base}jsonrpc", "POST", body, headers

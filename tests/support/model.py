@@ -8,6 +8,8 @@ import re
 
 from aiohttp import web
 
+from tests.support.peers import installed
+from tests.support.processes import Server, free_port
 from tests.support.site import Site, frame, open_stream
 
 #: In a response: send nothing more, and stay connected.
@@ -52,6 +54,9 @@ class ScriptedModel(Site):
         super().__init__()
         self.base_url = f"{self.url}v1"
 
+    def add(self, *responses):
+        self._responses += responses
+
     @property
     def requests(self):
         return [request.json for request in self.seen]
@@ -91,6 +96,13 @@ class ScriptedModel(Site):
             yield {"index": index, "id": f"call_{next(self._ids)}", "type": "function", "function": function}
         for index, made in enumerate(calls):
             yield {"index": index, "function": {"arguments": made["arguments"][3:]}}
+
+
+def local_model(home):
+    """A real, small model that llama.cpp serves. It makes no tool calls."""
+    folder = installed("model")
+    flags = ["--host", "127.0.0.1", "--port", free_port(), "--ctx-size", 2048, "--threads", 1, "--offline"]
+    return Server([folder / "llama/bin/llama-server", "--model", folder / "model.gguf", *flags], home)
 
 
 def _chunk(delta, finish_reason=None):
