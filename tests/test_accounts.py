@@ -99,7 +99,9 @@ def test_a_broken_header_is_asked_for_a_token(gateway, header):
 
 def test_an_account_sees_its_own_agents_and_the_open_ones(gateway):
     def listed(owner):
-        return [each["id"] for each in fetch(f"{gateway.url}api/agents", headers=bearer(token_of(owner))).json["agents"]]
+        return [
+            each["id"] for each in fetch(f"{gateway.url}api/agents", headers=bearer(token_of(owner))).json["agents"]
+        ]
 
     assert listed("ann") == ["open/default", "mine/default", "shown/default"]
     assert listed("bo") == ["open/default"]
@@ -169,7 +171,8 @@ def test_an_issuer_that_is_down_is_not_the_callers_fault(tmp_path):
         return 500
 
     with Site(down) as issuer:
-        with configured(tmp_path, [scripted()], auth={"jwt": {"jwksUrl": issuer.url, "audience": "a"}}) as gateway:
+        auth = {"jwt": {"jwksUrl": issuer.url, "audience": "a"}}
+        with configured(tmp_path, [scripted()], auth=auth) as gateway:
             assert status(gateway, token_of("ann", ec.generate_private_key(ec.SECP256R1()), "ES256", "k")) == 503
             assert "Cannot get the keys" in gateway.output
 
@@ -185,7 +188,9 @@ def test_an_issuer_that_is_down_is_not_the_callers_fault(tmp_path):
     ],
 )
 def test_an_unsafe_config_is_refused(tmp_path, provider, auth, cause):
-    (tmp_path / "agents.json").write_text(json.dumps({"providers": [provider, scripted("b")], "server": {"auth": auth}}))
+    (tmp_path / "agents.json").write_text(
+        json.dumps({"providers": [provider, scripted("b")], "server": {"auth": auth}})
+    )
     done = run_cli(tmp_path, "serve", "--port", "0")
     assert done.returncode == 2 and cause in done.stderr
 

@@ -75,7 +75,8 @@ def test_the_same_words_from_another_caller_are_another_conversation(client, gat
 
 
 @pytest.mark.parametrize(
-    ("opening", "question", "closing"), [("ask", "Which one?", "You chose tea."), ("wait-for-answer", "May I?", "You said tea.")]
+    ("opening", "question", "closing"),
+    [("ask", "Which one?", "You chose tea."), ("wait-for-answer", "May I?", "You said tea.")],
 )
 def test_the_next_message_answers_a_question(client, opening, question, closing):
     assert ask(client, opening) == question

@@ -28,7 +28,12 @@ def connected(gateway, data=b""):
 
 
 def head(owner, length):
-    lines = ["POST / HTTP/1.1", "Host: localhost", f"Authorization: Bearer {token_of(owner)}", f"Content-Length: {length}"]
+    lines = [
+        "POST / HTTP/1.1",
+        "Host: localhost",
+        f"Authorization: Bearer {token_of(owner)}",
+        f"Content-Length: {length}",
+    ]
     return "\r\n".join([*lines, "", ""]).encode()
 
 
@@ -87,7 +92,9 @@ def test_open_streams_are_limited_for_each_caller(gateway):
         eventually(lambda: opens(stack) == 200)
 
 
-@pytest.mark.parametrize("sent", [b"", b"POST / HTTP/1.1\r\nHost: local", head("slow", 500) + b"{"], ids=["nothing", "head", "body"])
+@pytest.mark.parametrize(
+    "sent", [b"", b"POST / HTTP/1.1\r\nHost: local", head("slow", 500) + b"{"], ids=["nothing", "head", "body"]
+)
 def test_a_request_that_stalls_times_out(gateway, sent):
     with connected(gateway, sent) as connection:
         assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")

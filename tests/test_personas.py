@@ -27,7 +27,9 @@ def gateway(tmp_path_factory, model):
     providers = [scripted("open"), scripted("anns", owner="ann", description="Ann's own.")]
     providers += [innkeeper | {"model": settings | {"envVar": "MODEL_KEY"}}]
     env = {"MODEL_KEY": "the-models-key", "OPENAI_API_KEY": "not-for-this-model"}
-    with configured(tmp_path_factory.mktemp("personas"), providers, models, env, auth=AUTH, limits={"personas": 20}) as running:
+    with configured(
+        tmp_path_factory.mktemp("personas"), providers, models, env, auth=AUTH, limits={"personas": 20}
+    ) as running:
         yield running
         assert "Traceback" not in running.output
 
@@ -125,7 +127,9 @@ def test_tools_are_those_that_the_caller_may_use_and_keep_their_contexts(gateway
     assert [any("Ann's own" in each for each in offered(token)) for token in (ANN, token_of("bo"))] == [True, False]
 
     caller, tool = made(gateway, tools=["anns"]), "a2a__scripted__scripted"
-    model.add(["Asking.", call(tool, query="file map.txt")], "Here.", call(tool, query="history"), lambda m: results(m)[0])
+    model.add(
+        ["Asking.", call(tool, query="file map.txt")], "Here.", call(tool, query="history"), lambda m: results(m)[0]
+    )
     reply = caller.send("A map?", context="tools")
     assert reply.text == "Asking.\n\nHere." and [part[0] for part in reply.parts] == ["text", "bytes"]
     assert "user: file map.txt" in caller.send("What did you ask?", context="tools").text
@@ -166,7 +170,12 @@ def test_the_command_line_manages_and_calls_personas(gateway, model):
 
 def test_a_persona_has_its_tools_outside_a_gateway(tmp_path):
     with ScriptedModel(call("a2a__scripted__scripted", query="count 3"), lambda m: results(m)[0][:5]) as model:
-        persona = {"type": "persona", "name": "p", "tools": ["scripted"], "model": {"baseUrl": model.base_url, "name": "m"}}
+        persona = {
+            "type": "persona",
+            "name": "p",
+            "tools": ["scripted"],
+            "model": {"baseUrl": model.base_url, "name": "m"},
+        }
         (tmp_path / "agents.json").write_text(json.dumps({"providers": [scripted(), persona]}))
         assert run_cli(tmp_path, "send", "p", "Count").stdout == "0 1 2\n"
 

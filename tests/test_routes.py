@@ -1,4 +1,4 @@
-"""Every route, as no one, with each kind of bad token, and as the wrong owner. A route that is not listed here fails."""
+"""Every route, as no one, with each kind of bad token, and as the wrong owner. A route that is not listed fails."""
 
 import json
 import time
@@ -102,7 +102,9 @@ def real(gateway):
     assert fetch(f"{gateway.base('open')}rest/tasks/{task}/pushNotificationConfigs", "POST", HOOK, ann).status == 200
     persona = fetch(f"{gateway.url}api/personas", "POST", {"name": PRIVATE}, ann).json["id"]
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
-    opened = fetch(f"{gateway.url}mcp", "POST", {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}, ann | MCP)
+    opened = fetch(
+        f"{gateway.url}mcp", "POST", {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}, ann | MCP
+    )
     return SimpleNamespace(agent="anns", persona=persona, task=task, session=opened.headers["Mcp-Session-Id"])
 
 

@@ -48,7 +48,11 @@ def send_with(caller, text, url, wait=True):
     shapes, params = caller.shapes, caller.params([text], wait=wait)
     scheme = {"scheme": "Bearer"} if shapes.v10 else {"schemes": ["Bearer"]}
     hook = {"url": url, "token": "mark", "authentication": {**scheme, "credentials": "secret"}}
-    key = "taskPushNotificationConfig" if shapes.v10 else "pushNotification" + ("" if shapes.rest or shapes.v01 else "Config")
+    key = (
+        "taskPushNotificationConfig"
+        if shapes.v10
+        else "pushNotification" + ("" if shapes.rest or shapes.v01 else "Config")
+    )
     (params if shapes.v01 else params.setdefault("configuration", {}))[key] = hook
     return Outcome([shapes.read_event(caller._call("send", params), False)])
 
@@ -139,16 +143,22 @@ def test_a_redirect_is_not_followed(gateway):
         assert not elsewhere.seen
 
 
-@pytest.mark.parametrize("hook", [{}, {"url": 5}, {"url": "http://127.0.0.1/", "token": "a\r\nb: c"}, {"url": "http://127.0.0.2/"}])
+@pytest.mark.parametrize(
+    "hook", [{}, {"url": 5}, {"url": "http://127.0.0.1/", "token": "a\r\nb: c"}, {"url": "http://127.0.0.2/"}]
+)
 def test_a_bad_webhook_refuses_the_send_before_it_is_a_task(gateway, hook):
-    params = Caller("", "1.0").params(["hi"], context="refused") | {"configuration": {"taskPushNotificationConfig": {"id": "a", **hook}}}
+    params = Caller("", "1.0").params(["hi"], context="refused") | {
+        "configuration": {"taskPushNotificationConfig": {"id": "a", **hook}}
+    }
     assert rpc(gateway.url, "SendMessage", params).json["error"]["code"] == -32602
     assert Caller(gateway.url, "1.0").list(contextId="refused")["totalSize"] == 0
 
 
 def test_a_task_has_at_most_ten(gateway):
     task = Caller(gateway.url, "1.0").send("hello").id
-    hooks = [{"taskId": task, "id": str(number), "url": f"http://127.0.0.1:{free_port()}"} for number in [*range(11), 0]]
+    hooks = [
+        {"taskId": task, "id": str(number), "url": f"http://127.0.0.1:{free_port()}"} for number in [*range(11), 0]
+    ]
     taken = ["result" in rpc(gateway.url, "CreateTaskPushNotificationConfig", hook).json for hook in hooks]
     assert taken == [True] * 10 + [False, True]
 

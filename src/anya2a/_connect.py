@@ -15,14 +15,15 @@ from anya2a._client.options import CardSource, check_seconds
 from anya2a._client.retry import Retry
 from anya2a._config.agents import host
 from anya2a._config.files import ConfigSource, database_path, load_config, no_config
-from anya2a._config.schema import A2AProvider, AnyRemote
+from anya2a._config.personas import troupe_of
+from anya2a._config.schema import A2AProvider, AnyRemote, PersonaProvider
 from anya2a._config.words import remote_at
 from anya2a._connection import Connection
 from anya2a._hub.directory import Directory
 from anya2a._hub.run import Hosted
 from anya2a._hub.tasks import HubTasks
 from anya2a._hub.upkeep import open_hub
-from anya2a._model import ids
+from anya2a._model import ids, persona
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Tasks
 
@@ -101,6 +102,11 @@ def _label(agent: Target) -> str:
 async def _tasks(
     agent: Target, settings: Settings, logged: bool, recover: bool, blocking: bool
 ) -> AsyncIterator[Tasks]:
+    if isinstance(agent, str) and (everyone := _with_persona(agent, settings)):
+        async with open_hub(database_path(settings.get("db")), everyone, recover=False) as hub:
+            found = await everyone.find(agent)
+            yield HubTasks(hub, found[0] if len(found) == 1 else ids.resolve(agent, everyone.ids()))
+        return
     hosted = await find_agent(agent, settings, blocking=blocking)
     backend = hosted.agent.prepare()
     if isinstance(backend, RemoteAgent) and not logged:
@@ -109,6 +115,17 @@ async def _tasks(
     else:
         async with open_hub(database_path(settings.get("db")), [hosted], recover=recover) as hub:
             yield HubTasks(hub, hosted.id)
+
+
+def _with_persona(name: str, settings: Settings) -> Directory | None:
+    """All the config's agents, if the name is a persona's: it may call them, and it may be known only to the log."""
+    if remote_at(name) or _stand_in(name):
+        return None
+    config = load_config(settings.get("config"))
+    configured = [f"{each.name}/{ids.DEFAULT}" for each in config.document.providers if type(each) is PersonaProvider]
+    if not (len(ids.matches(name, configured)) == 1 or (config.document.models and persona.ID.fullmatch(name))):
+        return None
+    return Directory([host(provider, config) for provider in config.document.providers], stage=troupe_of(config))
 
 
 async def find_agent(agent: Target, settings: Settings, *, blocking: bool = False) -> Hosted:

@@ -35,7 +35,11 @@ def test_the_quick_start_gets_a_reply_from_a_persona(tmp_path, base_url):
         done = quick_start(tmp_path, f"{base}/", key)
         assert done.returncode == 0, done.stderr
         reply = json.loads(done.stdout)
-        assert (reply["kind"], reply["role"], reply["parts"]) == ("message", "agent", [{"kind": "text", "text": ANSWER}])
+        assert (reply["kind"], reply["role"], reply["parts"]) == (
+            "message",
+            "agent",
+            [{"kind": "text", "text": ANSWER}],
+        )
 
         # With no closing slash, the SDK drops the id.
         dropped = f"{gateway.url}api/a2a/.well-known/agent-card.json"

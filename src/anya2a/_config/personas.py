@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
+from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 import msgspec
@@ -20,7 +20,7 @@ from anya2a._tools.model import Model
 def configured_persona(provider: PersonaProvider, config: Config) -> PersonaAgent:
     """`provider` has had its variables expanded."""
     model = provider.model or next(iter(config.document.models))
-    make = _named(config, model) if isinstance(model, str) else partial(_actor, model)
+    make = _maker(_expanded(config, model) if isinstance(model, str) else model)
     persona = Persona(
         provider.display_name or provider.name,
         provider.description,
@@ -41,20 +41,23 @@ def troupe_of(config: Config) -> Troupe | None:
 
 
 def _named(config: Config, name: str) -> Callable[[], Actor]:
-    def make() -> Actor:
-        if config.env:
-            config.env.load()
-        return _actor(msgspec.convert(expand(msgspec.to_builtins(config.document.models[name])), ModelSettings))
-
-    return make
+    return lambda: _maker(_expanded(config, name))()
 
 
-def _actor(settings: ModelSettings) -> Actor:
+def _expanded(config: Config, name: str) -> ModelSettings:
+    if config.env:
+        config.env.load()
+    return msgspec.convert(expand(msgspec.to_builtins(config.document.models[name])), ModelSettings)
+
+
+def _maker(settings: ModelSettings) -> Callable[[], Actor]:
+    """The settings are checked now. The client, which is slow to import, is made later."""
+    if find_spec("openai") is None:
+        raise UsageError("Personas need an extra: pip install 'anya2a[openai]'")
     key = os.environ.get(settings.env_var, "") if settings.env_var else ""
     if settings.env_var and not key:
         raise UsageError(f"The variable {settings.env_var}, the key of the model {settings.name}, is not set.")
-    model = Model(settings.name, settings.base_url, key, settings.options)
     parts = urlsplit(settings.base_url)
     if parts.scheme == "http" and not (settings.allow_http or is_loopback(parts.hostname or "")):
         raise UsageError(f"The model {settings.name} is on another machine, so it needs https://, or allowHttp.")
-    return Actor(model, settings.memory)
+    return lambda: Actor(Model(settings.name, settings.base_url, key, settings.options), settings.memory)

@@ -1,6 +1,7 @@
 """What `agents.json` may say. Keys are camelCase in the file."""
 
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from msgspec import Meta
 
@@ -8,6 +9,7 @@ from anya2a._config.auth import AnyScheme, TlsFiles
 from anya2a._config.section import Seconds, Section, Text
 from anya2a._config.server import Server
 from anya2a._model import ids, persona
+from anya2a._model.hosts import is_url
 from anya2a._model.limits import MAX_REPLY, MIB
 
 
@@ -98,6 +100,10 @@ class ModelSettings(Section, frozen=True, kw_only=True):
     #: Characters of earlier turns that a persona is shown: about 4,000 tokens of English.
     memory: Annotated[int, Meta(ge=0)] = 16_000
     allow_http: bool = False
+
+    def __post_init__(self) -> None:
+        if "${" not in self.base_url and not (is_url(self.base_url) and urlsplit(self.base_url).hostname):
+            raise ValueError("write a model's baseUrl as in http://127.0.0.1:8080/v1")
 
 
 class PersonaProvider(Provider, frozen=True, kw_only=True, tag="persona"):

@@ -26,10 +26,14 @@ class Endpoint:
         await self._app(scope, receive, send)
 
 
-async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
+def check_length(scope: Scope, limit: int) -> None:
     stated = scope["headers_by_name"].get("content-length", "")
     if stated.isdecimal() and (len(stated) > 18 or int(stated) > limit):
         raise _too_large(limit)
+
+
+async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
+    check_length(scope, limit)
     chunks, size = [], 0
     while True:
         message = await receive()

@@ -5,7 +5,6 @@ To an owner, an agent that it may not use looks exactly like one that does not e
 
 import asyncio
 import logging
-import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
@@ -25,7 +24,6 @@ logger = logging.getLogger("anya2a")
 _BETWEEN_LISTINGS = 1.0
 #: Agents that are taken on trust while their provider cannot list them.
 _MAX_UNLISTED = 256
-_PERSONA_ID = re.compile(rf"(?:{persona.PROVIDER}[/~])?([0-9a-f-]{{36}})")
 
 
 class Catalog(Struct, frozen=True):
@@ -99,7 +97,7 @@ class Directory:
 
     async def find(self, name: str, owner: str | None = None) -> list[str]:
         """The ids that an owner's name for an agent could mean. With no owner, any agent counts."""
-        if self._stage and self.personas and (match := _PERSONA_ID.fullmatch(name)):
+        if self._stage and self.personas and (match := persona.ID.fullmatch(name)):
             stored = await self.personas.get(match[1])
             if stored and owner in (None, stored.owner):
                 return [f"{persona.PROVIDER}/{stored.id}"]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from anya2a._model import persona
 from anya2a._model.errors import UsageError
 
 #: What a provider with one agent calls it.
@@ -27,7 +28,7 @@ def short(agent_id: str) -> str:
 
 
 def in_url(agent_id: str) -> str:
-    return short(agent_id).replace("/", "~")
+    return short(agent_id).removeprefix(f"{persona.PROVIDER}/").replace("/", "~")
 
 
 def matches(name: str, ids: Collection[str]) -> list[str]:

@@ -4,6 +4,7 @@ The log stores this struct as JSON, so its field names are part of the database 
 has no room for a URL, a variable's name or a command.
 """
 
+import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -12,6 +13,8 @@ from anya2a._model.card import Card, Skill
 
 #: The provider of the personas that are made at run time.
 PROVIDER = "personas"
+#: How one of those is named: by its minted id, with or without the provider.
+ID = re.compile(rf"(?:{PROVIDER}[/~])?([0-9a-f-]{{36}})")
 
 Name = Annotated[str, Meta(min_length=1, max_length=300)]
 Description = Annotated[str, Meta(max_length=2000)]

@@ -18,7 +18,7 @@ from anya2a._hub.tasks import as_update
 from anya2a._model import exact
 from anya2a._model.errors import StorageError
 from anya2a._model.fold import Fold
-from anya2a._model.task import TERMINAL, StatusUpdate
+from anya2a._model.task import TERMINAL, ArtifactUpdate, StatusUpdate
 from anya2a._store.log import Log
 from anya2a._store.records import Record, now_ms
 from anya2a._store.webhooks import Delivery
@@ -129,5 +129,5 @@ async def _bodies(log: Log, record: Record, delivery: Delivery) -> AsyncGenerato
                 fold = fold or Fold(await snapshots.snapshot(log, replace(record, head=number)))
                 yield number, exact.dumps(codec.fresh().write_event(replace(fold.task(), id=shown.id)))
                 fold = fold if whole else None
-            elif not whole:
+            elif not whole and isinstance(event, StatusUpdate | ArtifactUpdate):
                 yield number, exact.dumps(codec.write_event(as_update(event, shown, number)))
