@@ -16,6 +16,7 @@ from anya2a._model import exact
 from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import AgentError, BadReply, Code, Timeout, Unreachable
 from anya2a._model.task import Page, State, StatusUpdate, StreamEvent, Task
+from anya2a._model.trace import TRACE_HEADERS
 from anya2a._wire import sse
 from anya2a._wire.binding import Dialect
 from anya2a._wire.call import Call
@@ -157,6 +158,7 @@ class Route(Struct, frozen=True):
             url = with_suffix(self.url, request.path) if request.path else self.url
             url = url.update_query(request.query) if request.query else url
             headers = {**request.headers, **extra} if (extra := preset.headers(call)) else request.headers
+            headers = {**headers, **trace} if (trace := TRACE_HEADERS.get()) else headers
             response = await http.request(request.method, url, headers, request.body, is_read=not call.send, wait=wait)
             if 200 <= response.status < 300:
                 return await _begun(Replies(http, call, self.dialect, response), url, wait)

@@ -31,7 +31,8 @@ async def own_card(hub: Hub, agent_id: str, *, extended: bool = False) -> Card |
     try:
         async with asyncio.timeout(_CARD_WAIT):
             hosted = hub.agents.get(agent_id)
-            assert hosted
+            if hosted is None:
+                raise Error("a reload has removed it")
             return await (hosted.agent.prepare().extended_card() if extended else hosted.agent.card())
     except (Error, TimeoutError) as error:
         logger.warning("No card from %s: %s", agent_id, str(error) or "it is slow to answer")

@@ -63,9 +63,15 @@ class Hub:
         self.closing = False
         #: The most turns that one owner may have running here.
         self.most_running: int | None = None
+        #: Runs each turn. A gateway wraps it, to count and trace them.
+        self.supervise: Callable[[Run, Work], Awaitable[None]] = Run.supervise
         self._running = Counter[str]()
         self._view = view
-        self._supervisors: set[asyncio.Task[None]] = set()
+        self._supervisors: dict[asyncio.Task[None], Hosted] = {}
+
+    def turns_of(self, provider: str) -> list[asyncio.Task[None]]:
+        """What is running a turn of this provider's agents, or is about to."""
+        return [each for each, hosted in self._supervisors.items() if hosted.id.startswith(f"{provider}/")]
 
     def same_agent(self, record: Record) -> Hosted | None:
         """Our agent for a task, if we define it as the process that ran the task did."""
@@ -137,8 +143,8 @@ class Hub:
             raise Closing
         started: asyncio.Future[Run | None] = asyncio.get_running_loop().create_future()
         supervisor = asyncio.create_task(self._supervise(hosted, claiming, work, request, started), name="anya2a-run")
-        self._supervisors.add(supervisor)
-        supervisor.add_done_callback(self._supervisors.discard)
+        self._supervisors[supervisor] = hosted
+        supervisor.add_done_callback(self._supervisors.pop)
         if sender and self.most_running:
             self._running[sender] += 1
             supervisor.add_done_callback(lambda _: self._ended(sender))
@@ -173,7 +179,7 @@ class Hub:
             if not started.done():
                 started.set_result(run)
             try:
-                await run.supervise(work)
+                await self.supervise(run, work)
             finally:
                 feed.writers -= 1
                 feed.wake()

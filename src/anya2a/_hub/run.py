@@ -16,7 +16,7 @@ from anya2a._hub.feed import Feed
 from anya2a._hub.journal import Journal, LeaseLost
 from anya2a._hub.stamps import failure, saying, stamped
 from anya2a._hub.turn import Finder, LiveTurn
-from anya2a._model.errors import BadReply, Error, StorageError, Timeout
+from anya2a._model.errors import AgentError, BadReply, Error, Quoted, StorageError, Timeout
 from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.limits import MAX_REPLY
 from anya2a._model.task import PAUSED, TERMINAL, Send, State, StatusUpdate
@@ -72,6 +72,8 @@ class Run:
         self.error: Error | None = None
         #: Another process began the turn.
         self.inherited = False
+        #: The state that this process committed as the turn's end.
+        self.settled: State | None = None
 
     @property
     def resumable(self) -> bool:
@@ -146,7 +148,8 @@ class Run:
             await work(self.turn)
         except Error as error:
             if not self._stopping:
-                logger.warning("Task %s of %s: %s", self.record.id, self.hosted.id, error.message)
+                why = Quoted(error.message) if isinstance(error, AgentError) else error.message
+                logger.warning("Task %s of %s: %s", self.record.id, self.hosted.id, why)
                 self._stop(await self._outcome_of(error), error)
         except (Exception, SystemExit):
             logger.exception("Task %s of %s failed", self.record.id, self.hosted.id)
@@ -189,6 +192,7 @@ class Run:
                     self._journal.add(stamped(self._outcome, self.record))
                     self._journal.change().settles = True
                 await self._journal.flush()
+                self.settled = self._outcome.status.state if self._outcome else None
                 return
             except LeaseLost:
                 logger.warning("Task %s was taken over by another process", self.record.id)

@@ -39,9 +39,8 @@ async def open_hub(
         repeat(_LOOK_SECONDS, partial(_look_outside, hub)),
         repeat(lease / 10, partial(_keep_lease, hub)),
         repeat(lease / 10, partial(_sweep, hub, recover)),
+        repeat(_LISTING_SECONDS, hub.agents.refresh),
     ]
-    if hub.agents.catalogs:
-        chores.append(repeat(_LISTING_SECONDS, hub.agents.refresh))
     if retention is not None:
         chores.append(repeat(min(max(retention / 4, 0.25), 600), partial(_expire, hub, retention)))
     try:

@@ -38,6 +38,10 @@ class Code(IntEnum):
     PARSE_ERROR = -32700
 
 
+class Quoted(str):
+    """An agent's own words, as an argument of a log line. They may repeat a message, so JSON logs leave them out."""
+
+
 class Error(Exception):
     """Base of every error that anya2a raises."""
 
