@@ -71,6 +71,7 @@ def test_every_client_and_scope_twice(tmp_path, client, scope, name, table, kind
     assert str(path) in first.stdout and "Restart" in first.stdout and not first.stderr
     command = [*BRIDGE, "--config", str(config), "--db", str(work / "log.db")]
     entry = {"command": command} if kind == "local" else {"command": command[0], "args": command[1:]}
+    entry |= {"env_vars": ["ANYA2A_DEPTH"]} if client == "codex" else {}
     assert read(path) == {table: {"anya2a": {**entry, "type": kind} if kind else entry}}
     assert set(files(tmp_path)) == {config, path}
 
@@ -262,3 +263,35 @@ async def test_the_written_command_starts_the_bridge_from_anywhere(tmp_path):
         async with stdio_client(server, errlog=log) as streams, ClientSession(*streams) as session:
             await session.initialize()
             assert "send_message" in [tool.name for tool in (await session.list_tools()).tools]
+
+
+def test_codex_still_gets_the_variables_that_its_user_named(tmp_path):
+    path = put(tmp_path / CODEX, '[mcp_servers.anya2a]\nenv_vars = ["MINE"]\n')
+    for _ in range(2):
+        install(tmp_path, "codex")
+        assert read(path)["mcp_servers"]["anya2a"]["env_vars"] == ["MINE", "ANYA2A_DEPTH"]
+
+
+def test_gemini_is_told_of_an_agent_and_keeps_what_its_user_added(tmp_path):
+    install(tmp_path, "gemini", "--agent", "Team/my.agent")
+    path, card = tmp_path / ".gemini/agents/team-my-agent.md", "/api/a2a/Team~my.agent/.well-known/agent-card.json"
+    text = f'---\nkind: remote\nname: "team-my-agent"\nagent_card_url: "http://127.0.0.1:3008{card}"\n---\n'
+    assert files(tmp_path) == {path: text.encode()}
+    put(path, text := text.replace("kind", "auth: {type: http, scheme: Bearer, token: $KEY}\nkind"))
+    install(tmp_path, "gemini", "--agent", "http://localhost:9/api/a2a/Team~my.agent")
+    assert path.read_text() == text.replace("127.0.0.1:3008", "localhost:9")
+    configure(tmp_path, server={"publicUrl": "https://agents.example.com"})
+    assert (
+        f"https://agents.example.com{card}" in install(tmp_path, "gemini", "--agent", "Team/my.agent", "--print").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("client", "agent"),
+    [("claude", "a"), ("gemini", "../a"), ("gemini", "http://u:p@h/"), ("gemini", "http://[x/"), ("gemini", "mine")],
+)
+def test_an_agent_that_cannot_be_installed_changes_nothing(tmp_path, client, agent):
+    put(tmp_path / ".gemini/agents/mine.md", "---\nname: mine\n---\nA local agent.\n")
+    before = files(tmp_path)
+    assert run_cli(tmp_path, "install", client, "--agent", agent).returncode == 2
+    assert files(tmp_path) == before

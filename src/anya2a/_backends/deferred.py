@@ -7,10 +7,11 @@ from anya2a._model.interfaces import Agent, Turn
 
 
 class DeferredAgent(Agent):
-    def __init__(self, build: Callable[[], Agent], *, resumes: bool) -> None:
+    def __init__(self, build: Callable[[], Agent], *, resumes: bool, host_bound: bool = False) -> None:
         self._build = build
         self._agent: Agent | None = None
         self.resumes = resumes
+        self.host_bound = host_bound
 
     def prepare(self) -> Agent:
         if self._agent is None:

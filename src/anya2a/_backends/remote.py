@@ -39,7 +39,8 @@ class RemoteAgent(Agent):
     async def capabilities(self) -> Capabilities:
         theirs = await self.remote.capabilities()
         # A send that waits shows its task's id only at the end, too late to resume by.
-        return replace(theirs, durable_resume=theirs.streaming or not self._preset.sends_wait)
+        durable = theirs.streaming or not self._preset.sends_wait
+        return replace(theirs, durable_resume=durable and not self._preset.approvals, approvals=self._preset.approvals)
 
     async def run(self, turn: Turn) -> None:
         self._recall(turn)
@@ -141,6 +142,8 @@ class RemoteAgent(Agent):
                             # A stream cannot carry a bare message, and fasta2a says things only in its history.
                             event = StatusUpdate(Status(State.WORKING, event))
                         await turn.emit(event)
+            if "note" in turn.saved:  # It may depend on how the turn ended.
+                await self._remember(turn, turn.saved["task"], turn.saved.get("context"))
         except TaskNotFound as error:
             if error.unsent and not turn.is_answer:
                 raise  # It is the agent's answer to the message, not news of its task.

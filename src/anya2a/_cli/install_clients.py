@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from anya2a._client import depth
 from anya2a._model.errors import UsageError
 
 
@@ -56,6 +57,11 @@ def _local(command: list[str]) -> dict[str, Any]:
     return {"type": "local", "command": command}
 
 
+def _codex(command: list[str]) -> dict[str, Any]:
+    """Codex gives a server only the variables that are named, and this one stops delegation loops."""
+    return {**_plain(command), "env_vars": [depth.VARIABLE]}
+
+
 _CLIENTS = {
     "claude": Client(
         "Claude Code", lambda: _folder("CLAUDE_CONFIG_DIR") / ".claude.json", ".mcp.json", "mcpServers", _stdio
@@ -77,7 +83,7 @@ _CLIENTS = {
         _local,
     ),
     "codex": Client(
-        "Codex", lambda: _folder("CODEX_HOME", ".codex") / "config.toml", ".codex/config.toml", "mcp_servers", _plain
+        "Codex", lambda: _folder("CODEX_HOME", ".codex") / "config.toml", ".codex/config.toml", "mcp_servers", _codex
     ),
     "cursor": Client("Cursor", lambda: Path.home() / ".cursor/mcp.json", ".cursor/mcp.json", "mcpServers", _stdio),
     "vscode": Client("VS Code", lambda: _app_data() / "Code/User/mcp.json", ".vscode/mcp.json", "servers", _stdio),

@@ -3,16 +3,16 @@
 import os
 import stat
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from anya2a._cli.install_formats import CannotEdit, edit
+from anya2a._cli.install_formats import CannotEdit
 
 _BOM = "\ufeff"
 
 
-def register(path: Path, keys: tuple[str, str], entry: dict[str, Any]) -> bool:
+def rewrite(path: Path, change: Callable[[str], str]) -> bool:
     """Whether the file had to change."""
     if path.suffix == ".jsonc":
         raise CannotEdit("it is JSON with comments")
@@ -22,7 +22,7 @@ def register(path: Path, keys: tuple[str, str], entry: dict[str, Any]) -> bool:
         old = real.read_bytes().decode() if info else ""
         bom = _BOM if old.startswith(_BOM) else ""
         newline = "\r\n" if old.count("\r\n") == old.count("\n") > 0 else "\n"
-        text = edit(path.suffix, old.removeprefix(bom).replace(newline, "\n"), keys, entry)
+        text = change(old.removeprefix(bom).replace(newline, "\n"))
         new = bom + text.replace("\n", newline)
         if new != old:
             _replace(real, new.encode(), info)

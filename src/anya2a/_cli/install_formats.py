@@ -29,6 +29,8 @@ def edit(suffix: str, text: str, keys: tuple[str, str], entry: dict[str, Any]) -
         fault = "is not valid TOML" if is_toml else "is not valid JSON, or has comments or trailing commas"
         raise CannotEdit(f"it {fault} ({error})") from error
     old = _entry_in(settings, keys, "a table" if is_toml else "an object")
+    if "env_vars" in entry and isinstance(named := old.get("env_vars"), list):
+        entry = {**entry, "env_vars": named + [name for name in entry["env_vars"] if name not in named]}
     if old | entry == old:
         return text
     if is_toml:

@@ -80,7 +80,9 @@ def serve(
     what: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[[NAME=]WHAT]...", help="A URL, module:function or 'cmd:PROGRAM ARG...'. None means the config."
+            metavar="[[NAME=]WHAT]...",
+            help="A URL, module:function, 'cmd:PROGRAM ARG...', claude, gemini, opencode or codex."
+            " None means the config.",
         ),
     ] = None,
     host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
@@ -254,6 +256,10 @@ def install(
         str, typer.Argument(metavar="CLIENT", help="claude, claude-desktop, gemini, opencode, codex, cursor or vscode.")
     ],
     scope: Annotated[str, typer.Option(metavar="user|project", help="Whose settings to change.")] = "user",
+    agent: Annotated[
+        str | None,
+        typer.Option("--agent", metavar="ID|URL", help="For gemini: add this agent of the gateway, not the bridge."),
+    ] = None,
     print_only: Annotated[bool, typer.Option("--print", help="Print the entry, and change nothing.")] = False,
     skills: Annotated[bool, typer.Option("--skills", help="Have the bridge also offer one tool per skill.")] = False,
     config: Config = None,
@@ -262,7 +268,7 @@ def install(
     """Register the MCP bridge in a client's settings."""
     from anya2a._cli import install
 
-    install.run(client, scope, print_only, skills, config, db)
+    install.run(client, scope, agent, print_only, skills, config, db)
 
 
 @tasks_app.command("list")

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from anya2a._model.content import Content
 from anya2a._model.errors import Error, TaskNotFound, Timeout, UsageError
 from anya2a._model.limits import MAX_REQUEST, MIB
 from anya2a._model.task import SETTLED, State
+from anya2a._tools.results import answer_text
 
 INTERRUPTED = 130
 
@@ -38,7 +40,7 @@ def send(
         raise UsageError("The message is empty.")
     prepare_folder(folder)
     with redirect_stdout(sys.stderr), _connect(agent, settings, task) as connection:
-        reply, status = _turn(connection, content, task, context, as_json, folder)
+        reply, status = _turn(connection, content, task, context, as_json, folder, settles_approvals=True)
     if reply.question and not as_json:
         warn(f"Answer with --task {reply.task_id}")
     return status
@@ -73,12 +75,13 @@ def chat(agent: str, settings: Settings, context: str | None, folder: Path | Non
     return 0 if interactive else failure or status
 
 
-def follow(stream: SyncStream, as_json: bool) -> set[str]:
+def follow(stream: SyncStream, as_json: bool, asked_apart: Callable[[], bool] = bool) -> set[str]:
     """Show a stream to its end. Returns the ids of the artifacts that brought files or data."""
     screen, arrived = display.choose(as_json), set()
     try:
         for event in stream:
-            screen.event(event)
+            if event.kind != "question" or not asked_apart():
+                screen.event(event)
             if event.artifact:
                 arrived.add(event.artifact.id)
     finally:
@@ -106,12 +109,26 @@ def _turn(
     context: str | None,
     as_json: bool,
     folder: Path | None,
+    settles_approvals: bool = False,
 ) -> tuple[Reply, int]:
-    stream = connection.stream(*content, task=task, context=context)
+    def held_here() -> bool:
+        """A request for approval would not outlive this process, so no later command could answer it."""
+        return settles_approvals and connection.capabilities().approvals
+
+    stream, earlier = connection.stream(*content, task=task, context=context), []
     try:
-        arrived = follow(stream, as_json)
+        arrived = follow(stream, as_json, held_here)
+        while (asked := stream.reply).question and asked.task_id and held_here():
+            answer = _approval(asked.question)
+            if connection.get(asked.task_id).question == asked.question:
+                earlier.append(answer_text(asked))
+                stream = connection.stream(answer, task=asked.task_id)
+            else:
+                warn("The time to answer had passed, so it was denied. The whole answer follows.")
+                stream, earlier = connection.watch(asked.task_id), []
+            arrived |= follow(stream, as_json, held_here)
     except KeyboardInterrupt:
-        reply = _cancel(connection, stream)
+        reply = _cancel(connection, stream, held_here)
         if as_json:
             write_json(display.as_object(reply))
         return reply, INTERRUPTED
@@ -119,7 +136,21 @@ def _turn(
         if as_json:
             write_json(display.as_object(_after(error, connection, stream.reply), error))
         raise
-    return stream.reply, display.conclude(stream.reply, as_json, folder, arrived)
+    reply = replace(stream.reply, text="\n".join(filter(None, [*earlier, stream.reply.text])))
+    return reply, display.conclude(reply, as_json, folder, arrived)
+
+
+def _approval(question: str) -> str:
+    warn(question)
+    if not sys.stdin.isatty():
+        warn('Denied, because there is no terminal to ask on. To allow everything, set "permissions": "allow".')
+        return "no"
+    if sys.platform != "win32":
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question does not answer it.
+    print("Allow it? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.buffer.readline().decode(errors="replace").strip() or "no"
 
 
 def _after(error: Error, connection: SyncConnection, reply: Reply) -> Reply:
@@ -130,12 +161,12 @@ def _after(error: Error, connection: SyncConnection, reply: Reply) -> Reply:
     return replace(reply, state=State.FAILED)
 
 
-def _cancel(connection: SyncConnection, stream: SyncStream) -> Reply:
+def _cancel(connection: SyncConnection, stream: SyncStream, held_here: Callable[[], bool]) -> Reply:
     if stream.reply.task_id is None:
         next(stream, None)  # The first event has the id.
     reply = stream.reply
     stream.close()
-    if reply.task_id is None or reply.state in SETTLED:
+    if reply.task_id is None or (reply.state in SETTLED and not (reply.question and held_here())):
         return reply
     try:
         after = connection.cancel(reply.task_id)

@@ -35,7 +35,7 @@ class Http:
     def __init__(self, options: Options) -> None:
         given = [agent_url(url, options.allow_http) for url in (options.url, options.endpoint) if url]
         self.options = options
-        self._transport = Transport(options.patience, options.max_reply)
+        self.transport = Transport(options.patience, options.max_reply)
         self._queries = {origin(url): url.query for url in reversed(given)}
         self._queries |= {origin(url): url.query for url in given if url.query}
         self._auth = options.auth
@@ -49,7 +49,7 @@ class Http:
         self.card: Card | None = None
 
     async def close(self) -> None:
-        await self._transport.close()
+        await self.transport.close()
 
     async def request(
         self,
@@ -116,14 +116,14 @@ class Http:
             require_https(url, self.options.allow_http)
             # A redirect often repeats the query that it was asked with.
             url = url.without_query_params(*(key for key, value in url.query.items() if value in self._secrets))
-            return await self._transport.exchange(
+            return await self.transport.exchange(
                 method, url, headers, body, auth.tls(own_origin=False) if auth else None, wait
             )
         url = url.with_user(None).update_query(query) if query or url.user is not None else url
         if auth is None:
-            return await self._transport.exchange(method, url, headers, body, None, wait)
+            return await self.transport.exchange(method, url, headers, body, None, wait)
         first = await self._sign(auth, Outgoing(method, url, dict(headers), body, self.card, self._post_form))
-        response = await self._transport.exchange(
+        response = await self.transport.exchange(
             method, first.url, first.headers, body, auth.tls(own_origin=True), wait
         )
         if response.status != 401:
@@ -133,7 +133,7 @@ class Http:
         second = await self._sign(auth, Outgoing(method, url, dict(headers), body, self.card, self._post_form))
         if second.secrets == first.secrets:
             return response
-        return await self._transport.exchange(method, second.url, second.headers, body, auth.tls(own_origin=True), wait)
+        return await self.transport.exchange(method, second.url, second.headers, body, auth.tls(own_origin=True), wait)
 
     async def _sign(self, auth: Auth, request: Outgoing) -> Outgoing:
         if self.options.before_signing:
@@ -151,7 +151,7 @@ class Http:
         headers = {**headers, "Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
         tls = self._auth.tls(own_origin=origin(target) in self._queries) if self._auth else None
         try:
-            response = await self._transport.exchange(
+            response = await self.transport.exchange(
                 "POST", target, headers, urlencode(form).encode(), tls, self.options.patience
             )
             return response.status, await self.error_body(response)

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from anya2a._client.depth import with_depth
 from anya2a._client.discovery import Discovery, discover
 from anya2a._client.http import Http
 from anya2a._client.options import Options
@@ -88,6 +89,8 @@ class Link:
         self._finding, self._found_at = None, time.monotonic()
         if not done.cancelled() and done.exception() is None:
             found = done.result()
+            if self.options.preset.holds_connections(found.card):
+                self.http.transport.hold_connections()
             if self._found is None or (self._found.card, self._found.routes) != (found.card, found.routes):
                 self._route, self._refuses_streams = None, False
             self._found, self._fresh_until = found, self._found_at + found.fetched.life
@@ -101,7 +104,7 @@ class Link:
 
         If the agent says that it does not know the request, it has not acted on it, so the next way is tried.
         """
-        found, call = await self.found(), self.options.preset.call(call)
+        found, call = await self.found(), self.options.preset.call(with_depth(call))
         refusals: list[AgentError] = []
         for route in self._routes(call, found):
             for way in self._ways(call, route, found):

@@ -115,6 +115,7 @@ class Replies:
     def close(self, *, nearly_over: bool = False) -> None:
         if not self._closed:
             self._closed = True
+            self._http.options.preset.closed(self._call)
             self._response.close(nearly_over=nearly_over)
 
     def _begins_a_stream(self, chunk: bytes) -> bool:

@@ -22,6 +22,7 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 6.0  # Four attempts and their delays fit in half a minute.
 # uvicorn and Node close an idle connection after 5 s. A send that races the close could not be sent again.
 _KEEP_ALIVE = 4.0
+_HELD_OPEN = 86400.0
 
 
 class Untrusted(Unreachable):
@@ -88,15 +89,22 @@ class Transport:
         self._connect_seconds = min(patience, _CONNECT_SECONDS)
         self._max_reply = max_reply
         self._session: aiohttp.ClientSession | None = None
+        self._keep_alive = _KEEP_ALIVE
+        self._opened: list[aiohttp.ClientSession] = []
         self._proxies: dict[tuple[str, str | None], str | None] = {}
         self._ending: set[aiohttp.ClientResponse] = set()  # Replies whose last bytes are still to come.
 
     async def close(self) -> None:
         while self._ending:
             self._ending.pop().close()
-        if self._session is not None:
-            session, self._session = self._session, None
-            await session.close()
+        self._session = None
+        while self._opened:
+            await self._opened.pop().close()
+
+    def hold_connections(self) -> None:
+        """From now on, leave it to the server to close a connection that is idle."""
+        if self._keep_alive != _HELD_OPEN:
+            self._keep_alive, self._session = _HELD_OPEN, None
 
     async def exchange(
         self,
@@ -135,13 +143,14 @@ class Transport:
         # a seventh of a call's CPU, until it has once freed a larger one (M_MMAP_THRESHOLD in mallopt(3)).
         bytes(MIB)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=self._keep_alive),
             # One caller's cookies must not ride on another's call.
             cookie_jar=aiohttp.DummyCookieJar(),
             # `connect` covers the name lookup and TLS too. aiohttp would round it up to a whole second.
             timeout=aiohttp.ClientTimeout(total=None, connect=self._connect_seconds, ceil_threshold=60),
             headers={"User-Agent": "anya2a"},
         )
+        self._opened.append(self._session)
         return self._session
 
     def _proxy(self, url: URL) -> str | None:

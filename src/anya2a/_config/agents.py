@@ -3,12 +3,14 @@
 import functools
 import hashlib
 import re
+import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from anya2a._backends.coding import clis
 from anya2a._backends.command import CommandAgent
 from anya2a._backends.deferred import DeferredAgent
 from anya2a._backends.function import FunctionAgent, load_function
@@ -19,8 +21,10 @@ from anya2a._config.files import Config
 from anya2a._config.remotes import auth_label, options_for
 from anya2a._config.schema import (
     A2AProvider,
+    AnyCoding,
     AnyProvider,
     AnyRemote,
+    ClaudeProvider,
     CommandProvider,
     ElasticProvider,
     PersonaProvider,
@@ -47,7 +51,9 @@ def host(
     given = overrides or {}
 
     def hosted(own_id: str, build: Callable[[], Agent], definition: str) -> Hosted:
-        agent = DeferredAgent(build, resumes=isinstance(provider, AnyRemote))
+        agent = DeferredAgent(
+            build, resumes=isinstance(provider, AnyRemote), host_bound=isinstance(provider, AnyCoding)
+        )
         limit = given.get("max_reply", provider.max_reply)
         return Hosted(f"{provider.name}/{own_id}", agent, definition, provider.deadline, limit)
 
@@ -97,11 +103,16 @@ def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callabl
     return made
 
 
-def _local(provider: PythonProvider | CommandProvider, folder: Path) -> Agent:
+def _local(provider: PythonProvider | CommandProvider | AnyCoding, folder: Path) -> Agent:
     if isinstance(provider, PythonProvider):
         return FunctionAgent(load_function(provider.target, folder), provider.description)
     cwd = folder / Path(provider.cwd).expanduser()
-    return CommandAgent(provider.name, provider.command, cwd, provider.env, provider.description)
+    if isinstance(provider, CommandProvider):
+        return CommandAgent(provider.name, provider.command, cwd, provider.env, provider.description)
+    from anya2a._backends.coding.agent import CodingAgent, Setup
+
+    setup = msgspec.convert(msgspec.structs.asdict(provider) | {"cwd": cwd}, Setup)
+    return CodingAgent(clis.CLAUDE if isinstance(provider, ClaudeProvider) else clis.recognise(provider.command), setup)
 
 
 def _remote(options: Options, shares_contexts: bool) -> Agent:
@@ -113,9 +124,11 @@ def _remote(options: Options, shares_contexts: bool) -> Agent:
 # A definition is what makes an agent the same agent. Settings that can change without harm to its tasks are left out.
 
 
-def _local_definition(provider: PythonProvider | CommandProvider, folder: Path) -> str:
+def _local_definition(provider: PythonProvider | CommandProvider | AnyCoding, folder: Path) -> str:
     if isinstance(provider, PythonProvider):
         return _digest(["python", provider.target, str(folder)])
+    if isinstance(provider, AnyCoding):  # A CLI keeps its conversations on its host.
+        return _digest(["coding", provider.command, str(folder / provider.cwd), socket.gethostname()])
     return _digest(["command", provider.command, str(folder / provider.cwd)])
 
 

@@ -9,7 +9,7 @@ import msgspec
 from anya2a import auth
 from anya2a._client.auth.base import Auth, Several
 from anya2a._client.options import Options
-from anya2a._client.presets import agentcore, elastic, foundry, vertex
+from anya2a._client.presets import agentcore, elastic, foundry, gemini, vertex
 from anya2a._client.presets.base import Preset
 from anya2a._client.retry import Retry
 from anya2a._config.auth import AnyScheme, ApiKeyScheme, GoogleScheme, NoScheme, SigV4Scheme, credentials, tls
@@ -29,10 +29,11 @@ from anya2a._model.hosts import is_url
 def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any]) -> Options:
     """`overrides` are arguments of `connect`. An Elastic provider's URL is the root of its API."""
     region = scope = None
+    preset: Preset
     usual: AnyScheme = NoScheme()
     match provider:
         case A2AProvider():
-            url, preset = provider.base_url, Preset()
+            url, preset = provider.base_url, gemini.GeminiAware()
         case AgentCoreProvider():
             url, region = agentcore.locate(provider.arn, provider.base_url, provider.qualifier)
             preset, usual = agentcore.AgentCore(), SigV4Scheme()

@@ -1,9 +1,9 @@
 """What `agents.json` may say. Keys are camelCase in the file."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from anya2a._config.auth import AnyScheme, TlsFiles
 from anya2a._config.section import Seconds, Section, Text
@@ -128,8 +128,28 @@ class CommandProvider(Provider, frozen=True, kw_only=True, tag="command"):
     description: str | None = None
 
 
+class _CodingProvider(Provider, frozen=True, kw_only=True):
+    cwd: str = "."
+    env: dict[str, str] = {}
+    description: str | None = None
+    permissions: Literal["ask", "read-only", "allow"] = "ask"
+    approval_timeout: Seconds = 600
+    #: A CLI's process takes 150 to 700 MB.
+    concurrency: Annotated[int, Meta(ge=1, le=1000)] = 4
+    idle: Annotated[float, Meta(ge=0, le=86400)] = 60
+
+
+class ClaudeProvider(_CodingProvider, frozen=True, kw_only=True, tag="claude"):
+    command: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["claude"])
+
+
+class AcpProvider(_CodingProvider, frozen=True, kw_only=True, tag="acp"):
+    command: Annotated[list[str], Meta(min_length=1)]
+
+
+AnyCoding = ClaudeProvider | AcpProvider
 AnyRemote = A2AProvider | AgentCoreProvider | FoundryProvider | VertexProvider | ElasticProvider
-AnyProvider = AnyRemote | PersonaProvider | PythonProvider | CommandProvider
+AnyProvider = AnyRemote | AnyCoding | PersonaProvider | PythonProvider | CommandProvider
 
 
 class McpSettings(Section, frozen=True, kw_only=True):

@@ -6,11 +6,14 @@ import shlex
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from anya2a._backends.coding.clis import ACP_CLIS
 from anya2a._config.schema import (
     A2AProvider,
+    AcpProvider,
     AgentCoreProvider,
     AnyProvider,
     AnyRemote,
+    ClaudeProvider,
     CommandProvider,
     PythonProvider,
 )
@@ -38,6 +41,10 @@ def provider_for(what: str) -> AnyProvider:
     named = re.match(r"([^=:/]*)=(.*)", what, re.DOTALL)
     name, what = named.groups() if named else (None, what)
     try:
+        if what == "claude":
+            return ClaudeProvider(name=name or what)
+        if what in ACP_CLIS:
+            return AcpProvider(name=name or what, command=list(ACP_CLIS[what].command))
         if remote := remote_at(what, name):
             return remote
         if what.startswith(_COMMAND_PREFIX) and (command := shlex.split(what.removeprefix(_COMMAND_PREFIX))):
@@ -48,7 +55,8 @@ def provider_for(what: str) -> AnyProvider:
             return PythonProvider(name=name or _slug(module if function in _GENERIC_NAMES else function), target=what)
     except ValueError as error:
         raise UsageError(f"Cannot serve this: {error}.") from None
-    raise UsageError(f"Cannot tell what {what!r} is. Give a URL, module:function, or 'cmd:PROGRAM ARG...'.")
+    choices = f"a URL, module:function, 'cmd:PROGRAM ARG...', or one of claude, {', '.join(ACP_CLIS)}"
+    raise UsageError(f"Cannot tell what {what!r} is. Give {choices}.")
 
 
 def _url_name(url: str) -> str:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from anya2a._model.approval import tool_note
 from anya2a._model.content import Artifact, Message, Metadata, Part, TextPart, Value, data_as_text
 from anya2a._model.fold import Fold
 from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task
@@ -91,7 +92,7 @@ class Answer:
             self.context_id = event.context_id
             event = StatusUpdate(Status(State.COMPLETED, event))
         self._fold.add(event)
-        return self._status(event.status)
+        return self._status(event.status, tool_note(event))
 
     def reply(self) -> Reply:
         status = self._fold.status
@@ -148,13 +149,13 @@ class Answer:
         self._said.setdefault(key, []).append(text)
         return [Event("text", self._fold.status.state, self.task_id, self.context_id, separator + text)]
 
-    def _status(self, status: Status) -> list[Event]:
+    def _status(self, status: Status, tool: str = "") -> list[Event]:
         message = status.message
         note = message.text if message else ""
         if status.state not in SETTLED:
             if message:
                 self._asides.append(message)
-            return [self._event("status", note=note)]
+            return [self._event("status", note=note or tool)]
         events = []
         if status.state is State.COMPLETED:
             events = self._from_elsewhere([message] if message and message.parts else self._asides)

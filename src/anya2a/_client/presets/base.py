@@ -22,6 +22,12 @@ class Preset:
     gets_miss = False
     asks_questions = True
     cancels = True
+    #: Its questions are requests for approval, which only this process can answer.
+    approvals = False
+
+    def holds_connections(self, card: Card) -> bool:
+        """Whether the agent drops its work when we close a connection, even an idle one."""
+        return False
 
     def card(self, card: Card) -> Card:
         return card
@@ -35,6 +41,9 @@ class Preset:
 
     def event(self, call: Call, event: StreamEvent) -> StreamEvent:
         return event
+
+    def closed(self, call: Call) -> None:
+        """No more of the call's replies will be read."""
 
     def retries(self, status: int, body: bytes, is_read: bool) -> bool:
         """Whether a failed request is safe and worth repeating, besides the usual cases."""

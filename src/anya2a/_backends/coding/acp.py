@@ -1,0 +1,135 @@
+"""The client's side of the Agent Client Protocol, version 1. Plain dicts let the agents add what they like."""
+
+import asyncio
+import logging
+import uuid
+from typing import Any
+
+from anya2a._backends.coding.clis import CODEX
+from anya2a._backends.coding.exchange import CliFailed, Exchange
+from anya2a._backends.coding.session import Session
+from anya2a._model.approval import ToolUse
+from anya2a._model.errors import Code
+
+logger = logging.getLogger("anya2a")
+
+_START_SECONDS = 120
+#: ACP's own code, and the HTTP status that Gemini CLI gives as a code.
+_LOGGED_OUT = (-32000, 401)
+_COUNTS = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "cache_read_tokens": "cachedReadTokens",
+    "cache_write_tokens": "cachedWriteTokens",
+}
+
+
+class AcpSession(Session):
+    _opened = False
+
+    async def prompt(self, text: str, exchange: Exchange) -> None:
+        if not self._opened:
+            try:
+                await asyncio.wait_for(self._open(), _START_SECONDS)
+            except TimeoutError:
+                raise CliFailed(f"did not start in {_START_SECONDS} seconds. It may be waiting for a login.") from None
+        listener = _Listener(self, exchange)
+        # Text alone: the agents read any file that a resource link names.
+        result = await self._call(
+            "session/prompt", listener, sessionId=self.id, prompt=[{"type": "text", "text": text}]
+        )
+        await exchange.remember(session=self.id)
+        usage, reason = result.get("usage") or {}, result.get("stopReason")
+        await exchange.count({ours: usage.get(key) for ours, key in _COUNTS.items()})
+        if listener.broken:
+            raise CliFailed(f"failed: {listener.notice.strip()}")
+        if reason != "end_turn" and not (reason == "cancelled" and exchange.refused):  # As Codex ends at a refusal.
+            raise CliFailed(f"stopped early: {reason}.")
+
+    async def _open(self) -> None:
+        # With no capabilities of ours, the agent does its own work on files and terminals.
+        hello = await self._call("initialize", None, protocolVersion=1, clientCapabilities={})
+        if hello.get("protocolVersion") != 1:
+            raise CliFailed("does not speak version 1 of ACP.")
+        place = {"cwd": self.cwd, "mcpServers": []}
+        if self.id is None:
+            self.id = (await self._call("session/new", None, **place)).get("sessionId")
+        elif (hello.get("agentCapabilities") or {}).get("loadSession"):
+            await self._call("session/load", None, sessionId=self.id, **place)
+        else:
+            raise self.forgotten()
+        self._opened = True
+
+    async def _call(self, method: str, listener: "_Listener | None", **params: Any) -> dict[str, Any]:
+        """With no listener, updates are dropped. Loading a session replays it as updates."""
+        self.send({"jsonrpc": "2.0", "id": (own := str(uuid.uuid4())), "method": method, "params": params})
+        while True:
+            match await self.receive():
+                case {"method": "session/update", "params": {"update": dict(update)}} if listener:
+                    await listener.update(update)
+                case {"method": "session/request_permission", "id": key, "params": dict(request)}:
+                    outcome = await listener.permit(request) if listener else {"outcome": "cancelled"}
+                    self.send({"jsonrpc": "2.0", "id": key, "result": {"outcome": outcome}})
+                case {"method": _, "id": key}:
+                    refusal = {"code": int(Code.METHOD_NOT_FOUND), "message": "Method not found"}
+                    self.send({"jsonrpc": "2.0", "id": key, "error": refusal})
+                case {"id": key, "error": dict(error)} if key == own:
+                    logger.warning("%s answered %s with %r", self.cli.title, method, error)
+                    if error.get("code") in _LOGGED_OUT:
+                        raise self.logged_out()
+                    if method == "session/load":
+                        raise CliFailed(f"could not continue this conversation ({error.get('message')}). Start anew.")
+                    raise CliFailed(f"failed: {error.get('message')}")
+                case {"id": key, "result": result} if key == own:
+                    return result if isinstance(result, dict) else {}
+
+
+class _Listener:
+    """What the agent says during one prompt."""
+
+    def __init__(self, session: AcpSession, exchange: Exchange) -> None:
+        self._session = session
+        self._exchange = exchange
+        self._calls: dict[str, dict[str, Any]] = {}
+        #: Codex says that a turn failed only in passing, and then gives the error as if it were its answer.
+        self.broken = False
+        self.notice = ""
+
+    async def update(self, update: dict[str, Any]) -> None:
+        exchange = self._exchange
+        match update:
+            case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
+                if self._session.cli is CODEX and not update.get("messageId"):
+                    self.notice = text
+                    return
+                await exchange.remember(session=self._session.id)  # Only now is there anything to load.
+                await exchange.write(text)
+            case {"sessionUpdate": "tool_call" | "tool_call_update" as kind, "toolCallId": str()}:
+                await exchange.remember(session=self._session.id)
+                use, status = self._use(update), update.get("status")
+                if status in ("completed", "failed"):
+                    await exchange.tool(use, status)
+                elif kind == "tool_call":
+                    await exchange.tool(use, "started")
+            case {"sessionUpdate": "usage_update", "cost": {"currency": "USD", "amount": amount}}:
+                await exchange.count({}, amount)
+            case {"_meta": {"codex": {"threadStatus": {"type": "systemError"}}}}:
+                self.broken = True
+
+    async def permit(self, request: dict[str, Any]) -> dict[str, str]:
+        allowed = await self._exchange.allows(self._use(request.get("toolCall") or {}), self._session.child.exited)
+        # Never an option that lasts, since it would outlive the question.
+        for option in request.get("options") or ():
+            if option.get("kind") == ("allow_once" if allowed else "reject_once"):
+                return {"outcome": "selected", "optionId": option["optionId"]}
+        return {"outcome": "cancelled"}
+
+    def _use(self, update: dict[str, Any]) -> ToolUse:
+        """A call with all that has been said of it."""
+        call = self._calls.setdefault(key := str(update.get("toolCallId")), {})
+        call |= {name: value for name, value in update.items() if value}
+        # Gemini CLI gives no input, but shows an edit as a diff. Codex does the same for a patch.
+        diffs = [each for each in call.get("content", ()) if each.get("type") == "diff"]
+        edits = [{name: diff.get(name) for name in ("path", "newText", "oldText")} for diff in diffs]
+        tool = str(call.get("kind", "other"))
+        return ToolUse(key, tool, str(call.get("title", tool)), call.get("rawInput") or edits or None)

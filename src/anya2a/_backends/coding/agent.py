@@ -1,0 +1,122 @@
+"""A coding CLI as an agent. A context is one of the CLI's conversations, which the CLI keeps on this host."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from msgspec import Struct
+
+from anya2a._backends.child import Child, as_input, find_program
+from anya2a._backends.coding.acp import AcpSession
+from anya2a._backends.coding.claude import ClaudeSession
+from anya2a._backends.coding.clis import CLAUDE, Cli
+from anya2a._backends.coding.exchange import CliFailed, Exchange, Permissions
+from anya2a._backends.coding.pool import Pool
+from anya2a._backends.coding.session import Session
+from anya2a._client import depth
+from anya2a._model.card import Capabilities, Card, simple_card
+from anya2a._model.errors import UsageError
+from anya2a._model.interfaces import Agent, Turn
+from anya2a._model.limits import MIB
+from anya2a._model.task import State
+
+logger = logging.getLogger("anya2a")
+
+#: Coding agents that one request may pass through.
+MAX_DEPTH = 3
+#: A line holds a tool's whole input or result.
+_LONGEST_LINE = 64 * MIB
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    name: str
+    description: str | None
+    command: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+    permissions: Permissions
+    approval_timeout: float
+    concurrency: int
+    idle: float
+
+
+class _Conversation:
+    """Shared by the turns that overlap, since one that waits was given what was saved before the one ahead ran."""
+
+    def __init__(self, saved: Mapping[str, Any]) -> None:
+        self.saved = dict(saved)
+        self.lock = asyncio.Lock()
+
+
+class CodingAgent(Agent):
+    host_bound = True
+
+    def __init__(self, cli: Cli, setup: Setup) -> None:
+        self._cli = cli
+        self._setup = setup
+        self._asks = setup.permissions != "allow"
+        self._pool = Pool(setup.concurrency, setup.idle)
+        self._conversations: WeakValueDictionary[str, _Conversation] = WeakValueDictionary()
+        advice = f"To get {cli.title}, run: npm install -g {cli.package}" if cli.package else ""
+        find_program(setup.command[0], setup.cwd, cli.environment(setup.env, self._asks), advice)
+        if not cli.package and setup.permissions == "read-only":
+            raise UsageError(f'anya2a cannot make {cli.title} ask before it acts, so it cannot be "read-only".')
+        if not cli.package and self._asks:
+            logger.warning("%s: only its own settings decide what %s asks permission for.", setup.name, cli.title)
+
+    async def card(self) -> Card:
+        usual = f"{self._cli.title}, a coding agent. It answers questions about its working folder, and works in it."
+        return simple_card(self._setup.name, self._setup.description or usual)
+
+    async def capabilities(self) -> Capabilities:
+        asks = self._setup.permissions == "ask"
+        return Capabilities(True, asks, False, "firm", tool_calls=True, approvals=asks, usage=bool(self._cli.package))
+
+    async def close(self) -> None:
+        await self._pool.close()
+
+    async def run(self, turn: Turn) -> None:
+        setup, text, host = self._setup, as_input(turn.message), socket.gethostname()
+        hops = depth.depth_of(turn.message) + 1
+        if refusal := _refusal(text, hops):
+            return await turn.status(State.REJECTED, refusal)
+        conversation = self._conversations.setdefault(turn.conversation, _Conversation(turn.context_saved))
+        saved = conversation.saved
+        if saved.get("host", host) != host:
+            why = f"This conversation cannot go on here: {self._cli.title} keeps it on another host."
+            return await turn.status(State.FAILED, f"{why} Send the message there, or start a new context.")
+        # A process is used again only if no other process has had a turn since, and its depth is still right.
+        async with conversation.lock, self._pool.slot(turn.conversation, (saved.get("task"), hops)) as kept:
+            session = kept or await self._start(saved.get("session"), hops)
+            try:
+                exchange = Exchange(turn, saved, self._cli.title, setup.permissions, setup.approval_timeout)
+                await turn.status(State.WORKING)
+                await exchange.remember(host=host, task=turn.task_id)
+                # The CLIs take a message that begins with / or $ as a command, even after spaces.
+                await session.prompt(text if text[0].isalnum() else f"The message is:\n{text}", exchange)
+                await exchange.end()
+            except BaseException as error:
+                await session.child.end()
+                if not isinstance(error, CliFailed):
+                    raise
+                await exchange.end(error)
+            else:
+                self._pool.keep(turn.conversation, (turn.task_id, hops), session)
+
+    async def _start(self, resumed: str | None, hops: int) -> Session:
+        cli, setup = self._cli, self._setup
+        kind = ClaudeSession if cli is CLAUDE else AcpSession
+        command = [*setup.command, *cli.arguments, *(cli.asking_arguments if self._asks else ())]
+        env = {**cli.environment(setup.env, self._asks), depth.VARIABLE: str(hops)}
+        child = await Child.start([*command, *kind.arguments(resumed)], setup.cwd, env, _LONGEST_LINE)
+        return kind(cli, child, str(setup.cwd.resolve()), resumed)
+
+
+def _refusal(text: str, hops: int) -> str | None:
+    if hops > MAX_DEPTH:
+        return f"Refused: this request has passed through {MAX_DEPTH} coding agents, the limit. It may be a loop."
+    return None if text.strip() else "Refused: the message is empty."
