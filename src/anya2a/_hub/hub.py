@@ -19,11 +19,16 @@ from anya2a._hub.stamps import new_id, placed, saying, stamped
 from anya2a._model.errors import Problem, StorageError, UsageError
 from anya2a._model.fold import fold
 from anya2a._model.interfaces import Tasks, Turn
-from anya2a._model.task import PAUSED, LogEvent, Send, State, Task
+from anya2a._model.task import PAUSED, LogEvent, Send, State, StatusUpdate, Task
 from anya2a._store.log import Log
-from anya2a._store.records import Append, Claim, Context, Record, now_ms
+from anya2a._store.records import Append, Claim, Context, Record, check_id
 
 logger = logging.getLogger("anya2a")
+
+_NOT_TAKEN = (
+    "This conversation is kept on another host, and no process there took the message, so it was not run."
+    " Send it again when that host is back, or start a new conversation."
+)
 
 #: Seconds that turns which cannot be resumed get to finish at shutdown. Docker kills after 10.
 DRAIN_SECONDS = 5.0
@@ -87,28 +92,49 @@ class Hub:
 
     # Each of these returns None if another caller or process got to the task first.
 
-    async def begin(self, hosted: Hosted, owner: str, request: Send) -> tuple[Run, Task] | None:
-        """Accept a message as a new task. Returns its run, and the task as it was committed."""
-        now, context_id = now_ms(), request.message.context_id
+    async def begin(self, hosted: Hosted, owner: str, request: Send) -> tuple[Run | None, Task] | None:
+        """Accept a message as a new task. Returns its run, if that is here, and the task as it was committed."""
+        now, context_id = self.log.now(), request.message.context_id
+        check_id(context_id, "a context's id")
+        check_id(request.task_name, "a task's id")
         record = Record(
             new_id(), owner, hosted.id, context_id or new_id(), request.task_name, hosted.definition,
             State.SUBMITTED, updated=now, started=now, turn=1, holder=self.lease.holder, epoch=1, head=2,
         )  # fmt: skip
         change, send, events = _opening(record, 0, request, State.SUBMITTED)
-        claiming = partial(self.log.create, replace(record, updated=change.updated), change, new_context=not context_id)
-        run = await self._start(hosted, claiming, hosted.agent.run, send, owner)
-        return (run, replace(fold(events, snapshots.blank(record.id, record.context_id)), cursor=2)) if run else None
+        record = replace(record, updated=change.updated)
+        task = replace(fold(events, snapshots.blank(record.id, record.context_id)), cursor=2)
+        bound = bool(context_id) and _host_bound(hosted)
+        create = partial(self.log.create, first=change, new_context=not context_id, bound=bound)
+        if bound and (home := await self.log.context_definition(record)) and home != hosted.definition:
+            return (None, task) if await create(replace(record, definition=home, holder=await self._offer())) else None
+        run = await self._start(hosted, partial(create, record), hosted.agent.run, send, owner)
+        return (run, task) if run else None
 
-    async def answer(self, hosted: Hosted, record: Record, request: Send) -> tuple[Run, Task] | None:
+    async def answer(self, hosted: Hosted, record: Record, request: Send) -> tuple[Run | None, Task] | None:
         """Accept a message as the next turn of a paused task."""
         before = await snapshots.snapshot(self.log, record)
         change, send, events = _opening(record, record.head, request, State.WORKING)
+        task = replace(fold(events, before), cursor=change.head)
+        if record.definition != hosted.definition and _host_bound(hosted):
+            return (None, task) if await self.log.claim(record, await self._offer(), change) else None
         claiming = partial(self.log.claim, replace(record, definition=hosted.definition), self.lease.holder, change)
         run = await self._start(hosted, claiming, hosted.agent.run, send, record.owner)
-        return (run, replace(fold(events, before), cursor=change.head)) if run else None
+        return (run, task) if run else None
+
+    async def take_offer(self, record: Record) -> None:
+        """Run a turn that another host accepted, if its conversation is kept here."""
+        if hosted := self.same_agent(record):
+            request = await snapshots.request_of(self.log, record)
+            claiming = partial(self.log.claim, record, self.lease.holder)
+            with suppress(Busy):
+                await self._start(hosted, claiming, hosted.agent.run, request, record.owner)
 
     async def take_over(self, record: Record) -> Run | None:
         """Resume a lapsed turn if its backend can, and otherwise end it."""
+        if record.offered:
+            await self._end_idle(record, saying(State.FAILED, _NOT_TAKEN))
+            return None
         hosted = self.same_agent(record)
         if hosted is None or record.id in self.runs or self.closing:
             return None
@@ -128,10 +154,18 @@ class Hub:
                 claim, request = Claim(record, Context(record.id)), await snapshots.request_of(self.log, record)
                 told = await Run(self.log, feed, hosted, claim, request, self._find).stop_elsewhere()
             note = None if told else "Canceled in the log. The agent did not confirm that it stopped."
-            change = Append(record.head, settles=True)
-            event = appending(change, stamped(saying(State.CANCELED, note), record))
-            if await self.log.claim(record, self.lease.holder, change):
-                feed.publish(change.head, [event])
+            await self._end_idle(record, saying(State.CANCELED, note))
+
+    async def _end_idle(self, record: Record, outcome: StatusUpdate) -> None:
+        change = Append(record.head, settles=True)
+        event = appending(change, stamped(outcome, record))
+        if await self.log.claim(record, self.lease.holder, change) and (feed := self.feeds.open.get(record.id)):
+            feed.publish(change.head, [event])
+
+    async def _offer(self) -> str:
+        if self.closing:
+            raise Closing
+        return await self.lease.offer()
 
     def _start(
         self, hosted: Hosted, claiming: _Claiming, work: Work, request: Send, sender: str | None = None
@@ -215,6 +249,13 @@ class Hub:
         with suppress(StorageError):  # The lease then runs out by itself.
             await self.lease.end()
         self.feeds.close()
+
+
+def _host_bound(hosted: Hosted) -> bool:
+    try:
+        return hosted.agent.prepare().host_bound
+    except UsageError:
+        return False  # Its turn will fail, and say why.
 
 
 def _opening(record: Record, head: int, request: Send, state: State) -> tuple[Append, Send, list[LogEvent]]:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from anya2a._hub.feed import Feed
 from anya2a._model.errors import Error, StorageError
 from anya2a._model.task import ArtifactUpdate, LogEvent, StatusUpdate
+from anya2a._store.connector import Stalled
 from anya2a._store.log import Log
 from anya2a._store.records import Append, E, Record, freeze
 
@@ -16,6 +17,7 @@ from anya2a._store.records import Append, E, Record, freeze
 _EVENT_WEIGHT = 256
 #: A turn with this much uncommitted waits for the log.
 _BACKLOG = 256 * 1024
+_RETRY_SECONDS = 0.5
 
 
 class LeaseLost(Error):
@@ -92,10 +94,16 @@ class Journal:
         change, events = self._next, self._events
         self._next, self._events, self._dirty, self._backlog = Append(change.head), [], False, 0
         self._sent, self._waiting = self._waiting, []
-        self._log.append(self._record, change).add_done_callback(lambda done: self._done(done, change.head, events))
+        self._submit(change, events)
 
-    def _done(self, done: asyncio.Future[bool], head: int, events: list[LogEvent]) -> None:
-        error = done.exception()
+    def _submit(self, change: Append, events: list[LogEvent]) -> None:
+        self._log.append(self._record, change).add_done_callback(lambda done: self._done(done, change, events))
+
+    def _done(self, done: asyncio.Future[bool], change: Append, events: list[LogEvent]) -> None:
+        error, head = done.exception(), change.head
+        if isinstance(error, Stalled):  # A turn outlasts an outage of any length.
+            self._loop.call_later(_RETRY_SECONDS, self._submit, change, events)
+            return
         if error is None and done.result():
             self._committed = head
             if events:

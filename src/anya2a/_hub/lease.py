@@ -5,7 +5,7 @@ import logging
 
 from anya2a._hub.stamps import new_id
 from anya2a._store.log import Log
-from anya2a._store.records import now_ms
+from anya2a._store.records import OFFER, now_ms
 
 logger = logging.getLogger("anya2a")
 
@@ -18,10 +18,14 @@ class Lease:
         self._length = round(seconds * 1000)
         self._asked = 0  # When a renewal was last submitted.
         self._expires = 0
+        self._doubted_until = 0
         self.holder = new_id()
         self.seconds = seconds
-        #: It ran out before it was renewed, so another process may have taken turns over.
-        self.was_late = False
+
+    @property
+    def was_late(self) -> bool:
+        """It ran out lately, so another process may have taken turns over, or be committing that now."""
+        return now_ms() < self._doubted_until
 
     def keep(self) -> None:
         """Renew, if a third of the lease has gone. Writes submitted after this are committed after it."""
@@ -29,15 +33,23 @@ class Lease:
         if not 0 <= now - self._asked < self._length // 3:
             self._asked = now
             expires = now + self._length
-            self._log.renew_lease(self.holder, expires).add_done_callback(lambda done: self._renewed(done, expires))
+            renewal = self._log.renew_lease(self.holder, self._length)
+            renewal.add_done_callback(lambda done: self._renewed(done, expires))
 
     def _renewed(self, done: asyncio.Future[bool], expires: int) -> None:
         if error := done.exception():
             logger.error("Could not renew the lease: %s", error)
             self._asked = 0
             return
-        self.was_late |= 0 < self._expires < now_ms()
+        if 0 < self._expires < now_ms():
+            self._doubted_until = now_ms() + self._length
         self._expires = expires
+
+    async def offer(self) -> str:
+        """A holder for a turn that another process is to take. It lapses after one lease."""
+        holder = OFFER + new_id()
+        await self._log.renew_lease(holder, self._length)
+        return holder
 
     async def end(self) -> None:
         if self._asked:

@@ -21,7 +21,7 @@ from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.limits import MAX_REPLY
 from anya2a._model.task import PAUSED, TERMINAL, Send, State, StatusUpdate
 from anya2a._store.log import Log
-from anya2a._store.records import Claim, Record, now_ms
+from anya2a._store.records import Claim, Record
 
 logger = logging.getLogger("anya2a.turns")
 
@@ -114,7 +114,7 @@ class Run:
         worker = asyncio.create_task(self._work(work), name=f"anya2a-turn-{self.record.id}")
         timer = None
         if self.hosted.deadline is not None and self.record.state not in PAUSED:
-            left = self.hosted.deadline - (now_ms() - self.record.started) / 1000
+            left = self.hosted.deadline - (self._log.now() - self.record.started) / 1000
             # A turn resumed past its deadline still gets a moment to find that it had finished.
             timer = asyncio.get_running_loop().call_later(max(left, min(self.hosted.deadline, 1)), self._overdue)
         try:

@@ -48,6 +48,8 @@ _ABANDONED = Status(
         id="interrupted",
     ),
 )
+#: It ends a turn that was running elsewhere. It is not in the log, so it has no number.
+_GONE = StatusUpdate(_ABANDONED)
 
 
 class HubTasks:
@@ -78,7 +80,7 @@ class HubTasks:
         result, cursor = Fold(task), task.cursor
         async with aclosing(self._turn(run, task)) as batches:
             async for events in batches:
-                cursor += len(events)
+                cursor += 0 if events and events[0] is _GONE else len(events)
                 for event in events:
                     result.add(event)
         if run and result.status.state is State.COMPLETED:
@@ -102,15 +104,16 @@ class HubTasks:
             async for events in batches:
                 for event in events:
                     cursor += 1
-                    yield as_update(event, shown, cursor)
+                    yield as_update(event, shown, 0 if event is _GONE else cursor)
 
     async def get(self, task_id: str) -> Task:
         record = await self.record(task_id)
-        if record.lapsed and await self._hub.take_over(record):
-            with suppress(TimeoutError), self._hub.feeds.using(record.id) as feed:
-                async with asyncio.timeout(_CATCH_UP):
-                    while feed.writers:
-                        await feed.changed()
+        if record.lapsed:
+            if await self._hub.take_over(record):
+                with suppress(TimeoutError), self._hub.feeds.using(record.id) as feed:
+                    async with asyncio.timeout(_CATCH_UP):
+                        while feed.writers:
+                            await feed.changed()
             record = await self.record(record.id)
         return _shown(await self._snapshot(record), task_id)
 
@@ -133,7 +136,7 @@ class HubTasks:
                 raise TaskNotCancelable("The agent would not stop, so the task goes on.", task_id=task_id)
             if loop.time() > give_up or self._hub.closing:
                 raise TaskNotCancelable("The task is marked for cancelling, but has not stopped yet.", task_id=task_id)
-            if record.holder is None or (record.lapsed and not self._resumes(record)):
+            if record.holder is None or (record.lapsed and not self._resumes(record)) or record.offered:
                 await self._hub.cancel_idle(record)
             elif not (record.lapsed and await self._hub.take_over(record)):
                 await asyncio.sleep(0.02)
@@ -164,7 +167,7 @@ class HubTasks:
                     if type(event) is StatusUpdate and event.status.state in until and cursor >= record.head:
                         return
         if not self._hub.closing:
-            yield StatusUpdate(_ABANDONED, None, task.id, task.context_id)
+            yield as_update(_GONE, task, 0)
 
     async def history(self, context_id: str) -> tuple[Message, ...]:
         return tuple(await snapshots.conversation(self._hub.log, self._owner, self._hosted().id, context_id))
@@ -212,7 +215,7 @@ class HubTasks:
         return replace(task, status=replace(_ABANDONED, timestamp=task.status.timestamp)) if abandoned else task
 
     async def _accept(self, request: Send) -> tuple[Run | None, Task]:
-        """Commit the message. There is no run here when it answers a turn that is still alive."""
+        """Commit the message. There is no run here when it answers a live turn, or is for another host."""
         hosted, message = self._hosted(), request.message
         while True:
             accepted: tuple[Run | None, Task] | None
@@ -266,6 +269,8 @@ class HubTasks:
                             raise error
                         return
                 yield events
+        if not self._hub.closing:
+            yield [_GONE]
 
     def _error_to_tell(self, run: Run | None, state: State) -> Error | None:
         error = run.error if run else None

@@ -5,7 +5,6 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
-from pathlib import Path
 
 from anya2a._hub.directory import Catalog, Directory
 from anya2a._hub.hub import Closing, Hub
@@ -13,6 +12,7 @@ from anya2a._hub.lease import LEASE_SECONDS
 from anya2a._hub.run import Hosted
 from anya2a._hub.tasks import HubTasks
 from anya2a._model.errors import StorageError
+from anya2a._store.connector import Location
 from anya2a._store.log import Log
 from anya2a._store.records import now_ms
 
@@ -25,15 +25,16 @@ _LISTING_SECONDS = 60
 
 @asynccontextmanager
 async def open_hub(
-    path: Path,
+    location: Location,
     agents: Iterable[Hosted | Catalog] | Directory,
     *,
     recover: bool,
     retention: float | None = None,
     lease: float = LEASE_SECONDS,
+    flush: bool = False,
 ) -> AsyncIterator[Hub]:
     """With `recover`, the hub takes over every lapsed task of its agents. Without, only those it is asked about."""
-    log = await Log.open(path)
+    log = await Log.open(location, flush=flush)
     hub = Hub(log, agents if isinstance(agents, Directory) else Directory(agents), HubTasks, lease)
     chores = [
         repeat(_LOOK_SECONDS, partial(_look_outside, hub)),
@@ -105,7 +106,6 @@ async def _keep_lease(hub: Hub) -> None:
         return
     hub.lease.keep()
     if hub.lease.was_late:
-        hub.lease.was_late = False
         runs = list(hub.runs.items())
         held = await hub.log.held(hub.lease.holder)
         for task_id, run in runs:
@@ -116,10 +116,13 @@ async def _keep_lease(hub: Hub) -> None:
 async def _sweep(hub: Hub, recover: bool) -> None:
     if hub.closing or not (recover or hub.feeds.open):
         return
-    takeovers = []
-    for record in await hub.log.lapsed():
+    takeovers: list[Awaitable[object]] = []
+    for record in await hub.log.unattended():
         feed = hub.feeds.open.get(record.id)
-        if hub.same_agent(record):
+        if not record.lapsed:
+            if recover:
+                takeovers.append(hub.take_offer(record))
+        elif record.offered or hub.same_agent(record):
             if recover or feed:
                 takeovers.append(hub.take_over(record))
         elif feed and not feed.writers:

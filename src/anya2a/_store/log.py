@@ -5,10 +5,8 @@ under an old epoch is refused. An append costs the same however long the task is
 """
 
 import asyncio
-import secrets
+import math
 from collections.abc import Collection
-from pathlib import Path
-from sqlite3 import Connection
 from typing import Any, Self
 
 import msgspec
@@ -16,11 +14,11 @@ import msgspec
 from anya2a._model import exact, persona
 from anya2a._model.errors import AgentError, Code
 from anya2a._model.task import Query
+from anya2a._store.connector import Connector, Location
+from anya2a._store.database import Database
 from anya2a._store.keys import Keys
 from anya2a._store.personas import Personas
 from anya2a._store.records import Append, Batch, Claim, Context, Record, now_ms, read_events
-from anya2a._store.scripts import QUERIES
-from anya2a._store.sqlite import Database
 from anya2a._store.webhooks import Webhooks
 
 #: A read stops at the first append that takes it past this, which bounds what a reader holds.
@@ -28,20 +26,18 @@ _READ_BYTES = 256 * 1024
 #: Tasks removed in one transaction, so that other writes are not held up.
 _REMOVE_AT_ONCE = 200
 _END_OF_TIME = 2**62
-_COUNT_SLOTS = 32
 
 
 class Log:
     def __init__(self, database: Database) -> None:
         self._db = database
-        self._slot = secrets.randbelow(_COUNT_SLOTS)
         self.keys = Keys(database)
         self.personas = Personas(database)
         self.webhooks = Webhooks(database)
 
     @classmethod
-    async def open(cls, path: Path) -> Self:
-        return cls(await Database.open(path))
+    async def open(cls, location: Location, *, flush: bool = False) -> Self:
+        return cls(await Database.open(location, flush=flush))
 
     async def close(self) -> None:
         await self._db.close()
@@ -49,37 +45,52 @@ class Log:
     async def changed_elsewhere(self) -> bool:
         return await self._db.changed_elsewhere()
 
+    def now(self) -> int:
+        """The time by the database's clock."""
+        return now_ms() + self._db.skew
+
     # Writing
 
-    async def create(self, record: Record, first: Append, *, new_context: bool) -> Claim | None:
-        """Store a new task. None if its name belongs to a task that has not finished."""
+    async def create(self, record: Record, first: Append, *, new_context: bool, bound: bool = False) -> Claim | None:
+        """Store a new task. None if its name belongs to a task that has not finished.
 
-        def work(db: Connection) -> Claim | None:
+        A context that is `bound` keeps to one definition, so this is also None if it has another.
+        """
+
+        def work(db: Connector) -> Claim | None:
+            if bound:
+                db.run("lock_name", {"name": record.context_id})
+                if _definition(db, record) not in (None, record.definition):
+                    return None
             if record.name is not None:
                 keys = {"owner": record.owner, "agent": record.agent, "name": record.name}
-                db.execute(QUERIES["release_name"], keys)
+                db.run("lock_name", keys)
+                db.run("release_name", keys)
                 if _records(db, "task_named", keys):
                     return None
-            db.execute(QUERIES["insert_task"], msgspec.structs.astuple(record)[:12])
+            db.run("insert_task", msgspec.structs.astuple(record)[:12])
             _insert_events(db, record, first)
-            self._count(db, record.owner, record.agent, 1)
+            _count(db, record.owner, record.agent, 1)
             return Claim(record, Context(record.id, stored=False) if new_context else _context(db, record))
 
         return await self._db.write(work)
 
     async def claim(self, seen: Record, holder: str, change: Append | None = None) -> Claim | None:
-        """Become the holder of a paused or lapsed task. None if the task has moved on since `seen` was read.
+        """Become the holder of a paused, offered or lapsed task. None if the task has moved on since `seen` was read.
 
         `change` is committed with the claim. It either settles the task or begins a turn under `seen.definition`.
         """
 
-        def work(db: Connection) -> Claim | None:
-            keys = {**msgspec.structs.asdict(seen), "claimant": holder, "now": now_ms()}
-            if not db.execute(QUERIES["claim"], keys).rowcount:
+        def work(db: Connector) -> Claim | None:
+            keys = {**msgspec.structs.asdict(seen), "claimant": holder, "now": db.now()}
+            db.run("lock_task", keys)
+            if not db.run("claim", keys).rowcount:
                 return None
+            if seen.offered:
+                db.run("end_lease", keys)
             if change is not None:
                 if not change.settles:
-                    db.execute(QUERIES["begin_turn"], keys)
+                    db.run("begin_turn", keys)
                 _append(db, msgspec.structs.replace(seen, epoch=seen.epoch + 1), change)
             return Claim(_records(db, "task", keys)[0], _context(db, seen))
 
@@ -94,13 +105,19 @@ class Log:
 
     async def post_answer(self, seen: Record, body: bytes) -> bool:
         """Leave a send for the holder of a task that is waiting for one. False if the task has moved on."""
-        return await self._db.change("post_answer", id=seen.id, epoch=seen.epoch, head=seen.head, answer=body)
+        keys = {"id": seen.id, "epoch": seen.epoch, "head": seen.head, "answer": body}
 
-    def renew_lease(self, holder: str, expires: int) -> asyncio.Future[bool]:
-        return self._db.change("renew_lease", holder=holder, expires=expires)
+        def work(db: Connector) -> bool:
+            db.run("lock_task", keys)
+            return db.run("post_answer", keys).rowcount > 0
+
+        return await self._db.write(work)
+
+    def renew_lease(self, holder: str, length: int) -> asyncio.Future[bool]:
+        return self._db.change("renew_lease", holder=holder, length=length)
 
     async def end_lease(self, holder: str) -> None:
-        await self._db.change("end_lease", holder=holder, now=now_ms())
+        await self._db.change("end_lease", holder=holder)
 
     async def remove_finished(self, before: int, definitions: dict[str, str]) -> None:
         """Remove the tasks of these agents and of personas that finished before a time, and the contexts this empties.
@@ -110,13 +127,13 @@ class Log:
         agents = exact.dumps([f"{agent} {definition}" for agent, definition in definitions.items()]).decode()
         rows: list[dict[str, str]]
 
-        def remove(db: Connection) -> None:
+        def remove(db: Connector) -> None:
             for row in rows:
-                self._count(db, row["owner"], row["agent"], -db.execute(QUERIES["delete_task"], row).rowcount)
-            for query in ("delete_events", "delete_task_webhooks", "delete_empty_context"):
-                db.executemany(QUERIES[query], rows)
+                _count(db, row["owner"], row["agent"], -db.run("delete_task", row).rowcount)
+                for query in ("delete_events", "delete_task_webhooks", "delete_empty_context"):
+                    db.run(query, row)
 
-        keys = {"before": before, "agents": agents, "personas": persona.PROVIDER, "limit": _REMOVE_AT_ONCE}
+        keys = {"before": before, "list": agents, "personas": persona.PROVIDER, "limit": _REMOVE_AT_ONCE}
         while found := await self._db.rows("expired_tasks", **keys):
             rows = [dict(zip(("id", "owner", "agent", "context_id"), row, strict=True)) for row in found]
             await self._db.write(remove)
@@ -129,9 +146,6 @@ class Log:
         record = next(iter(await self._records("chat_task", chat=digest)), None)
         return record if record and await self._db.change("take_chat", id=record.id, chat=digest) else None
 
-    def _count(self, db: Connection, owner: str, agent: str, tasks: int) -> None:
-        db.execute(QUERIES["add_to_count"], {"owner": owner, "agent": agent, "slot": self._slot, "tasks": tasks})
-
     # Reading
 
     async def task(self, task_id: str) -> Record | None:
@@ -140,8 +154,13 @@ class Log:
     async def task_named(self, owner: str, agent: str, name: str) -> Record | None:
         return next(iter(await self._records("task_named", owner=owner, agent=agent, name=name)), None)
 
-    async def lapsed(self) -> list[Record]:
-        return await self._records("lapsed_tasks")
+    async def unattended(self) -> list[Record]:
+        """The tasks that are lapsed or offered."""
+        return await self._records("unattended_tasks")
+
+    async def context_definition(self, record: Record) -> str | None:
+        """The definition that the tasks in this one's context were run under, if it has any."""
+        return await self._db.read(lambda db: _definition(db, record))
 
     async def signalled(self, holder: str) -> list[Record]:
         """The holder's tasks that have a cancel or an answer waiting."""
@@ -151,7 +170,7 @@ class Log:
         return {task_id for (task_id,) in await self._db.rows("held_tasks", holder=holder)}
 
     async def heads(self, task_ids: Collection[str]) -> dict[str, int]:
-        return dict(await self._db.rows("heads", ids=exact.dumps(list(task_ids)).decode()))
+        return dict(await self._db.rows("heads", list=exact.dumps(list(task_ids)).decode()))
 
     async def context_tasks(self, owner: str, agent: str, context_id: str) -> list[str]:
         rows = await self._db.rows("context_tasks", owner=owner, agent=agent, context_id=context_id)
@@ -160,9 +179,9 @@ class Log:
     async def batches(self, task_id: str, after: int, *, artifacts: bool = True) -> list[Batch]:
         """The next events past number `after`. Empty at the end. Without `artifacts`, most of those are skipped."""
 
-        def work(db: Connection) -> list[Batch]:
+        def work(db: Connector) -> list[Batch]:
             batches, size = [], 0
-            cursor = db.execute(QUERIES["events"], {"id": task_id, "after": after, "artifacts": artifacts})
+            cursor = db.run("events", {"id": task_id, "after": after, "artifacts": artifacts, "bytes": _READ_BYTES})
             for head, at, body in cursor:
                 batches.append(Batch(head, at, read_events(body)[after - head :]))
                 if (size := size + len(body)) > _READ_BYTES:
@@ -185,7 +204,7 @@ class Log:
             "agent": agent,
             "context_id": query.context_id,
             "state": query.state,
-            "since": round(query.since.timestamp() * 1000, 3) if query.since else 0,
+            "since": math.ceil(round(query.since.timestamp() * 1000, 3)) if query.since else 0,
         }
         limit = query.page_size
         records = await self._records(
@@ -200,47 +219,58 @@ class Log:
         return await self._db.read(lambda db: _records(db, query, keys))
 
 
-def _records(db: Connection, query: str, keys: dict[str, Any]) -> list[Record]:
-    rows = db.execute(QUERIES[query], {**keys, "now": now_ms()}).fetchall()
+def _records(db: Connector, query: str, keys: dict[str, Any]) -> list[Record]:
+    rows = db.run(query, {**keys, "now": db.now()}).fetchall()
     named = [dict(zip(Record.__struct_fields__, row, strict=True)) for row in rows]
     return msgspec.convert(named, list[Record], strict=False)
 
 
-def _context(db: Connection, record: Record) -> Context:
+def _count(db: Connector, owner: str, agent: str, tasks: int) -> None:
+    db.run("add_to_count", {"owner": owner, "agent": agent, "slot": db.slot, "tasks": tasks})
+
+
+def _context_keys(record: Record) -> dict[str, str]:
+    return {"context_id": record.context_id, "owner": record.owner, "agent": record.agent}
+
+
+def _definition(db: Connector, record: Record) -> str | None:
+    return next((definition for (definition,) in db.run("context_definition", _context_keys(record)).fetchall()), None)
+
+
+def _context(db: Connector, record: Record) -> Context:
     """The task's context, which gets its row here if it has none."""
-    keys = {"context_id": record.context_id, "owner": record.owner, "agent": record.agent}
-    if row := db.execute(QUERIES["context"], keys).fetchone():
+    keys = _context_keys(record)
+    db.run("lock_name", {"name": record.context_id})
+    if row := db.run("context", keys).fetchone():
         return Context(*row)
-    tasks = db.execute(QUERIES["context_tasks"], keys).fetchall()
-    context = Context(min(task_id for (task_id,) in tasks))
+    tasks = db.run("context_tasks", keys).fetchall()
+    context = Context(min((task_id for (task_id,) in tasks if task_id != record.id), default=record.id))
     _put_context(db, record, context)
     return context
 
 
-def _put_context(db: Connection, record: Record, context: Context) -> None:
-    db.execute(
-        QUERIES["put_context"], (record.context_id, record.owner, record.agent, context.conversation, context.saved)
-    )
+def _put_context(db: Connector, record: Record, context: Context) -> None:
+    db.run("put_context", (record.context_id, record.owner, record.agent, context.conversation, context.saved))
 
 
-def _insert_events(db: Connection, record: Record, change: Append) -> bool:
+def _insert_events(db: Connector, record: Record, change: Append) -> bool:
     body = b"[%b]" % b",".join(change.bodies)
-    values = (change.head, now_ms(), change.artifacts_only, body, record.id, record.epoch)
-    return db.execute(QUERIES["insert_events"], values).rowcount > 0
+    values = (change.head, db.now(), change.artifacts_only, body, record.id, record.epoch)
+    return db.run("insert_events", values).rowcount > 0
 
 
-def _append(db: Connection, record: Record, change: Append) -> bool:
+def _append(db: Connector, record: Record, change: Append) -> bool:
     if change.bodies and not _insert_events(db, record, change):
         return False
     if change.state is not None:
-        query = QUERIES["settle" if change.settles else "set_status"]
-        db.execute(query, (change.state.value, change.updated, change.saved, record.id, record.epoch))
+        query = "settle" if change.settles else "set_status"
+        db.run(query, (change.state.value, change.updated, change.saved, record.id, record.epoch))
     elif change.saved is not None or not change.bodies:
-        held = db.execute(QUERIES["set_saved"], (change.saved, record.id, record.epoch)).rowcount
+        held = db.run("set_saved", (change.saved, record.id, record.epoch)).rowcount
         if not held:
             return False
     if change.takes_answer:
-        db.execute(QUERIES["clear_answer"], {"id": record.id})
+        db.run("clear_answer", {"id": record.id})
     if change.context is not None:
         _put_context(db, record, change.context)
     return True

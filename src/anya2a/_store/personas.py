@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from anya2a._model.persona import Persona
-from anya2a._store.sqlite import Database
+from anya2a._store.database import Database
 
 
 class Stored(Struct, frozen=True):
@@ -23,7 +23,9 @@ class Personas:
         """None if the owner already has the `most` that it may."""
         made = Stored(str(uuid.uuid4()), owner, persona)
         body = msgspec.json.encode(persona)
-        inserted = await self._db.change("insert_persona", id=made.id, owner=owner, body=body, most=most or 2**31)
+        inserted = await self._db.change(
+            "insert_persona", owner, id=made.id, owner=owner, body=body, most=most or 2**31
+        )
         return made if inserted else None
 
     async def update(self, stored: Stored) -> bool:

@@ -7,13 +7,23 @@ import msgspec
 from msgspec import Struct
 
 from anya2a._model import exact
-from anya2a._model.errors import UsageError
+from anya2a._model.errors import AgentError, Code, UsageError
+from anya2a._model.limits import MAX_ID
 from anya2a._model.task import LogEvent, State
 
 E = TypeVar("E", bound=LogEvent)
 
 _read_event = msgspec.json.Decoder(LogEvent, float_hook=exact.read_float).decode
 read_events = msgspec.json.Decoder(list[LogEvent], float_hook=exact.read_float).decode
+
+#: The holder of a turn that waits for a process on another host starts with this.
+OFFER = "offer "
+
+
+def check_id(chosen: str | None, what: str) -> None:
+    """Ids are indexed, and an entry of PostgreSQL's indexes holds about 2,700 bytes."""
+    if chosen and len(chosen.encode()) > MAX_ID:
+        raise AgentError(f"Invalid params: {what} may have {MAX_ID:,} bytes.", code=Code.INVALID_PARAMS)
 
 
 def now_ms() -> int:
@@ -55,6 +65,11 @@ class Record(Struct, frozen=True):
     saved: bytes | None = None
     #: Its holder's lease has run out.
     lapsed: bool = False
+
+    @property
+    def offered(self) -> bool:
+        """Its turn has not begun, and is for any process with its definition to take."""
+        return self.holder is not None and self.holder.startswith(OFFER)
 
 
 class Context(Struct, frozen=True):

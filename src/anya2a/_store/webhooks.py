@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from anya2a._model.webhook import Webhook
-from anya2a._store.records import Record, now_ms
-from anya2a._store.sqlite import Database
+from anya2a._store.database import Database
+from anya2a._store.records import Record, check_id
 
 
 class Delivery(Struct):
@@ -30,8 +30,9 @@ class Webhooks:
 
     async def put(self, record: Record, webhook: Webhook, opening: int, most: int) -> bool:
         """Add or replace one. False if the task already has the `most` that it may."""
+        check_id(webhook.id, "a push notification config's id")
         keys = {"task_id": record.id, "id": webhook.id, "owner": record.owner, "body": msgspec.json.encode(webhook)}
-        return await self._db.change("put_webhook", opening=opening, now=now_ms(), most=most, **keys)
+        return await self._db.change("put_webhook", record.id, opening=opening, most=most, **keys)
 
     async def of(self, task_id: str) -> list[Webhook]:
         return [_read(body) for (body,) in await self._db.rows("webhooks_of", task_id=task_id)]
@@ -41,11 +42,12 @@ class Webhooks:
 
     async def due(self, each_owner: int, limit: int) -> list[Delivery]:
         """Those with events to post, the longest waiting first, and only so many of `each_owner`."""
-        rows = await self._db.rows("due_webhooks", now=now_ms(), each_owner=each_owner, limit=limit)
+        rows = await self._db.rows("due_webhooks", each_owner=each_owner, limit=limit)
         return [Delivery(*row[:-1], _read(row[-1])) for row in rows]  # type: ignore[call-arg]
 
     async def move(self, delivery: Delivery, due: int | None) -> bool:
         """Store the progress, and when to go on: None for never. False if it was deleted or taken over."""
+        due = due and due + self._db.skew  # The time is by our clock, and is stored by the database's.
         seen, delivery.due = delivery.due, due
         keys = {"task_id": delivery.task_id, "id": delivery.webhook.id, "seen": seen, "due": due}
         return await self._db.change("move_webhook", delivered=delivery.delivered, failures=delivery.failures, **keys)

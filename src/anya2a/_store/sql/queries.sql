@@ -1,4 +1,5 @@
--- A query may include an earlier one by naming it in braces.
+-- Shared by both databases. A query may include an earlier one, or one of its database's own, by naming it in braces.
+-- `:now` is the database's clock, so it does not matter whether replicas' clocks agree.
 
 -- name: finished
 (state IN ('completed', 'failed', 'canceled', 'rejected'))
@@ -7,7 +8,10 @@
 coalesce((SELECT max(last_event) FROM events WHERE task_id = tasks.id), 0)
 
 -- name: lapsed
-(holder IS NOT NULL AND NOT EXISTS (SELECT 1 FROM leases WHERE leases.holder = tasks.holder AND expires > :now))
+(holder IS NOT NULL AND NOT EXISTS (SELECT 1 FROM leases WHERE leases.holder = tasks.holder AND {in_force}))
+
+-- name: offered
+(holder > 'offer ' AND holder < 'offer!')
 
 -- name: records
 SELECT id, owner, agent, context_id, name, definition, state, updated, started, turn, holder, epoch,
@@ -20,8 +24,8 @@ FROM tasks
 -- name: task_named
 {records} WHERE owner = :owner AND agent = :agent AND name = :name
 
--- name: lapsed_tasks
-{records} WHERE {lapsed}
+-- name: unattended_tasks
+{records} WHERE holder IS NOT NULL AND ({lapsed} OR {offered})
 
 -- name: signalled_tasks
 {records} WHERE holder = :holder AND (cancel = 1 OR answer IS NOT NULL)
@@ -30,14 +34,16 @@ FROM tasks
 SELECT id FROM tasks WHERE holder = :holder
 
 -- name: heads
-SELECT id, {head} FROM tasks WHERE id IN (SELECT value FROM json_each(:ids))
+SELECT value, coalesce((SELECT max(last_event) FROM events WHERE task_id = value), 0) FROM {listed}
 
 -- name: context_tasks
-SELECT id FROM tasks INDEXED BY tasks_by_context
-WHERE context_id = :context_id AND owner = :owner AND agent = :agent
+SELECT id FROM tasks {by_context} WHERE context_id = :context_id AND owner = :owner AND agent = :agent
+
+-- name: context_definition
+SELECT definition FROM tasks WHERE id = ({context_tasks} LIMIT 1)
 
 -- name: filters
-owner = :owner AND (:state IS NULL OR state = :state) AND updated >= :since
+owner = :owner AND (state = :state OR :state IS NULL) AND updated >= :since
 
 -- name: next_page
 updated <= :before AND (updated, id) < (:before, :before_id) ORDER BY updated DESC, id DESC LIMIT :limit
@@ -49,7 +55,7 @@ WHERE {filters}
 WHERE agent = :agent AND {filters}
 
 -- name: of_context
-INDEXED BY tasks_by_context WHERE context_id = :context_id AND (:agent IS NULL OR agent = :agent) AND {filters}
+{by_context} WHERE context_id = :context_id AND (agent = :agent OR :agent IS NULL) AND {filters}
 
 -- name: page_of_owner
 {records} {of_owner} AND {next_page}
@@ -69,10 +75,6 @@ SELECT count(*) FROM tasks {of_agent}
 -- name: count_of_context
 SELECT count(*) FROM tasks {of_context}
 
--- name: events
-SELECT last_event, at, body FROM events
-WHERE task_id = :id AND last_event > :after AND artifacts_only <= :artifacts ORDER BY last_event
-
 -- name: insert_task
 INSERT INTO tasks (id, owner, agent, context_id, name, definition, state, updated, started, turn, holder, epoch)
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -82,7 +84,7 @@ UPDATE tasks SET name = NULL WHERE owner = :owner AND agent = :agent AND name = 
 
 -- name: insert_events
 INSERT INTO events (task_id, last_event, at, artifacts_only, body)
-SELECT id, ?, ?, ?, ? FROM tasks WHERE id = ? AND epoch = ?
+SELECT id, ?, ?, ?, ? FROM tasks WHERE id = ? AND epoch = ? {locking}
 
 -- name: set_status
 UPDATE tasks SET state = ?, updated = ?, saved = coalesce(?, saved) WHERE id = ? AND epoch = ?
@@ -96,8 +98,8 @@ UPDATE tasks SET saved = coalesce(?, saved) WHERE id = ? AND epoch = ?
 
 -- name: claim
 UPDATE tasks SET holder = :claimant, epoch = epoch + 1
-WHERE id = :id AND epoch = :epoch AND {head} = :head AND holder IS :holder
-  AND (holder IS NULL OR {lapsed}) AND NOT {finished}
+WHERE id = :id AND epoch = :epoch AND {head} = :head AND coalesce(holder, '') = coalesce(:holder, '')
+  AND (holder IS NULL OR {lapsed} OR {offered}) AND NOT {finished}
 
 -- name: begin_turn
 UPDATE tasks SET turn = :head + 1, started = :now, definition = :definition WHERE id = :id
@@ -120,16 +122,17 @@ INSERT INTO contexts (id, owner, agent, conversation, saved) VALUES (?, ?, ?, ?,
 ON CONFLICT (id, owner, agent) DO UPDATE SET saved = excluded.saved
 
 -- name: renew_lease
-INSERT INTO leases (holder, expires) VALUES (:holder, :expires)
+INSERT INTO leases (holder, expires) VALUES (:holder, :now + :length)
 ON CONFLICT (holder) DO UPDATE SET expires = excluded.expires
 
 -- name: end_lease
-DELETE FROM leases WHERE holder = :holder OR expires < :now
+-- Those of processes that died go after an hour.
+DELETE FROM leases WHERE holder = :holder OR expires < :now - 3600000
 
 -- name: expired_tasks
 SELECT id, owner, agent, context_id FROM tasks
 WHERE {finished} AND updated < :before
-  AND (agent || ' ' || definition IN (SELECT value FROM json_each(:agents)) OR definition = :personas)
+  AND (agent || ' ' || definition IN (SELECT value FROM {listed}) OR definition = :personas)
   AND NOT EXISTS (SELECT 1 FROM webhooks WHERE task_id = tasks.id AND due IS NOT NULL)
 LIMIT :limit
 
@@ -150,7 +153,7 @@ INSERT INTO counts (owner, agent, slot, tasks) VALUES (:owner, :agent, :slot, :t
 ON CONFLICT (owner, agent, slot) DO UPDATE SET tasks = counts.tasks + excluded.tasks
 
 -- name: total_of_owner
-SELECT coalesce(sum(tasks), 0) FROM counts WHERE owner = :owner
+SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) FROM counts WHERE owner = :owner
 
 -- name: total_of_agent
 {total_of_owner} AND agent = :agent

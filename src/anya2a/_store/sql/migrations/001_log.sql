@@ -1,4 +1,4 @@
--- Times are milliseconds since 1970, UTC. BLOBs hold UTF-8 JSON.
+-- Times are milliseconds since 1970, UTC. BLOBs hold UTF-8 JSON. The PostgreSQL connector translates the types.
 
 CREATE TABLE tasks (
     id          TEXT NOT NULL PRIMARY KEY,
@@ -11,7 +11,7 @@ CREATE TABLE tasks (
     updated     INTEGER NOT NULL,  -- of the newest status event
     started     INTEGER NOT NULL,  -- when the newest turn began
     turn        INTEGER NOT NULL,  -- the number of the event that began it
-    holder      TEXT,              -- the process running that turn, or NULL when none is due
+    holder      TEXT,              -- the process running that turn, or 'offer …' until one takes it, or NULL
     epoch       INTEGER NOT NULL,  -- rises with each new holder, and fences out the old one
     cancel      INTEGER NOT NULL DEFAULT 0,
     answer      BLOB,              -- a send waiting for the holder, which alone may append it
@@ -51,8 +51,8 @@ CREATE TABLE leases (
     expires  INTEGER NOT NULL
 ) WITHOUT ROWID;
 
--- How many tasks there are, so that a listing need not count them. Each process writes to one slot, which keeps
--- replicas from queueing on one row. Only the sum over the slots means anything.
+-- How many tasks there are, so that a listing need not count them. Each replica writes to a slot of its own, which keeps
+-- them from queueing on one row. Only the sum over the slots means anything.
 CREATE TABLE counts (
     owner  TEXT NOT NULL,
     agent  TEXT NOT NULL,

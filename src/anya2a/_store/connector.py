@@ -1,0 +1,120 @@
+"""What each kind of database provides: one blocking connection, which one thread uses at a time."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from anya2a._model.errors import StorageError, UsageError
+from anya2a._store.records import now_ms
+
+T = TypeVar("T")
+Keys = Mapping[str, Any] | Sequence[Any]
+#: It may be run again after a failure, so it changes nothing but the database.
+Work = Callable[["Connector"], T]
+
+#: Seconds to wait for a lock or a server. Past one lease, waiting helps no one.
+PATIENCE = 10
+
+_HOST = r"(?:\[[^\]@/]*\]|[^:@/?,\[]*)(?::[0-9]*)?"
+_URL = re.compile(rf"postgres(?:ql)?://(?:([^@/]*)@)?({_HOST}(?:,{_HOST})*(?:/[^@?]*)?)(?:\?([^@]*))?")
+
+
+class PostgresUrl:
+    """It prints without its user and its parameters, since either may hold a password."""
+
+    def __init__(self, url: str) -> None:
+        # Checked here because libpq would take the rest of a password for a host, and name that in its errors.
+        match = _URL.fullmatch(url)
+        if match is None:
+            raise UsageError(
+                "Write the database's URL as postgresql://USER:PASSWORD@HOST:PORT/NAME,"
+                " with any @, / or % in those percent-encoded."
+            )
+        self.url = url
+        self.has_password = ":" in (match[1] or "") or "password=" in (match[3] or "")
+        self._shown = f"postgresql://{match[2]}"
+
+    def __repr__(self) -> str:
+        return self._shown
+
+
+Location = Path | PostgresUrl
+
+
+class Stalled(StorageError):
+    """The database gave no answer in time. Nothing was written, and the same write may work later."""
+
+    _plain = "The gateway could not reach its task log."
+
+
+class Rows(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+    def fetchone(self) -> Any: ...
+
+    def fetchall(self) -> list[Any]: ...
+
+    def close(self) -> None: ...
+
+
+class Connector(ABC):
+    #: The base of the driver's exceptions.
+    errors: ClassVar[type[Exception]]
+    #: The rows of `counts` that this connection writes to.
+    slot = 0
+    #: Milliseconds by which the database's clock is ahead of ours.
+    skew = 0
+    #: Set from outside, to end a wait for the server.
+    closing = False
+    #: A commit has waited too long to learn its outcome, and is waiting still.
+    stuck = False
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+
+    @abstractmethod
+    def run(self, query: str, keys: Keys) -> Rows:
+        """Run a named query."""
+
+    @abstractmethod
+    def commit(self, works: Sequence[Work[Any]]) -> list[Any]:
+        """Run them in one transaction. If this raises, none of them took effect."""
+
+    @abstractmethod
+    def whole(self, *, writing: bool) -> AbstractContextManager[object]:
+        """A transaction of any length, which sees no other's writes."""
+
+    @abstractmethod
+    def scan(self, table: str) -> Iterator[Sequence[Any]]:
+        """A table's rows, fetched as they are needed."""
+
+    @abstractmethod
+    def fill(self, table: str, rows: Iterable[Sequence[Any]]) -> int:
+        """Insert rows, and say how many there were."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def read(self, work: Work[T]) -> T:
+        return work(self)
+
+    def now(self) -> int:
+        return now_ms() + self.skew
+
+    def failure(self, cause: object, kind: type[StorageError] = StorageError) -> StorageError:
+        return kind(f"Cannot use the database {self.location}: {' '.join(str(cause).split())}")
+
+    def check_version(self, version: int, newest: int, *, foreign: bool) -> None:
+        if foreign:
+            raise UsageError(f"{self.location} is another program's database. Name another with --db.")
+        if version > newest:
+            raise UsageError(
+                f"{self.location} was written by a newer anya2a: its schema version is {version}, and this release"
+                f" reads up to {newest}. Upgrade anya2a, or name another database with --db."
+            )

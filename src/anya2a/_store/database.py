@@ -1,0 +1,155 @@
+"""A database, as the event loop uses it. No statement runs on the loop.
+
+One thread reads and one writes. Whatever is submitted while it commits goes into its next transaction, so commits
+are grouped under load and immediate when idle.
+"""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Self
+
+from anya2a._model.errors import Error, UsageError
+from anya2a._store.connector import Connector, Location, Stalled, T, Work
+from anya2a._store.sqlite import Sqlite
+
+_Batch = list[tuple[Work[Any], asyncio.Future[Any]]]
+
+
+def connect(location: Location, *, create: bool = True, flush: bool = False) -> Connector:
+    """With `flush`, a commit is on the disk before it counts. On PostgreSQL it always is."""
+    if isinstance(location, Path):
+        return Sqlite(location, create=create, flush=flush)
+    try:
+        from anya2a._store.postgres import Postgres
+    except ImportError as error:
+        raise UsageError("PostgreSQL needs its driver: pip install 'anya2a[postgres]'") from error
+    return Postgres(location, create=create)
+
+
+class Database:
+    def __init__(self, writer: Connector, reader: Connector) -> None:
+        self._writer = writer
+        self._reader = reader
+        self._loop = asyncio.get_running_loop()
+        self._reads = ThreadPoolExecutor(1, "anya2a-log-reader")
+        self._batches: SimpleQueue[_Batch | None] = SimpleQueue()
+        self._waiting: _Batch = []
+        self._busy = False
+        self._closed = False
+        self._version = 0
+        self._thread = threading.Thread(target=self._write_batches, name="anya2a-log-writer", daemon=True)
+        self._thread.start()
+
+    @classmethod
+    async def open(cls, location: Location, *, flush: bool) -> Self:
+        writer = await asyncio.to_thread(connect, location, flush=flush)
+        try:
+            return cls(writer, await asyncio.to_thread(connect, location))
+        except BaseException:
+            writer.close()
+            raise
+
+    async def close(self) -> None:
+        self._writer.closing = self._reader.closing = True
+        flushed = self.write(lambda _: None)
+        self._closed = True
+        await asyncio.wait([flushed])
+        flushed.exception()
+        self._batches.put(None)
+        await self._loop.run_in_executor(self._reads, self._disconnect)
+        self._reads.shutdown()
+
+    def _disconnect(self) -> None:
+        self._thread.join()
+        self._reader.close()
+        self._writer.close()
+
+    @property
+    def skew(self) -> int:
+        return self._writer.skew
+
+    async def read(self, work: Work[T]) -> T:
+        if self._closed:
+            raise self._reader.failure("it is closed")
+        try:
+            return await self._loop.run_in_executor(self._reads, self._reader.read, work)
+        except self._reader.errors as error:
+            raise self._reader.failure(error) from error
+
+    def write(self, work: Work[T]) -> asyncio.Future[T]:
+        """Run `work` atomically, after all that was submitted before. Cancelling the future does not undo it."""
+        future: asyncio.Future[T] = self._loop.create_future()
+        if self._closed:
+            future.set_exception(self._writer.failure("it is closed"))
+        elif self._writer.stuck and not self._writer.closing:
+            future.set_exception(self._writer.failure("it does not answer", Stalled))
+        else:
+            self._waiting.append((work, future))
+            if not self._busy:
+                self._busy = True
+                self._loop.call_soon(self._dispatch)
+        return future
+
+    def change(self, query: str, lock: str | None = None, /, **keys: Any) -> asyncio.Future[bool]:
+        """Run a named query, and say whether it changed any row. Those with the same `lock` take turns."""
+
+        def work(db: Connector) -> bool:
+            if lock is not None:
+                db.run("lock_name", {"name": lock})
+            return db.run(query, {**keys, "now": db.now()}).rowcount > 0
+
+        return self.write(work)
+
+    async def rows(self, query: str, **keys: Any) -> list[Any]:
+        return await self.read(lambda db: db.run(query, {**keys, "now": db.now()}).fetchall())
+
+    async def changed_elsewhere(self) -> bool:
+        """Whether another process may have committed since this was last asked. Only SQLite can rule it out."""
+        if not isinstance(self._writer, Sqlite):
+            return True
+        before = self._version
+        self._version = await self.write(_data_version)
+        return self._version != before
+
+    def _dispatch(self) -> None:
+        self._busy = bool(self._waiting)
+        if self._waiting:
+            self._batches.put(self._waiting)
+            self._waiting = []
+
+    def _write_batches(self) -> None:
+        while batch := self._batches.get():
+            results = self._commit([work for work, _ in batch])
+            self._loop.call_soon_threadsafe(self._resolve, batch, results)
+            del batch, results  # Or an idle thread would keep the last reply in memory.
+
+    def _commit(self, works: list[Work[Any]]) -> list[Any]:
+        try:
+            if works == [_data_version]:
+                return [_data_version(self._writer)]  # Looking takes no write lock.
+            return self._writer.commit(works)
+        except Stalled as error:
+            return [Stalled(error.message) for _ in works]
+        except Exception as error:
+            if len(works) > 1:
+                # One write, such as a large one on a nearly full disk, must not fail the others.
+                return [result for work in works for result in self._commit([work])]
+            return [self._writer.failure(error)]
+
+    def _resolve(self, batch: _Batch, results: list[Any]) -> None:
+        for (_, future), result in zip(batch, results, strict=True):
+            if future.cancelled():
+                continue
+            if isinstance(result, Error):
+                future.set_exception(result)
+            else:
+                future.set_result(result)
+        # After the callbacks of these futures, so that what they submit joins the next batch.
+        self._loop.call_soon(self._dispatch)
+
+
+def _data_version(db: Connector) -> int:
+    return int(db.run("data_version", ()).fetchone()[0])

@@ -1,0 +1,81 @@
+-- What queries.sql leaves to each database, and the connector's own queries.
+
+-- name: now
+CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS BIGINT)
+
+-- name: by_context
+
+-- name: listed
+json_array_elements_text(CAST(:list AS json))
+
+-- name: in_force
+-- No one could renew a lease while the server was down, so holders get a moment to reconnect.
+(expires > :now OR statement_timestamp() < pg_postmaster_start_time() + INTERVAL '3 s')
+
+-- name: events
+SELECT last_event, at, body FROM (
+    SELECT last_event, at, body, sum(length(body)) OVER (ORDER BY last_event) - length(body) AS earlier FROM events
+    WHERE task_id = :id AND last_event > :after AND artifacts_only <= :artifacts ORDER BY last_event LIMIT 500
+) AS next WHERE earlier <= :bytes ORDER BY last_event
+
+-- name: locking
+FOR NO KEY UPDATE
+
+-- name: lock_task
+-- A statement of its own, so that the next one sees the events of whoever had the lock.
+SELECT 1 FROM tasks WHERE id = :id {locking}
+
+-- name: lock_name
+SELECT 1 FROM pg_advisory_xact_lock(hashtextextended('anya2a ' || :name, 0))
+
+-- name: session
+SET search_path = anya2a;
+SET default_transaction_isolation = 'read committed';
+-- A paused process loses its locks well before those who wait for them lose their leases.
+SET idle_in_transaction_session_timeout = '3 s';
+SET tcp_user_timeout = '10 s';
+SET lock_timeout = '5 s';
+-- Every query has an index. A plan made while a table was small would otherwise be kept as it grows.
+SET enable_seqscan = off;
+SET jit = off;
+-- Callers are shown what was committed, so a crash of the server must not take it back.
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+
+-- name: unhurried
+SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+SET LOCAL idle_in_transaction_session_timeout = 0;
+SET LOCAL statement_timeout = 0;
+SET LOCAL tcp_user_timeout = 0
+
+-- name: take_slot
+-- The first number is 'aa2a'. The slot is ours until the connection ends.
+SELECT slot FROM generate_series(0, 65535) AS slot WHERE pg_try_advisory_lock(1633759841, slot) LIMIT 1
+
+-- name: clock
+SELECT :now
+
+-- name: schema
+SELECT count(nspname) > 0, count(relname) > 0, bool_or(relname = 'schema_version')
+FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_namespace.oid WHERE nspname = 'anya2a'
+
+-- name: own_tables
+CREATE TABLE schema_version (version BIGINT NOT NULL);
+INSERT INTO schema_version VALUES (0);
+-- The newest transaction of each process.
+CREATE TABLE commits (writer TEXT NOT NULL PRIMARY KEY, number BIGINT NOT NULL, at BIGINT NOT NULL);
+CREATE INDEX tasks_signalled ON tasks (holder) WHERE holder IS NOT NULL AND (cancel = 1 OR answer IS NOT NULL)
+
+-- name: version
+SELECT version FROM schema_version
+
+-- name: set_version
+UPDATE schema_version SET version = :version
+
+-- name: number_commit
+INSERT INTO commits (writer, number, at) VALUES (:writer, :number, :now)
+ON CONFLICT (writer) DO UPDATE SET number = excluded.number, at = excluded.at WHERE commits.number < excluded.number
+RETURNING at
+
+-- name: forget_commits
+-- Those of processes that died go after 30 days.
+DELETE FROM commits WHERE writer = :writer OR at < :now - 2592000000

@@ -1,0 +1,30 @@
+-- What queries.sql leaves to each database, and the connector's own queries.
+
+-- name: by_context
+INDEXED BY tasks_by_context
+
+-- name: listed
+json_each(:list)
+
+-- name: in_force
+expires > :now
+
+-- name: events
+-- The reader stops fetching when it has enough.
+SELECT last_event, at, body FROM events
+WHERE task_id = :id AND last_event > :after AND artifacts_only <= :artifacts ORDER BY last_event
+
+-- A transaction has the whole file to itself, so the three locks are empty.
+
+-- name: locking
+
+-- name: lock_task
+
+-- name: lock_name
+
+-- name: schema
+SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)
+FROM pragma_user_version, pragma_application_id
+
+-- name: data_version
+PRAGMA data_version
