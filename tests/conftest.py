@@ -23,6 +23,24 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if "heavy" not in item.keywords]
 
 
+@pytest.fixture(scope="session")
+def cluster():
+    from tests.support.databases import Cluster
+
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_db(request, tmp_path):
+    """A new database of each kind."""
+    from anya2a._store.connector import PostgresUrl
+
+    if request.param == "sqlite":
+        return tmp_path / "log.db"
+    return PostgresUrl(request.getfixturevalue("cluster").database())
+
+
 @pytest.fixture(autouse=True)
 def _no_user_settings(tmp_path, monkeypatch):
     """Code that runs inside the test process finds no config and no database of the user's."""

@@ -1,9 +1,8 @@
-"""The log's rules. Two hubs on one file stand for two processes."""
+"""The log's rules. They hold on both databases. Two hubs on one stand for two processes."""
 
 import asyncio
-import sqlite3
 import stat
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import aclosing
 
 import pytest
 
@@ -12,48 +11,16 @@ from anya2a._hub.hub import Closing
 from anya2a._hub.tasks import HubTasks
 from anya2a._hub.upkeep import open_hub
 from anya2a._model.fold import fold
-from anya2a._model.task import ArtifactUpdate, Query
+from anya2a._model.task import Query
 from anya2a._store.records import Append
-from tests.support.hubs import function, remote, say, text_of, until
+from tests.support.databases import sql
+from tests.support.hubs import begun, ended, freeze, function, opened, remote, say, text_of, until
 from tests.support.standin import StandIn, counted
 
 
 @pytest.fixture
-def db(tmp_path):
-    return tmp_path / "log.db"
-
-
-@asynccontextmanager
-async def opened(db, agent=None, recover=False, **options):
-    async with open_hub(db, [agent or function()], recover=recover, **options) as hub:
-        tasks = HubTasks(hub, "a")
-        tasks.hub = hub
-        yield tasks
-
-
-def sql(db, statement):
-    with closing(sqlite3.connect(db)) as connection, connection:
-        return connection.execute(statement).fetchall()
-
-
-async def begun(tasks, text):
-    events = tasks.stream(say(text))
-    async for event in events:
-        if isinstance(event, ArtifactUpdate):
-            await events.aclose()
-            return event.task_id
-    raise AssertionError("the agent wrote nothing")
-
-
-async def ended(tasks, task_id):
-    opening, *updates = [event async for event in tasks.watch(task_id)]
-    return fold(updates, opening)
-
-
-def freeze(tasks, db):
-    """Make a hub look as if its process had gone to sleep: its lease runs out and is not renewed."""
-    tasks.hub.lease._asked, tasks.hub.lease._length = 0, 2**60
-    sql(db, "UPDATE leases SET expires = 0")
+def db(either_db):
+    return either_db
 
 
 async def test_an_event_is_committed_before_it_is_seen(db):
@@ -161,7 +128,7 @@ async def test_a_lapsed_turn_that_cannot_resume_fails_and_its_old_holder_is_fenc
     async with opened(db) as one:
         task_id = await begun(one, script) if script == "hold" else (await one.send(say(script))).id
         record = await one.record(task_id)
-        freeze(one, db)
+        await freeze(one, db)
         async with opened(db) as two:
             task = await two.get(task_id)
         assert task.status.state is State.FAILED
@@ -187,7 +154,7 @@ async def test_a_late_holder_carries_on_if_no_one_took_over(db, tmp_path):
 async def test_another_definition_only_shows_the_task_as_interrupted(db):
     async with opened(db) as one:
         task_id = await begun(one, "hold")
-        freeze(one, db)
+        await freeze(one, db)
         async with opened(db, function(definition="other"), recover=True, lease=0.3) as two:
             for task in (await two.get(task_id), await ended(two, task_id), *(await two.list(Query())).tasks):
                 assert task.status.state is State.UNKNOWN
@@ -311,7 +278,9 @@ async def test_saved_values_reach_later_turns_in_another_process(db):
         assert (await tasks.send(say("c", context=first.context_id))).status.message.text == "1 3"
 
 
-async def test_the_files_are_private_and_many_can_create_them_at_once(db):
+async def test_the_files_are_private_and_many_can_create_them_at_once(tmp_path):
+    db = tmp_path / "log.db"
+
     async def use():
         async with opened(db) as tasks, aclosing(tasks.stream(say("hi"))) as events:
             await anext(events)
@@ -320,7 +289,8 @@ async def test_the_files_are_private_and_many_can_create_them_at_once(db):
     assert await asyncio.gather(*(use() for _ in range(6))) == [{0o600}] * 6
 
 
-async def test_a_database_that_is_not_ours_to_read_is_refused_and_left_alone(db, tmp_path):
+async def test_a_database_that_is_not_ours_to_read_is_refused_and_left_alone(tmp_path):
+    db = tmp_path / "log.db"
     async with opened(db):
         pass
     sql(db, "PRAGMA user_version = 99")

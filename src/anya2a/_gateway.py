@@ -5,7 +5,6 @@ import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
@@ -37,6 +36,7 @@ from anya2a._hub.run import Hosted
 from anya2a._hub.upkeep import LazyHub, open_hub, repeat
 from anya2a._model import ids
 from anya2a._model.errors import Error, UsageError
+from anya2a._store.connector import Location
 
 if TYPE_CHECKING:
     from anya2a._fronts.mcp.http import HttpBridges
@@ -52,7 +52,7 @@ class Gateway:
     """An ASGI app. Its lifespan opens and closes the log; where it is mounted and gets none, so does `async with`."""
 
     def __init__(
-        self, agents: Iterable[Hosted | Catalog], config: Config, db: Path, access: Mapping[str, Access] = {}
+        self, agents: Iterable[Hosted | Catalog], config: Config, db: Location, access: Mapping[str, Access] = {}
     ) -> None:
         settings, limits, signs_in = (
             config.document.server,
@@ -123,8 +123,9 @@ class Gateway:
     async def _running_hub(self) -> AsyncIterator[Hub]:
         directory = Directory(self._agents, self._access, troupe_of(self._config))
         retention = self._config.document.server.retention_seconds()
+        flush = self._config.document.server.durability == "power"
         async with (
-            open_hub(self._db, directory, recover=True, retention=retention) as hub,
+            open_hub(self._db, directory, recover=True, retention=retention, flush=flush) as hub,
             aclosing(Courier(hub.log, self._site.webhook_rules)) as courier,
         ):
             hub.most_running = self._most_running

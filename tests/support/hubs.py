@@ -10,9 +10,13 @@ from anya2a._backends.function import FunctionAgent
 from anya2a._backends.remote import RemoteAgent
 from anya2a._client.options import Options
 from anya2a._hub.run import Hosted
+from anya2a._hub.tasks import HubTasks
+from anya2a._hub.upkeep import open_hub
 from anya2a._model.content import Message, TextPart
-from anya2a._model.task import Send
+from anya2a._model.fold import fold
+from anya2a._model.task import ArtifactUpdate, Send
 from tests.agents.samples import scripted
+from tests.support.databases import sql
 from tests.support.processes import ROOT
 
 SCRIPTED = f"{ROOT}/tests/agents/samples.py:scripted"
@@ -33,6 +37,35 @@ def say(text, task=None, context=None, **options):
 
 def text_of(task):
     return "".join(artifact.text for artifact in task.artifacts)
+
+
+@asynccontextmanager
+async def opened(db, agent=None, recover=False, **options):
+    async with open_hub(db, [agent or function()], recover=recover, **options) as hub:
+        tasks = HubTasks(hub, "a")
+        tasks.hub = hub
+        yield tasks
+
+
+async def begun(tasks, text):
+    events = tasks.stream(say(text))
+    async for event in events:
+        if isinstance(event, ArtifactUpdate):
+            await events.aclose()
+            return event.task_id
+    raise AssertionError("the agent wrote nothing")
+
+
+async def ended(tasks, task_id):
+    opening, *updates = [event async for event in tasks.watch(task_id)]
+    return fold(updates, opening)
+
+
+async def freeze(tasks, db):
+    """Make a hub look as if its process had gone to sleep: its lease runs out and is not renewed."""
+    tasks.hub.lease._asked, tasks.hub.lease._length = 0, 2**60
+    sql(db, "UPDATE leases SET expires = 0")
+    await until(tasks.hub.log.lapsed)
 
 
 async def until(check, seconds=20):

@@ -27,7 +27,10 @@ def bridge_command(skills: bool, given: Path | None, db: str | None) -> list[str
     command = [sys.executable, "-P", "-m", "anya2a", "mcp"]
     if file := _config_file(load_config(given)):
         command += ["--config", str(file)]
-    command += ["--db", str(database_path(db).absolute())]
+    location = database_path(db)
+    if not isinstance(location, Path) and location.has_password:
+        raise UsageError("The client's config would hold the database's password. Move it from the URL to ~/.pgpass.")
+    command += ["--db", str(location.absolute()) if isinstance(location, Path) else location.url]
     try:
         "".join(command).encode()
     except UnicodeEncodeError:

@@ -11,6 +11,7 @@ import typer
 
 import anya2a
 from anya2a._cli.account_commands import keys_app, personas_app
+from anya2a._cli.db_commands import db_app
 from anya2a._cli.options import Config, Db, Json
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ tasks_app = typer.Typer(help="List, read, follow and cancel the tasks in the log
 app.add_typer(tasks_app, name="tasks")
 app.add_typer(keys_app, name="keys")
 app.add_typer(personas_app, name="personas")
+app.add_typer(db_app, name="db")
 
 Agent = Annotated[str, typer.Argument(metavar="AGENT", help="A URL, an AgentCore ARN, or an id from the config.")]
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="The task's id.")]

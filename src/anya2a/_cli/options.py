@@ -6,5 +6,7 @@ from typing import Annotated
 import typer
 
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="agents.json or agents.toml. [env: ANYA2A_CONFIG]")]
-Db = Annotated[str | None, typer.Option(metavar="PATH", help="The log, a SQLite file. [env: ANYA2A_DB]")]
+Db = Annotated[
+    str | None, typer.Option(metavar="PATH|URL", help="The log: a SQLite file or PostgreSQL. [env: ANYA2A_DB]")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

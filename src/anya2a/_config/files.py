@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from anya2a._config.schema import AnyProvider, Document, ElasticProvider
 from anya2a._config.validate import validate
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MIB
+from anya2a._store.connector import Location, PostgresUrl
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -50,11 +52,14 @@ def no_config(providers: Iterable[AnyProvider] = ()) -> Config:
     return Config(Document(providers=list(providers)), Path.cwd(), "")
 
 
-def database_path(given: str | os.PathLike[str] | None) -> Path:
+def database_path(given: str | os.PathLike[str] | None) -> Location:
+    """A SQLite file or a PostgreSQL URL. No error repeats the text, which may hold a password."""
     text = os.fspath(given or os.environ.get("ANYA2A_DB") or platformdirs.user_data_path("anya2a") / "anya2a.db")
+    if text.startswith(("postgresql:", "postgres:")):
+        return PostgresUrl(text)
     text = text.removeprefix("sqlite:///")
-    if "://" in text or text == ":memory:":
-        raise UsageError("The database must be the path of a SQLite file.")
+    if re.search(r"://|^:memory:$|\bpassword=", text):
+        raise UsageError("The database must be the path of a SQLite file, or a postgresql:// URL.")
     return Path(text).expanduser()
 
 

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from ipaddress import ip_network
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
@@ -74,6 +74,8 @@ class Server(Section, frozen=True, kw_only=True):
     #: Idle connections are commonly cut at 30 or 60 seconds.
     heartbeat: Seconds = 10
     retention: Seconds | str | None = None
+    #: What a commit must survive: the end of a process, or also a power cut.
+    durability: Literal["process", "power"] = "process"
     auth: Auth = Auth()
     limits: Limits = Limits()
 
