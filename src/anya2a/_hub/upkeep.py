@@ -42,6 +42,8 @@ async def open_hub(
         repeat(lease / 10, partial(_sweep, hub, recover)),
         repeat(_LISTING_SECONDS, hub.agents.refresh),
     ]
+    if recover:
+        chores.append(repeat(lease / 20, partial(_take_offers, hub)))
     if retention is not None:
         chores.append(repeat(min(max(retention / 4, 0.25), 600), partial(_expire, hub, retention)))
     try:
@@ -116,19 +118,20 @@ async def _keep_lease(hub: Hub) -> None:
 async def _sweep(hub: Hub, recover: bool) -> None:
     if hub.closing or not (recover or hub.feeds.open):
         return
-    takeovers: list[Awaitable[object]] = []
-    for record in await hub.log.unattended():
+    takeovers = []
+    for record in await hub.log.lapsed():
         feed = hub.feeds.open.get(record.id)
-        if not record.lapsed:
-            if recover:
-                takeovers.append(hub.take_offer(record))
-        elif record.offered or hub.same_agent(record):
+        if record.offered or hub.same_agent(record):
             if recover or feed:
                 takeovers.append(hub.take_over(record))
         elif feed and not feed.writers:
             feed.abandoned = True
             feed.wake()
     await asyncio.gather(*takeovers)
+
+
+async def _take_offers(hub: Hub) -> None:
+    await asyncio.gather(*map(hub.take_offer, await hub.log.offered()))
 
 
 async def _expire(hub: Hub, retention: float) -> None:

@@ -154,9 +154,11 @@ class Log:
     async def task_named(self, owner: str, agent: str, name: str) -> Record | None:
         return next(iter(await self._records("task_named", owner=owner, agent=agent, name=name)), None)
 
-    async def unattended(self) -> list[Record]:
-        """The tasks that are lapsed or offered."""
-        return await self._records("unattended_tasks")
+    async def lapsed(self) -> list[Record]:
+        return await self._records("lapsed_tasks")
+
+    async def offered(self) -> list[Record]:
+        return await self._records("offered_tasks")
 
     async def context_definition(self, record: Record) -> str | None:
         """The definition that the tasks in this one's context were run under, if it has any."""

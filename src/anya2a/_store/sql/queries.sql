@@ -24,8 +24,11 @@ FROM tasks
 -- name: task_named
 {records} WHERE owner = :owner AND agent = :agent AND name = :name
 
--- name: unattended_tasks
-{records} WHERE holder IS NOT NULL AND ({lapsed} OR {offered})
+-- name: lapsed_tasks
+{records} WHERE {lapsed}
+
+-- name: offered_tasks
+{records} WHERE {offered} AND NOT {lapsed}
 
 -- name: signalled_tasks
 {records} WHERE holder = :holder AND (cancel = 1 OR answer IS NOT NULL)
