@@ -44,6 +44,13 @@ CLIENTS = {
     "a2a-cli": ("0.1", "legacy", "legacy/cli_client.py"),
 }
 
+#: Driven like clients, with the operations `sign` and `verify`.
+SIGNERS = {
+    "py-1.0-signer": ("1.0", "sdk-1.0", "sdk-1.0/signer.py"),
+    "py-0.3-signer": ("0.3", "sdk-0.3", "sdk-0.3/signer.py"),
+    "js-1.0-signer": ("1.0", "js", "signer-1.0.js"),
+}
+
 _ENV = {"PYTHONPATH": str(SOURCES)}
 
 
@@ -107,7 +114,7 @@ class PeerClient:
 
     def __init__(self, name, home):
         self.name = name
-        self.version, *command = CLIENTS[name]
+        self.version, *command = (CLIENTS | SIGNERS)[name]
         self.busy = False
         self._log = Path(tempfile.mkdtemp(dir=home)) / "errors.log"
         with self._log.open("wb") as log:

@@ -73,6 +73,11 @@ def endpoints(stated: str, base: URL, source: URL) -> list[URL]:
     return [url]
 
 
+def is_stated(url: URL, stated: str) -> bool:
+    """Whether `url` is the address that a card gives, with nothing corrected."""
+    return url == _parse(stated)
+
+
 def _is_internal(host: str) -> bool:
     """Whether a host means something only inside its own network."""
     if is_loopback(host):

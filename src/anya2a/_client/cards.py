@@ -3,8 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,12 +23,21 @@ from anya2a._model.limits import MAX_CARD, MIB
 from anya2a._wire.card_reader import read_card
 from anya2a._wire.card_writer import WELL_KNOWN
 
+if TYPE_CHECKING:
+    from anya2a._wire.signatures import Key
+
 #: Seconds that a card holds when its server does not say.
 DEFAULT_LIFE = 300.0
 
 
 class NoCard(Unreachable):
     """None of the places that a card could be has one."""
+
+
+class Unverified(Unreachable):
+    """The user has named the keys that they trust, and none of them vouches for the agent."""
+
+    _plain = "The agent's card is not signed by a trusted key."
 
 
 class Fetched(Struct, frozen=True):
@@ -54,7 +64,7 @@ async def find_card(http: Http, earlier: Fetched | None) -> Fetched:
     """Raises NoCard, or BadReply if something that is not a card stands in its place."""
     given, base = http.options.card, base_url(http.url)
     if given is not None and not (isinstance(given, str) and is_url(given)):
-        return Fetched(given_card(given), base)
+        return Fetched(given_card(given, http.options.trusted_keys), base)
     if earlier and earlier.place and (again := await _fetch(http, earlier.place, earlier)):
         return again
     own, further_up = _places(http)
@@ -73,17 +83,31 @@ async def find_card(http: Http, earlier: Fetched | None) -> Fetched:
     raise problem or NoCard(f"There is no A2A agent at {shown(base)}: no card at {tried}.{hint}", unsent=True)
 
 
-def given_card(given: str | os.PathLike[str] | Mapping[str, object]) -> Card:
+def checked_card(raw: bytes, keys: "Sequence[Key]", name: str) -> Card:
+    """The card or, given keys, only the part of it that one of them has signed."""
+    card = read_card(raw)
+    if not keys:
+        return card
+    from anya2a._wire.signatures import signed_part
+
+    document = exact.loads(raw)
+    if (signed := signed_part(document, keys)) is not None:
+        return read_card(exact.dumps(signed))
+    why = "was altered, or signed with a key that is not trusted" if document.get("signatures") else "is not signed"
+    raise Unverified(f"{name} {why}, so it is not used.", unsent=True)
+
+
+def given_card(given: str | os.PathLike[str] | Mapping[str, object], keys: "Sequence[Key]" = ()) -> Card:
     """A card from a file or a dict of the user's."""
     name = "The card" if isinstance(given, Mapping) else os.fspath(given)
     try:
         if isinstance(given, Mapping):
-            return read_card(exact.dumps(checked_json(dict(given))))
+            return checked_card(exact.dumps(checked_json(dict(given))), keys, name)
         with Path(given).open("rb") as file:
             raw = file.read(MAX_CARD + 1)
         if len(raw) > MAX_CARD:
             raise UsageError(f"{name} is over the limit of {MAX_CARD // MIB} MiB for a card.")
-        return read_card(raw)
+        return checked_card(raw, keys, name)
     except OSError as error:
         raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
     except BadReply as error:
@@ -109,7 +133,8 @@ async def _fetch(http: Http, place: URL, earlier: Fetched | None) -> Fetched | N
     headers = {"Accept": "application/json", **options.preset.headers(None), **(earlier.validators if earlier else {})}
     response = await http.request("GET", place, headers, None, is_read=True, wait=options.patience)
     if response.status == 200:
-        card = options.preset.card(read_card(await response.read_all(options.patience, MAX_CARD)))
+        raw = await response.read_all(options.patience, MAX_CARD)
+        card = options.preset.card(checked_card(raw, options.trusted_keys, f"The card at {shown(place)}"))
         pairs = (("If-None-Match", "ETag"), ("If-Modified-Since", "Last-Modified"))
         validators = {ask: response.headers[name] for ask, name in pairs if name in response.headers}
         stored = "no-store" not in response.headers.get("Cache-Control", "").lower()

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from yarl import URL
 
-from anya2a._client.addresses import endpoints, shown
-from anya2a._client.cards import DEFAULT_LIFE, Fetched, NoCard, base_url, find_card
+from anya2a._client.addresses import endpoints, is_stated, shown
+from anya2a._client.cards import DEFAULT_LIFE, Fetched, NoCard, Unverified, base_url, find_card
 from anya2a._client.http import Http
 from anya2a._client.route import HttpFailure, Route
 from anya2a._model.card import Card, Flaw, Interface
@@ -38,7 +38,7 @@ async def discover(http: Http, earlier: Discovery | None) -> Discovery:
         fetched = await find_card(http, earlier.fetched if earlier else None)
     except (NoCard, BadReply):
         url = http.endpoint or base
-        routes = () if options.card or earlier else await _cardless(http, url, forced)
+        routes = () if options.card or options.trusted_keys or earlier else await _cardless(http, url, forced)
         if not routes:
             raise
         card = Card(url.host or "agent", flaws=(_NO_CARD,))
@@ -51,7 +51,11 @@ async def discover(http: Http, earlier: Discovery | None) -> Discovery:
     likely: list[Route] = []
     others: list[Route] = []
     for interface in interfaces:
-        for url in [pinned] if pinned else endpoints(interface.url, base, fetched.source):
+        urls = [pinned] if pinned else endpoints(interface.url, base, fetched.source)
+        if options.trusted_keys and not pinned:
+            # Anyone can serve a copy of a signed card, so where it came from must not decide where calls go.
+            urls = [url for url in urls if is_stated(url, interface.url)]
+        for url in urls:
             if dialect := forced or dialect_of(interface):
                 # fasta2a's card reads as plain 0.1, but it spells files in its own way.
                 if not forced and not likely and dialect.name == "0.1":
@@ -64,6 +68,9 @@ async def discover(http: Http, earlier: Discovery | None) -> Discovery:
                 likely.append(Route(url, DIALECTS["0.2"] if newer else await _probe(http, url)))
             others += [] if forced else [Route(url, each, interface.tenant) for each in siblings(interface.binding)]
     routes = _distinct(likely + others)
+    if not routes:
+        problem = f"The signed card of {shown(base)} gives its address as {interfaces[0].url!r}, which cannot be right."
+        raise Unverified(f"{problem} Give the address that you trust as the endpoint.", unsent=True)
     if not pinned and str(routes[0].url).rstrip("/") not in [each.url.rstrip("/") for each in interfaces]:
         problem = f"It gives its address as {interfaces[0].url!r}, so {shown(routes[0].url)} is called instead."
         card = replace(card, flaws=(*card.flaws, Flaw(problem, "Publish the full URL that callers use.")))

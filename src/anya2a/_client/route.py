@@ -131,7 +131,7 @@ class Replies:
             event = self._dialect.read(self._call.op, data, self._codec)
         except AgentError as error:
             raise self._http.redacted(error) from None
-        if isinstance(event, Page):
+        if isinstance(event, (Page, dict)):
             return cast(StreamEvent, event)
         if isinstance(event, (Task, StatusUpdate)) and event.status.message and event.status.state in _ENDED_BADLY:
             event = replace(event, status=replace(event.status, message=self._redacted(event.status.message)))

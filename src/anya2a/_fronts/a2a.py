@@ -14,7 +14,7 @@ from anya2a._fronts import operations
 from anya2a._fronts.callers import caller_of
 from anya2a._fronts.cards import Cards, agent_base, own_card
 from anya2a._fronts.gate import sign_in_first
-from anya2a._fronts.replies import EventStream, read_body
+from anya2a._fronts.replies import EventStream, json_response, read_body
 from anya2a._fronts.site import Site
 from anya2a._hub.hub import Hub
 from anya2a._hub.tasks import HubTasks
@@ -23,14 +23,12 @@ from anya2a._model.fold import trim_history
 from anya2a._model.task import StreamEvent, Task
 from anya2a._wire.binding import Exchange
 from anya2a._wire.call import WEBHOOK_OPS, Call, HttpReply, Op
-from anya2a._wire.card_writer import WELL_KNOWN
+from anya2a._wire.card_writer import OLD_EXTENDED_CARD, WELL_KNOWN
 from anya2a._wire.jsonrpc import RpcExchange
 from anya2a._wire.rest import RestExchange
 
 _ROUTE = re.compile(r"(?:/api/a2a/([^/]+))?(?:/(1\.0|0\.3|0\.1)(?=/|$))?(.*)", re.DOTALL)
 _RPC_PATHS = ("", "/jsonrpc", "/rpc")
-#: Where 0.2 clients ask for the extended card, from the base URL and from the endpoint.
-_OLD_EXTENDED_CARD = "/agent/authenticatedExtendedCard"
 _CARD_PATHS = (*WELL_KNOWN, *_RPC_PATHS)
 _NO_AGENT = "There is no agent at this address. /api/agents lists them; keep the closing slash of an agent's URL."
 
@@ -70,8 +68,12 @@ class A2AFront:
         if len(found) != 1:
             raise Problem(404, _NO_AGENT)
         agent_id = found[0]
-        if reads and (path in _CARD_PATHS or path.endswith(_OLD_EXTENDED_CARD)):
+        if reads and path in _CARD_PATHS:
             return await self._card(scope, hub, agent_id, name, pinned)
+        if reads and path.endswith(OLD_EXTENDED_CARD):  # Clients ask from the base URL, and from the endpoint.
+            return json_response(
+                await self._cards.extended(hub, agent_id, _base(scope, agent_id, name, pinned), pinned)
+            )
         query = dict(parse_qsl(scope["query_string"].decode("latin-1"))) if scope["query_string"] else {}
         if path.startswith("/rest/"):
             exchange: Exchange = RestExchange(verb, path.removeprefix("/rest"), headers, query, pinned)

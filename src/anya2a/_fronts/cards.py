@@ -2,9 +2,11 @@
 
 import asyncio
 import hashlib
+import json
 import logging
 from contextlib import suppress
 from email.utils import formatdate
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from starlette.responses import Response
@@ -16,6 +18,9 @@ from anya2a._model.card import Card, SecurityScheme, simple_card
 from anya2a._model.errors import Error
 from anya2a._wire.card_writer import served_interfaces, write_card
 from anya2a._wire.fields import Json
+
+if TYPE_CHECKING:
+    from anya2a._wire.signatures import Key
 
 logger = logging.getLogger("anya2a")
 
@@ -42,8 +47,10 @@ async def own_card(hub: Hub, agent_id: str, *, extended: bool = False) -> Card |
 class Cards:
     """Each agent's card, with the gateway's addresses and the gateway's abilities."""
 
-    def __init__(self, auth: bool) -> None:
+    def __init__(self, auth: bool, key: "Key | None" = None) -> None:
         self._auth = auth
+        self._key = key
+        self._signatures: dict[bytes, list[Json]] = {}  # Signing is slow, and may give other bytes each time.
         self._since: dict[str, tuple[str, str]] = {}  # When each card was first seen as it is now.
 
     async def response(self, hub: Hub, agent_id: str, base: str, version: str | None, etags: str) -> Response:
@@ -58,7 +65,7 @@ class Cards:
         headers = {"ETag": etag, "Last-Modified": self._since[base][1], "Cache-Control": caching}
         return Response(None, 304, headers) if etag in etags else Response(body, 200, headers, "application/json")
 
-    async def extended(self, hub: Hub, agent_id: str, base: str, version: str) -> Json:
+    async def extended(self, hub: Hub, agent_id: str, base: str, version: str | None) -> Json:
         """The card for a caller that has signed in. It adds what the agent itself shows only to such callers."""
         found = await own_card(hub, agent_id, extended=True)
         return self._written(found, agent_id, base, version)
@@ -78,7 +85,19 @@ class Cards:
             security_schemes={"bearerAuth": _BEARER} if self._auth else None,
             security=({"bearerAuth": ()},) if self._auth else (),
         )
-        return write_card(published, version)
+        return self._signed(write_card(published, version))
+
+    def _signed(self, card: Json) -> Json:
+        if self._key is None:
+            return card
+        from anya2a._wire.signatures import sign
+
+        body = exact.dumps(card)
+        if (digest := hashlib.sha256(body).digest()) not in self._signatures:
+            if len(self._signatures) >= _REMEMBERED:
+                self._signatures.clear()
+            self._signatures[digest] = sign(json.loads(body), self._key)
+        return {**card, "signatures": self._signatures[digest]}
 
 
 def agent_base(gateway_url: str, agent_id: str) -> str:

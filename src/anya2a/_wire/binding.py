@@ -15,7 +15,7 @@ from anya2a._model.task import StreamEvent, Task
 from anya2a._wire import sse
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
 from anya2a._wire.codec import Codec
-from anya2a._wire.fields import Malformed
+from anya2a._wire.fields import Json, Malformed
 
 VERSIONS = ("1.0", "0.3", "0.2", "0.1")
 _VERSION = re.compile(r"v?([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[.-].*)?")
@@ -64,13 +64,15 @@ class Dialect(ABC):
         except ValueError:
             return None
 
-    def read(self, op: Op, data: bytes, codec: Codec) -> Result | StreamEvent:
+    def read(self, op: Op, data: bytes, codec: Codec) -> Result | StreamEvent | Json:
         """A successful reply, or one frame of a stream. `codec` is this exchange's own."""
         try:
             document = exact.loads(data, MAX_REPLY_DEPTH)
             if error := self.read_error(document, 200):
                 raise error
             result = self.unwrap(document)
+            if op is Op.EXTENDED_CARD and type(result) is dict:
+                return result  # As it came, since it may be signed.
             return codec.read_page(result) if op is Op.LIST else codec.read_event(result)
         except ValueError as error:
             raise BadReply(f"The agent's reply is not valid A2A {self.name}: {error}") from error

@@ -7,6 +7,8 @@ from anya2a._wire.fields import Json, present
 
 #: Newest first.
 WELL_KNOWN = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+#: Where 0.2 has the extended card, beside the endpoint.
+OLD_EXTENDED_CARD = "/agent/authenticatedExtendedCard"
 
 SCHEME_WRAPPERS: dict[Literal["apiKey", "http", "oauth2", "openIdConnect", "mutualTLS"], str] = {
     "apiKey": "apiKeySecurityScheme",

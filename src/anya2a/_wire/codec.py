@@ -137,7 +137,7 @@ class Codec(reader.Reader, ABC):
                 pageToken=query.page_token,
                 includeArtifacts=query.artifacts,
             )
-        return {"id": call.task_id}
+        return {} if call.op is Op.EXTENDED_CARD else {"id": call.task_id}
 
     def write_send(self, send: Send) -> Json:
         out: Json = {"message": self.write_message(send.message)}

@@ -64,7 +64,8 @@ _ROUTES = [
     (Op.GET_WEBHOOK, _WEBHOOKS + "/{id}", ("GET",)),
     (Op.DELETE_WEBHOOK, _WEBHOOKS + "/{id}", ("DELETE",)),
     (Op.GET, "/tasks/{id}", ("GET",)),
-    (Op.EXTENDED_CARD, "/(?:extendedAgentCard|card)", ("GET",)),
+    (Op.EXTENDED_CARD, "/extendedAgentCard", ("GET",)),
+    (Op.EXTENDED_CARD, "/card", ("GET",)),
 ]
 _PATTERNS = [(op, re.compile(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", path)), verbs) for op, path, verbs in _ROUTES]
 _A2A_JSON = "application/a2a+json"
@@ -77,7 +78,7 @@ class RestDialect(Dialect):
         _, path, verbs = next(route for route in _ROUTES if route[0] is call.op)
         path = path.format_map(dict.fromkeys(("id", "taskId"), quote(call.task_id, safe="")))
         if self.codec.version != "1.0":
-            path, verbs = f"/v1{path}", verbs[::-1]
+            path, verbs = "/v1/card" if call.op is Op.EXTENDED_CARD else f"/v1{path}", verbs[::-1]
         elif tenant:
             path = f"/{quote(tenant, safe='')}{path}"
         params = {} if call.task_id else self.codec.write_params(call)

@@ -76,6 +76,9 @@ card = AgentCard(
     defaultInputModes=["*/*"],
     defaultOutputModes=["*/*"],
     skills=[],
+    supportsAuthenticatedExtendedCard=True,
 )
+secret = {"id": "secret", "name": "Secret", "description": "Only in the extended card.", "tags": ["test"]}
+extended = AgentCard(**card.model_dump(by_alias=True) | {"skills": [secret]})
 application = apps.A2AStarletteApplication if binding == "JSONRPC" else apps.A2ARESTFastAPIApplication
-serve(application(card, DefaultRequestHandler(Scripted(), InMemoryTaskStore())).build())
+serve(application(card, DefaultRequestHandler(Scripted(), InMemoryTaskStore()), extended).build())

@@ -51,11 +51,14 @@ card = AgentCard(
     description="Follows a script.",
     version="1",
     supported_interfaces=[{"url": URL, "protocol_binding": binding, "protocol_version": "1.0"}],
-    capabilities={"streaming": True},
+    capabilities={"streaming": True, "extended_agent_card": True},
     default_input_modes=["*/*"],
     default_output_modes=["*/*"],
     skills=[{"id": "script", "name": "Script", "description": "Follows a script.", "tags": ["test"]}],
 )
-handler = DefaultRequestHandler(Scripted(), InMemoryTaskStore(), card)
+extended = AgentCard()
+extended.CopyFrom(card)
+extended.skills.add(id="secret", name="Secret", description="Only in the extended card.", tags=["test"])
+handler = DefaultRequestHandler(Scripted(), InMemoryTaskStore(), card, extended_agent_card=extended)
 routes = create_jsonrpc_routes(handler, "/") if binding == "JSONRPC" else create_rest_routes(handler)
 serve(Starlette(routes=[*create_agent_card_routes(card), *routes]))
