@@ -40,6 +40,7 @@ class Settings(TypedDict, total=False):
     auth: Auth | Sequence[Auth] | None
     headers: Mapping[str, str] | None
     card: CardSource | None
+    trusted_keys: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
     endpoint: str | None
     dialect: str | None
     timeout: float | None

@@ -40,6 +40,7 @@ from anya2a._store.connector import Location
 
 if TYPE_CHECKING:
     from anya2a._fronts.mcp.http import HttpBridges
+    from anya2a._wire.signatures import Key
 
 #: Each account's limits, where the config sets none.
 _REQUESTS_PER_SECOND = 50
@@ -82,7 +83,7 @@ class Gateway:
         )
         self._most_running = limits.tasks or (_TASKS if signs_in else None)
         self._accounts = Accounts(self._lazy.open, callers, settings.auth.api_keys, _verifier(settings.auth.jwt))
-        self._cards = Cards(signs_in)
+        self._cards = Cards(signs_in, _signing_key(config))
         #: These need no account, and tell nothing about any.
         self._open_routes = [Route("/healthz", self._healthz), Route("/readyz", self._readyz)]
         self._account_routes = [
@@ -191,6 +192,14 @@ def _default_agent(settings: Server, agents: list[Hosted | Catalog]) -> str | No
         except UsageError as error:
             raise UsageError(f"server.default: {error}") from None
     return default
+
+
+def _signing_key(config: Config) -> "Key | None":
+    if (signing := config.document.server.signing) is None:
+        return None
+    from anya2a._config.keys import signing_key
+
+    return signing_key(signing.key, signing.key_id, config.folder)
 
 
 def _verifier(settings: Jwt | None) -> Verifier | None:

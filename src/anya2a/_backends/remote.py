@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 
 from msgspec.structs import replace
 
+from anya2a._client.extended import extended_card
 from anya2a._client.options import Options
 from anya2a._client.remote import Remote
 from anya2a._model.card import Capabilities, Card
@@ -32,6 +33,9 @@ class RemoteAgent(Agent):
 
     async def card(self) -> Card:
         return await self.remote.card()
+
+    async def extended_card(self) -> Card:
+        return await extended_card(self.remote.link)
 
     async def close(self) -> None:
         await self.remote.aclose()

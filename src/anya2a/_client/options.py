@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
@@ -11,6 +11,9 @@ from anya2a._client.presets.base import Preset
 from anya2a._client.retry import Retry
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MAX_REPLY
+
+if TYPE_CHECKING:
+    from anya2a._wire.signatures import Key
 
 #: Seconds of silence allowed when no timeout is set. A host that never answers fails within half a minute.
 DEFAULT_TIMEOUT = 25.0
@@ -24,6 +27,8 @@ class Options(Struct, frozen=True, kw_only=True):
     #: Sent only to the origins of `url` and `endpoint`.
     auth: Auth | None = None
     card: CardSource | None = None
+    #: If there are any, the card must be signed by one of them.
+    trusted_keys: "Sequence[Key]" = ()
     endpoint: str | None = None
     dialect: str | None = None
     #: Seconds of silence on a connection, a read or a stream.

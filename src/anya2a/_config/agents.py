@@ -137,7 +137,7 @@ def _remote_definition(provider: AnyRemote, folder: Path, given_auth: list[str])
     stated = msgspec.to_builtins(provider)
     whose = [(stated["auth"] or {}).get(key) for key in _WHOSE] + sorted(map(str.lower, provider.headers)) + given_auth
     special = any(whose) or provider.tls or provider.card or provider.endpoint or any(mark in url for mark in "?@$")
-    if isinstance(provider, A2AProvider) and not special:
+    if isinstance(provider, A2AProvider) and not (special or provider.trusted_keys):
         return url  # It holds no secret, and it is all that another command needs to carry a task on.
     which = [re.sub(r"//[^/]*@", "//", url.partition("?")[0]), *map(stated.get, _WHICH_AGENT)]
     # Variables may mean another agent in another project.

@@ -65,6 +65,11 @@ def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any
         "allow_skills": provider.skills.allow,
         "block_skills": provider.skills.block,
     }
+    if "trusted_keys" in given or provider.trusted_keys:
+        from anya2a._config.keys import trusted_keys
+
+        folder = Path() if "trusted_keys" in given else config.folder
+        given["trusted_keys"] = trusted_keys(given.get("trusted_keys", provider.trusted_keys), folder)
     return Options(
         url=url,
         auth=Several(auths) if auths else None,
@@ -77,7 +82,8 @@ def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any
 def auth_label(overrides: Mapping[str, Any]) -> list[str]:
     """What tells the credentials among `connect`'s arguments from others."""
     own = overrides.get("auth")
-    return [*sorted(map(str.lower, overrides.get("headers", ()))), *(each.label for each in _listed(own or []))]
+    labels = [*sorted(map(str.lower, overrides.get("headers", ()))), *(each.label for each in _listed(own or []))]
+    return [*labels, "trusted keys"] if "trusted_keys" in overrides else labels
 
 
 def _listed(given: object) -> list[Auth]:

@@ -52,6 +52,7 @@ class _RemoteProvider(Provider, frozen=True, kw_only=True):
     headers: dict[str, str] = {}
     tls: TlsFiles | None = None
     card: str | dict[str, Any] | None = None
+    trusted_keys: Annotated[list[Text], Meta(min_length=1)] | None = None
     endpoint: str | None = None
     dialect: str | None = None
     timeout: Seconds | None = None

@@ -63,6 +63,12 @@ class Limits(Section, frozen=True, kw_only=True):
     tasks: Count | None = None
 
 
+class Signing(Section, frozen=True, kw_only=True):
+    #: The file of the private key.
+    key: Text
+    key_id: Text | None = None
+
+
 class Server(Section, frozen=True, kw_only=True):
     default: str | None = None
     public_url: str | None = None
@@ -76,6 +82,7 @@ class Server(Section, frozen=True, kw_only=True):
     retention: Seconds | str | None = None
     #: What a commit must survive: the end of a process, or also a power cut.
     durability: Literal["process", "power"] = "process"
+    signing: Signing | None = None
     auth: Auth = Auth()
     limits: Limits = Limits()
 
