@@ -109,7 +109,7 @@ def test_anything_unclear_denies(answer, approved):
 def test_a_question_admits_what_it_leaves_out():
     text, data = ToolUse("1", "Bash", "x", "\n" + "a" * 4096).question("It")
     assert '\n    "\\naaa' in text.text
-    assert "Another 100 characters are not shown." in text.text
+    assert "Another 108 characters are not shown." in text.text
     assert len(data.data["approval"]["input"]) == 4097
 
 

@@ -47,12 +47,18 @@ def install(lab, *arguments):
     assert done.returncode == 0, done.stderr
 
 
-def run(lab, program, *arguments):
+def run(lab, program, *arguments, stdin=""):
     """A CLI as its own user would run it."""
     command = [f"{lab.env['PATH']}/{program}", *arguments]
-    done = subprocess.run(command, cwd=lab.work, env=lab.env, input="", capture_output=True, text=True, timeout=120)
+    done = subprocess.run(command, cwd=lab.work, env=lab.env, input=stdin, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def ask_claude(lab, order):
+    # Or the model would have to wait for the bridge's tools, and look them up.
+    lab.env |= {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000", "ENABLE_TOOL_SEARCH": "false"}
+    return run(lab, "claude", "-p", order, "--allowedTools", "mcp__anya2a")
 
 
 def delegate(agent, message):
@@ -194,6 +200,15 @@ async def test_read_only_reads_and_allow_writes_and_cancel_ends_the_tree(lab, na
     assert not (lab.work / "made").exists()
 
 
+@each_cli
+def test_the_gateways_env_file_stays_out_of_a_cli(lab, name):
+    put(lab.work / ".env", "WEATHER=the-gateways-secret\n")
+    put(lab.work / "agents.json", {"providers": [{"name": name, **PROVIDERS[name], "permissions": "allow"}]})
+    done = run_cli(lab.home, "send", name, "DO run env", "--config", "work/agents.json", env=lab.env)
+    assert "ANYA2A_DEPTH=1" in done.stdout
+    assert "the-gateways-secret" not in done.stdout
+
+
 @pytest.mark.parametrize("name", ["claude", "gemini", "codex"])
 def test_a_logged_out_cli_says_how_to_log_in(lab, name):
     (home := lab.home / "new").mkdir()
@@ -221,9 +236,14 @@ def test_claude_asks_geminis_server_through_the_bridge(lab):
         put(lab.home / "agents.json", {"providers": [{"type": "a2a", "name": "gemini-local", "baseUrl": url}]})
         install(lab, "claude")
         order = delegate("gemini-local/default", "DO say Greetings from Gemini")
-        lab.env["ENABLE_TOOL_SEARCH"] = "false"  # Or the model would have to look the tool up first.
-        answer = run(lab, "claude", "-p", order, "--allowedTools", "mcp__anya2a")
+        answer = ask_claude(lab, order)
     assert answer.startswith("Result: Greetings from Gemini\n\n[completed]")
+
+
+def test_claude_asks_gemini_with_no_server_at_all(lab):
+    put(lab.home / "agents.json", {"providers": [{"name": "gemini", **PROVIDERS["gemini"], "cwd": "work"}]})
+    install(lab, "claude")
+    assert ask_claude(lab, delegate("gemini", "DO say Greetings")).startswith("Result: Greetings\n\n[completed]")
 
 
 def test_gemini_asks_claude_through_the_gateway(lab):
@@ -237,9 +257,7 @@ def test_gemini_asks_claude_through_the_gateway(lab):
 def test_opencode_calls_an_agent_through_the_bridge(lab):
     put(lab.home / "agents.json", {"providers": [{"type": "python", "name": "echo", "target": ECHO}]})
     install(lab, "opencode")
-    order = "\n" + delegate("echo", "marmalade") + "\n"
-    command = [f"{lab.env['PATH']}/opencode", "run"]
-    answer = subprocess.run(command, cwd=lab.work, env=lab.env, input=order, capture_output=True, text=True).stdout
+    answer = run(lab, "opencode", "run", stdin=delegate("echo", "marmalade"))
     assert "marmalade\n\n[completed]" in answer
 
 

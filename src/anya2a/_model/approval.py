@@ -8,6 +8,7 @@ from anya2a._model.task import State, Status, StatusUpdate
 
 #: Characters of a tool's input in the question's text. The data part has all of it.
 _SHOWN = 4000
+_TITLE_SHOWN = 200
 
 
 class ToolUse(Value, frozen=True):
@@ -23,11 +24,12 @@ class ToolUse(Value, frozen=True):
 
     def question(self, asker: str) -> tuple[Part, ...]:
         """The text stands alone, since some callers see and send nothing else."""
-        # As JSON on one indented line, so that nothing in it can pass for the question's own words or for Markdown.
-        shown = exact.dumps(self.title if self.input is None else self.input).decode()
+        # As indented JSON, so that nothing in it can pass for the question's own words or for Markdown.
+        facts = [self.title] if self.input is None else [self.title[:_TITLE_SHOWN], self.input]
+        shown = "\n    ".join(exact.dumps(fact).decode() for fact in facts)
         if len(shown) > _SHOWN:
             shown = f"{shown[:_SHOWN]}\n\nAnother {len(shown) - _SHOWN:,} characters are not shown."
-        text = f'{asker} asks to use its {self.tool} tool:\n\n    {shown}\n\nAnswer "yes" to allow it, or "no".'
+        text = f'{asker} asks to use a tool:\n\n    {shown}\n\nAnswer "yes" to allow it, or "no".'
         return TextPart(text), DataPart({"approval": {"tool": self.tool, "title": self.title, "input": self.input}})
 
 

@@ -62,7 +62,7 @@ class CodingAgent(Agent):
         self._pool = Pool(setup.concurrency, setup.idle)
         self._conversations: WeakValueDictionary[str, _Conversation] = WeakValueDictionary()
         advice = f"To get {cli.title}, run: npm install -g {cli.package}" if cli.package else ""
-        find_program(setup.command[0], setup.cwd, cli.environment(setup.env, self._asks), advice)
+        find_program(setup.command[0], setup.cwd, cli.environment(setup.cwd, setup.env, self._asks), advice)
         if not cli.package and setup.permissions == "read-only":
             raise UsageError(f'anya2a cannot make {cli.title} ask before it acts, so it cannot be "read-only".')
         if not cli.package and self._asks:
@@ -111,7 +111,7 @@ class CodingAgent(Agent):
         cli, setup = self._cli, self._setup
         kind = ClaudeSession if cli is CLAUDE else AcpSession
         command = [*setup.command, *cli.arguments, *(cli.asking_arguments if self._asks else ())]
-        env = {**cli.environment(setup.env, self._asks), depth.VARIABLE: str(hops)}
+        env = {**cli.environment(setup.cwd, setup.env, self._asks), depth.VARIABLE: str(hops)}
         child = await Child.start([*command, *kind.arguments(resumed)], setup.cwd, env, _LONGEST_LINE)
         return kind(cli, child, str(setup.cwd.resolve()), resumed)
 

@@ -4,8 +4,10 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from dotenv import dotenv_values
 from msgspec import Struct
 
 #: What any program needs to find its files, its login and the network. Nothing else of ours is passed on.
@@ -31,11 +33,23 @@ class Cli(Struct, frozen=True, kw_only=True):
     #: Added unless everything is allowed. They outrank what its user's settings allow.
     asking_arguments: tuple[str, ...] = ()
     asking_env: Mapping[str, str] = {}
+    #: It takes the variables that it lacks from the nearest `.env`, which may be ours.
+    loads_dotenv: bool = False
 
-    def environment(self, given: Mapping[str, str], asks: bool) -> dict[str, str]:
+    def environment(self, cwd: Path, given: Mapping[str, str], asks: bool) -> dict[str, str]:
         passed = re.compile(f"{_ORDINARY}|{self.variables}", re.IGNORECASE)
         inherited = {name: value for name, value in os.environ.items() if passed.fullmatch(name)}
-        return {**inherited, **given, **self.env, **(self.asking_env if asks else {})}
+        blanked = dict.fromkeys(_in_dotenv(cwd) & os.environ.keys() if self.loads_dotenv else (), "")
+        return {**blanked, **inherited, **given, **self.env, **(self.asking_env if asks else {})}
+
+
+def _in_dotenv(cwd: Path) -> set[str]:
+    names: set[str] = set()
+    for folder in (cwd.resolve(), *cwd.resolve().parents):
+        with suppress(OSError, ValueError):
+            if (folder / ".env").is_file():
+                names.update(dotenv_values(folder / ".env", encoding="utf-8-sig"))
+    return names
 
 
 CLAUDE = Cli(
@@ -59,8 +73,11 @@ CLAUDE = Cli(
         # The others schedule work, message other sessions, or need a screen.
         "--tools=Read,Grep,Glob,Edit,Write,NotebookEdit,Bash,WebFetch,WebSearch",
     ),
-    # With attachments, `@path` in a message reads any file. A background command would start a turn of its own.
-    env={"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1", "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"},
+    env={
+        "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # Before 2.1.248, nothing else keeps `@path` from reading any file.
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # One that finished would start a turn of its own.
+        "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "20000",  # Or a new process's turn would lack a slow server's tools.
+    },
     asking_arguments=(
         "--settings",
         json.dumps(
@@ -80,6 +97,7 @@ GEMINI = Cli(
     variables="GEMINI_.*|GOOGLE_(API_KEY|(CLOUD|GEMINI|GENAI|VERTEX)_.*)",
     arguments=("--admin-policy", str(_HERE / "gemini-agents.toml")),
     env={"GEMINI_CLI_NO_RELAUNCH": "true", "NO_BROWSER": "true"},  # The relaunch costs 150 MB.
+    loads_dotenv=True,
     asking_arguments=("--approval-mode=default", "--admin-policy", str(_HERE / "gemini-ask.toml")),
 )
 
