@@ -17,7 +17,7 @@ from anya2a._hub.tasks import LOCAL
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_loopback
 
-logger = logging.getLogger("anya2a")
+logger = logging.getLogger("anya2a.checks")
 
 
 def create_app(

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -30,12 +31,16 @@ from anya2a._fronts.replies import Endpoint, json_response, problem
 from anya2a._fronts.site import Site
 from anya2a._fronts.webhooks.addresses import AddressRules
 from anya2a._fronts.webhooks.courier import LOOK_SECONDS, Courier
-from anya2a._hub.directory import Access, Catalog, Directory
-from anya2a._hub.hub import DRAIN_SECONDS, Hub
+from anya2a._hub.directory import Access, Catalog, Directory, Stage
+from anya2a._hub.hub import Hub
 from anya2a._hub.run import Hosted
+from anya2a._hub.tasks import LOCAL
 from anya2a._hub.upkeep import LazyHub, open_hub, repeat
 from anya2a._model import ids
 from anya2a._model.errors import Error, UsageError
+from anya2a._model.interfaces import Agent
+from anya2a._monitor import metrics
+from anya2a._monitor.monitor import Monitor
 from anya2a._store.connector import Location
 
 if TYPE_CHECKING:
@@ -47,6 +52,8 @@ _REQUESTS_PER_SECOND = 50
 _STREAMS = _TASKS = 100
 #: RFC 7518 asks for a secret as long as the hash.
 _SHORTEST_SECRET = 32
+#: Seconds for a request that found an agent just before a reload to begin its turn.
+_RETIRE_AFTER = 2
 
 
 class Gateway:
@@ -66,9 +73,11 @@ class Gateway:
         self._db = db
         self._lazy = LazyHub(self._running_hub)
         self._mcp: HttpBridges | None = None
+        self._leaving = False
+        self._retiring: set[asyncio.Task[None]] = set()
         self._site = Site(
             hub=self._lazy.open,
-            default=_default_agent(settings, self._agents),
+            default=default_agent(settings, self._agents),
             heartbeat=settings.heartbeat,
             max_body=limits.body,
             max_depth=limits.nesting,
@@ -84,31 +93,33 @@ class Gateway:
         self._most_running = limits.tasks or (_TASKS if signs_in else None)
         self._accounts = Accounts(self._lazy.open, callers, settings.auth.api_keys, _verifier(settings.auth.jwt))
         self._cards = Cards(signs_in, _signing_key(config))
+        self._a2a = A2AFront(self._site, self._cards)
         #: These need no account, and tell nothing about any.
         self._open_routes = [Route("/healthz", self._healthz), Route("/readyz", self._readyz)]
         self._account_routes = [
             Route("/api/agents", self._list_agents),
+            Route("/metrics", Endpoint(self._metrics)),
             Route("/mcp", Endpoint(self._serve_mcp)),
             *PersonasFront(self._site).routes,
             *ChatFront(self._site).routes,
         ]
-        self._app = self._build(settings)
+        self._monitor = Monitor(self._build(settings), self._load)
         self._lifespan = Router(lifespan=lambda _: self)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         kind = scope["type"]
-        app = self._app if kind == "http" else self._lifespan if kind == "lifespan" else WebSocketClose()
+        app = self._monitor.request if kind == "http" else self._lifespan if kind == "lifespan" else WebSocketClose()
         await app(scope, receive, send)
 
     async def __aenter__(self) -> None:
         await self._lazy.open()
 
     async def __aexit__(self, *exc: object) -> None:
-        await self._drain(DRAIN_SECONDS)
+        await self._drain(self._config.document.server.drain)
         await self._lazy.aclose()
 
     def _build(self, settings: Server) -> ASGIApp:
-        a2a = A2AFront(self._site, self._cards)
+        a2a = self._a2a
         app = _routed(self._open_routes, Gate(_routed(self._account_routes, a2a), a2a.lobby, self._accounts))
         if origins := [origin.lower().rstrip("/") for origin in settings.allowed_origins]:
             app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
@@ -130,11 +141,37 @@ class Gateway:
             aclosing(Courier(hub.log, self._site.webhook_rules)) as courier,
         ):
             hub.most_running = self._most_running
+            hub.supervise = partial(self._monitor.turn, directory)
             looking = repeat(LOOK_SECONDS, courier.look)
             try:
                 yield hub
             finally:
                 looking.cancel()
+                await hub.drain()  # Which ends the turns that retired agents are waiting for.
+                await asyncio.gather(*self._retiring, return_exceptions=True)
+
+    async def _reload(
+        self, agents: list[Hosted | Catalog], config: Config, access: Mapping[str, Access], *, same_models: bool
+    ) -> None:
+        """Serve other agents and models. Running turns keep the agents that they have."""
+        hub = await self._lazy.open()
+        self._agents, self._config, self._access = agents, config, access
+        self._site.default = default_agent(config.document.server, agents)
+        self._site.models = list(config.document.models)
+        for provider, old in hub.agents.replace(agents, access, hub.agents.stage if same_models else troupe_of(config)):
+            retiring = asyncio.create_task(_retire(hub, provider, old), name="anya2a-retire")
+            self._retiring.add(retiring)
+            retiring.add_done_callback(self._retiring.discard)
+
+    def _load(self) -> tuple[int, int]:
+        """Running turns, and open streams."""
+        return len(self._lazy.hub.runs) if self._lazy.hub else 0, self._accounts.callers.streams
+
+    async def _metrics(self, scope: Scope, receive: Receive, send: Send) -> None:
+        reply: ASGIApp = self._a2a  # Which is what answers for a route that does not exist.
+        if caller_of(scope).owner == LOCAL and scope["method"] in ("GET", "HEAD"):
+            reply = Response(metrics.exposition(await self._monitor.scrape()), media_type=metrics.CONTENT_TYPE)
+        await reply(scope, receive, send)
 
     async def _serve_mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._mcp is None:
@@ -168,7 +205,15 @@ class Gateway:
             await hub.log.task("")
         except Error as error:
             return problem(503, error.plain)
-        return problem(503, "The gateway is shutting down.") if hub.closing else json_response({"status": "ready"})
+        leaving = self._leaving or hub.closing
+        return problem(503, "The gateway is shutting down.") if leaving else json_response({"status": "ready"})
+
+
+async def _retire(hub: Hub, provider: str, old: Agent | Stage) -> None:
+    await asyncio.sleep(_RETIRE_AFTER)
+    if turns := hub.turns_of(provider):
+        await asyncio.wait(turns)
+    await old.close()
 
 
 def _routed(routes: Sequence[Route], otherwise: ASGIApp) -> ASGIApp:
@@ -183,7 +228,7 @@ def _routed(routes: Sequence[Route], otherwise: ASGIApp) -> ASGIApp:
     return app
 
 
-def _default_agent(settings: Server, agents: list[Hosted | Catalog]) -> str | None:
+def default_agent(settings: Server, agents: list[Hosted | Catalog]) -> str | None:
     agent_ids = [each.id for each in agents if isinstance(each, Hosted)]
     default = settings.default or (agent_ids[0] if len(agent_ids) == len(agents) == 1 else None)
     if default and len(agent_ids) == len(agents):  # Otherwise it may be one that a provider has yet to list.

@@ -11,60 +11,86 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
-from anya2a._app import check_agents, check_exposure, checked_access
-from anya2a._cli.text import warn, write
-from anya2a._config.agents import host
-from anya2a._config.files import database_path, load_config, no_config
-from anya2a._config.schema import AnyRemote
-from anya2a._config.words import provider_for
+from anya2a._cli.hangups import Hangups, reread
+from anya2a._cli.text import write
+from anya2a._config.files import load_config
 from anya2a._fronts.cards import agent_base
 from anya2a._gateway import Gateway
+from anya2a._hub.upkeep import repeat
+from anya2a._lineup import Flags, Lineup
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS
+from anya2a._monitor import logs
+from anya2a._monitor.export import exporting
 from anya2a._server import GatewayServer
+
+logger = logging.getLogger("anya2a.serve")
 
 
 def run(
-    what: list[str], bind: str, port: int, insecure: bool, allow_http: bool, config: Path | None, db: str | None
+    what: list[str],
+    bind: str,
+    port: int,
+    insecure: bool,
+    allow_http: bool,
+    config: Path | None,
+    db: str | None,
+    workers: int = 1,
+    json_logs: bool = False,
 ) -> None:
-    settings = load_config(config)
-    server = settings.document.server
-    check_exposure(server, bind, insecure)
-    providers = [provider_for(each) for each in what] or settings.document.providers
-    if allow_http:
-        providers = [replace(each, allow_http=True) if isinstance(each, AnyRemote) else each for each in providers]
-    agents = [host(provider, no_config() if what else settings) for provider in providers]
-    check_agents(agents, settings.document, all_needed=bool(what))
-    if what and not ids.matches(server.default or "", [f"{each.name}/{ids.DEFAULT}" for each in providers]):
-        server = replace(server, default=None)  # It names one of the config's agents, which are not being served.
-    if bind not in WILDCARD_HOSTS:
-        server = replace(server, allowed_hosts=[*server.allowed_hosts, bind])
-    elif not (server.public_url or server.allowed_hosts):
-        warn("warning: other machines will be refused until server.allowedHosts or server.publicUrl names this one.")
-    settings = replace(settings, document=replace(settings.document, server=server))
-    gateway = Gateway(agents, settings, database_path(db), checked_access(providers, server))
-    listener = listen(bind, port)
+    if workers > 1 and sys.platform == "win32":
+        raise UsageError("--workers does not work on Windows. Run several gateways on one --db instead.")
+    logs.set_up(json_logs)
+    environ = dict(os.environ)
+    lineup = Lineup(Flags(what, bind, insecure, allow_http, config, db, json_logs), load_config(config))
+    server = lineup.config.document.server
+    if bind in WILDCARD_HOSTS and not (server.public_url or server.allowed_hosts):
+        logger.warning("other machines will be refused until server.allowedHosts or server.publicUrl names this one.")
+    gateway = lineup.gateway()  # With workers too, for its checks.
+    with listen(bind, port) as listener:
+        if workers == 1:
+            _serve_alone(gateway, lineup, listener)
+        else:
+            from anya2a._cli.workers import Parent
+
+            Parent(workers, lineup, listener, environ).run()
+
+
+def _serve_alone(gateway: Gateway, lineup: Lineup, listener: socket.socket) -> None:
+    server, hangups = GatewayServer(gateway, gateway), Hangups()
+    chores = []
+
+    async def heed_hangups() -> None:
+        nonlocal lineup
+        server.should_exit |= hangups.terminal_closed
+        if not server.should_exit and hangups.take() and (fresh := await asyncio.to_thread(reread, lineup)):
+            lineup = fresh
+            await lineup.apply(gateway)
+            logger.info("The config was reloaded.")
 
     async def announce() -> bool:
-        url = (server.public_url or address_of(listener)).rstrip("/")
-        await announce_agents(gateway, address_of(listener), url)
+        chores.append(repeat(0.2, heed_hangups))  # It ends with the loop.
+        await announce_agents(gateway, *urls_of(listener, lineup))
         return True
 
-    serve(gateway, listener, announce)
+    run_server(server, listener, announce)
 
 
-async def announce_agents(gateway: Gateway, address: str, public_url: str) -> None:
-    write(f"anya2a is listening on {address}/\n")
+def urls_of(listener: socket.socket, lineup: Lineup) -> tuple[str, str]:
+    """The gateway's own address, and the one that its callers use."""
+    return address_of(listener), (lineup.config.document.server.public_url or address_of(listener)).rstrip("/")
+
+
+async def announce_agents(gateway: Gateway, address: str, public_url: str, say: Callable[[str], None] = write) -> None:
+    say(f"anya2a is listening on {address}/\n")
     agents = (await gateway._site.hub()).agents
     with suppress(TimeoutError):
         await asyncio.wait_for(agents.refresh(), 3)
     agent_ids = agents.ids()
     width = max((len(ids.short(agent_id)) for agent_id in agent_ids), default=0)
     for agent_id in agent_ids:
-        write(f"  {ids.short(agent_id):<{width}}  {agent_base(public_url, agent_id)}\n")
+        say(f"  {ids.short(agent_id):<{width}}  {agent_base(public_url, agent_id)}\n")
 
 
 def listen(bind: str, port: int) -> socket.socket:
@@ -85,6 +111,10 @@ def address_of(listener: socket.socket) -> str:
 
 
 def serve(gateway: Gateway, listener: socket.socket, when_ready: Callable[[], Awaitable[bool]]) -> None:
+    run_server(GatewayServer(gateway, gateway), listener, when_ready)
+
+
+def run_server(server: GatewayServer, listener: socket.socket, when_ready: Callable[[], Awaitable[bool]]) -> None:
     """Serve until a signal comes, or until `when_ready` returns False."""
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
     _allow_many_connections()
@@ -92,8 +122,7 @@ def serve(gateway: Gateway, listener: socket.socket, when_ready: Callable[[], Aw
     gc.set_threshold(20_000)
 
     async def main() -> None:
-        server = GatewayServer(gateway, gateway)
-        async with gateway:
+        async with server.gateway:
             serving = asyncio.create_task(server.serve([listener]), name="anya2a-server")
             stay = False
             try:
@@ -103,7 +132,7 @@ def serve(gateway: Gateway, listener: socket.socket, when_ready: Callable[[], Aw
                 server.should_exit |= not stay
                 await serving
 
-    with listener:
+    with listener, exporting():
         _run(main())
 
 

@@ -16,6 +16,7 @@ _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 
 Count = Annotated[int, Meta(gt=0, le=2**31)]
+_Wait = Annotated[float, Meta(ge=0, le=86_400)]
 
 
 def seconds_of(duration: str, what: str) -> float:
@@ -79,6 +80,10 @@ class Server(Section, frozen=True, kw_only=True):
     webhook_hosts: list[Text] = []
     #: Idle connections are commonly cut at 30 or 60 seconds.
     heartbeat: Seconds = 10
+    #: Seconds for which a gateway that was told to stop is unready but serves on, so that its balancer can notice.
+    drain_delay: _Wait = 0
+    #: Seconds that turns then get to finish. Docker kills after 10.
+    drain: _Wait = 5
     retention: Seconds | str | None = None
     #: What a commit must survive: the end of a process, or also a power cut.
     durability: Literal["process", "power"] = "process"

@@ -60,7 +60,7 @@ class Directory:
         entries = list(entries)
         self._fixed = {each.id: each for each in entries if isinstance(each, Hosted)}
         self._access = access
-        self._stage = stage
+        self.stage = stage
         self._made: dict[str, Hosted] = {}
         self._listed: dict[str, list[str]] = {}
         self._asked: dict[str, tuple[float, asyncio.Task[None]]] = {}
@@ -70,6 +70,25 @@ class Directory:
         #: Set by the hub, which has the log.
         self.personas: Personas | None = None
 
+    def replace(
+        self, entries: Collection[Hosted | Catalog], access: Mapping[str, Access], stage: Stage | None
+    ) -> list[tuple[str, Agent | Stage]]:
+        """Serve these from now on. Returns what is no longer served, by provider, for the caller to close."""
+        new = Directory(entries)
+        stale = {name for name, catalog in self.catalogs.items() if new.catalogs.get(name) is not catalog}
+        gone = [each for each in self._fixed.values() if new._fixed.get(each.id) is not each]
+        gone += [self._made.pop(each) for each in list(self._made) if each.partition("/")[0] in stale]
+        for name in stale:
+            self._listed.pop(name, None)
+            self.errors.pop(name, None)
+            if name in self._asked:
+                self._asked.pop(name)[1].cancel()
+        retired: list[tuple[str, Agent | Stage]] = [(each.id.partition("/")[0], each.agent) for each in gone]
+        if self.stage and self.stage is not stage:
+            retired.append((persona.PROVIDER, self.stage))
+        self._fixed, self.catalogs, self._access, self.stage = new._fixed, new.catalogs, access, stage
+        return retired
+
     def add(self, hosted: Hosted) -> None:
         self._fixed[hosted.id] = hosted
 
@@ -78,7 +97,7 @@ class Directory:
         return [*self._fixed, *(each for name in self.catalogs for each in self._listed.get(name, ()))]
 
     async def ids_of(self, owner: str) -> list[str]:
-        own = await self.personas.ids_of(owner) if self._stage and self.personas else []
+        own = await self.personas.ids_of(owner) if self.stage and self.personas else []
         return [each for each in self.ids() if self._admits(each, owner)] + [f"{persona.PROVIDER}/{p}" for p in own]
 
     def errors_of(self, owner: str) -> dict[str, Error]:
@@ -89,15 +108,15 @@ class Directory:
         if hosted := self._fixed.get(agent_id) or self._made.get(agent_id):
             return hosted
         provider, _, own_id = agent_id.partition("/")
-        if provider == persona.PROVIDER and self._stage:
-            return Hosted(agent_id, self._stage.cast(partial(self._persona, own_id)), persona.PROVIDER)
+        if provider == persona.PROVIDER and self.stage:
+            return Hosted(agent_id, self.stage.cast(partial(self._persona, own_id)), persona.PROVIDER)
         if provider not in self.catalogs or not ids.is_id_part(own_id):
             return None
         return self._made.setdefault(agent_id, self.catalogs[provider].host(own_id))
 
     async def find(self, name: str, owner: str | None = None) -> list[str]:
         """The ids that an owner's name for an agent could mean. With no owner, any agent counts."""
-        if self._stage and self.personas and (match := persona.ID.fullmatch(name)):
+        if self.stage and self.personas and (match := persona.ID.fullmatch(name)):
             stored = await self.personas.get(match[1])
             if stored and owner in (None, stored.owner):
                 return [f"{persona.PROVIDER}/{stored.id}"]
@@ -135,7 +154,7 @@ class Directory:
         for task in listings:
             task.cancel()
         closings = [hosted.agent.close() for hosted in (*self._fixed.values(), *self._made.values())]
-        closings += [self._stage.close()] if self._stage else []
+        closings += [self.stage.close()] if self.stage else []
         await asyncio.gather(*listings, *closings, return_exceptions=True)
 
     def _admits(self, agent_id: str, owner: str | None) -> bool:
