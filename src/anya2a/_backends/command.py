@@ -9,6 +9,7 @@ from pathlib import Path
 
 from anya2a._backends.child import CHUNK, Child, as_input, find_program
 from anya2a._model.card import Capabilities, Card, simple_card
+from anya2a._model.errors import Quoted
 from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.task import State
 
@@ -52,6 +53,6 @@ class CommandAgent(Agent):
             finally:
                 await child.end()
         if status:
-            logger.warning("%s exited with %d. Its stderr ended: %r", self._command[0], status, child.stderr)
+            logger.warning("%s exited with %d. Its stderr ended: %r", self._command[0], status, Quoted(child.stderr))
             how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
             await turn.status(State.FAILED, f"The command {how}.")

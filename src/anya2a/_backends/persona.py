@@ -11,7 +11,7 @@ from msgspec import Struct
 from anya2a._connection import Connection
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import OWN_KEY, FilePart
-from anya2a._model.errors import Error
+from anya2a._model.errors import Error, Quoted
 from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.persona import Persona
 from anya2a._model.task import State, Status, StatusUpdate
@@ -92,7 +92,7 @@ class PersonaAgent(Agent):
         except Error as error:
             if type(error) is not Error:
                 raise
-            logger.warning("Task %s: %s", turn.task_id, error)  # It names the model's address.
+            logger.warning("Task %s: %s", turn.task_id, Quoted(error))  # It names the model's address.
             await turn.status(State.FAILED, "The persona's model failed. The details are in the gateway's log.")
         if contexts := {agent: context for (_, agent), context in toolbox._contexts.items()}:
             await turn.save(context={"contexts": contexts}, wait=False)

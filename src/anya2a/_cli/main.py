@@ -92,6 +92,10 @@ def serve(
     insecure: Annotated[
         bool, typer.Option("--insecure", help="Let other machines in, with no authentication.")
     ] = False,
+    workers: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Processes that share the port.")] = 1,
+    json_logs: Annotated[
+        bool, typer.Option("--json-logs", help="Log JSON lines, with one for the end of each turn.")
+    ] = False,
     allow_http: AllowHttp = False,
     config: Config = None,
     db: Db = None,
@@ -99,7 +103,7 @@ def serve(
     """Serve agents to callers of every A2A dialect."""
     from anya2a._cli import serve
 
-    serve.run(what or [], host, port, insecure, allow_http, config, db)
+    serve.run(what or [], host, port, insecure, allow_http, config, db, workers, json_logs)
 
 
 @app.command()

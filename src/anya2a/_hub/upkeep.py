@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextvars import Context
 from functools import partial
 
 from anya2a._hub.directory import Catalog, Directory
@@ -91,7 +92,8 @@ def repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> asyncio.Task
                 logger.exception("Upkeep failed, and will try again")
             await asyncio.sleep(seconds)
 
-    return asyncio.create_task(for_ever(), name="anya2a-upkeep")
+    # It belongs to no request, even if one opened the hub, so it takes no trace from one.
+    return asyncio.create_task(for_ever(), name="anya2a-upkeep", context=Context())
 
 
 async def _look_outside(hub: Hub) -> None:

@@ -9,7 +9,7 @@ from anya2a._backends.coding.clis import CODEX
 from anya2a._backends.coding.exchange import CliFailed, Exchange
 from anya2a._backends.coding.session import Session
 from anya2a._model.approval import ToolUse
-from anya2a._model.errors import Code
+from anya2a._model.errors import Code, Quoted
 
 logger = logging.getLogger("anya2a")
 
@@ -74,7 +74,7 @@ class AcpSession(Session):
                     refusal = {"code": int(Code.METHOD_NOT_FOUND), "message": "Method not found"}
                     self.send({"jsonrpc": "2.0", "id": key, "error": refusal})
                 case {"id": key, "error": dict(error)} if key == own:
-                    logger.warning("%s answered %s with %r", self.cli.title, method, error)
+                    logger.warning("%s answered %s with %r", self.cli.title, method, Quoted(error))
                     if error.get("code") in _LOGGED_OUT:
                         raise self.logged_out()
                     if method == "session/load":

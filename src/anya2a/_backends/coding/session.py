@@ -9,6 +9,7 @@ from anya2a._backends.child import Child
 from anya2a._backends.coding.clis import Cli
 from anya2a._backends.coding.exchange import CliFailed, Exchange
 from anya2a._model import exact
+from anya2a._model.errors import Quoted
 
 logger = logging.getLogger("anya2a")
 
@@ -45,7 +46,7 @@ class Session(ABC):
         if isinstance(why := None if self.child.exited.cancelled() else self.child.exited.result(), str):
             logger.warning("%s could not be started: %s", self.cli.title, why)
         else:
-            logger.warning("%s stopped. Its stderr ended: %r", self.cli.title, self.child.stderr)
+            logger.warning("%s stopped. Its stderr ended: %r", self.cli.title, Quoted(self.child.stderr))
         raise CliFailed("stopped before it finished. The details are in the gateway's output.")
 
     def logged_out(self) -> CliFailed:
