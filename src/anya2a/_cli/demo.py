@@ -1,11 +1,11 @@
 """`demo`: a gateway on sample agents, and a tour that calls them."""
 
-import asyncio
 import socket
 import sys
 import tempfile
 from pathlib import Path
 
+from anya2a._cli.demo_agents import analyst, booking, countdown, deployer, poet
 from anya2a._cli.serve import address_of, announce_agents, listen, serve
 from anya2a._cli.text import write
 from anya2a._config.agents import host, host_function
@@ -16,26 +16,10 @@ from anya2a._fronts.cards import agent_base
 from anya2a._gateway import Gateway
 from anya2a._model.answer import Reply
 from anya2a._model.errors import Error, UsageError
-from anya2a._model.interfaces import Turn
 from anya2a._model.task import State
 
 _CALLERS = ("1.0", "1.0-rest", "0.3", "0.3-rest", "0.1")
 _COUNT_WORDS = "import sys; print(len(sys.stdin.buffer.read().split()), 'words')"
-
-
-async def poet(turn: Turn) -> None:
-    """Writes a line about anything, a word at a time."""
-    for word in f"Whatever tongue it asks in, {turn.text} gets one whole answer.".split():
-        await turn.write(f"{word} ")
-        await asyncio.sleep(0.03)
-
-
-async def booking(turn: Turn) -> str | None:
-    """Books a table, after asking for how many."""
-    if turn.is_answer:
-        return f"Booked a table for {turn.text}."
-    await turn.status(State.INPUT_REQUIRED, "For how many people?")
-    return None
 
 
 def run(once: bool, port: int | None, db: str | None) -> None:
@@ -47,14 +31,15 @@ def run(once: bool, port: int | None, db: str | None) -> None:
         CommandProvider(name="count", command=[sys.executable, "-c", _COUNT_WORDS], description="Counts words."),
     )
     agents = [
-        host_function("poet", poet),
-        host_function("booking", booking),
+        *(host_function(each.__name__, each) for each in (analyst, poet, booking, deployer, countdown)),
         *(host(p, no_config()) for p in providers),
     ]
 
     async def tour() -> bool:
         await announce_agents(gateway, url, url)
         await _tour(url)
+        stays = " (only while the demo is up: run `anya2a demo` without --once)" if once else ""
+        write(f"\nThe console is at {url}/console{stays}\n")
         if not once:
             write("\nTry it from another terminal. Ctrl-C here stops the demo.\n")
             write(f'  anya2a send {agent_base(url, "poet")} "the sea"\n')

@@ -12,7 +12,7 @@ from typing import Any
 from anya2a._backends.remote import RemoteAgent
 from anya2a._cli.cards import card_lines
 from anya2a._cli.text import exit_status, one_line, safe, write, write_json
-from anya2a._client.doctor import Probe, advice, examine, shown_name
+from anya2a._client.doctor import Probe, advice, examine, finding, probe_fields, shown_name
 from anya2a._connect import Settings, find_agent, open_connection
 from anya2a._connection import Connection
 from anya2a._model.card import Card, Flaw
@@ -34,7 +34,7 @@ class _Report:
         self.status = 0
 
     def flaw(self, flaw: Flaw) -> None:
-        self.findings.append({"level": "note" if flaw.minor else "warning", "problem": flaw.problem, "fix": flaw.fix})
+        self.findings.append(finding(flaw))
 
     def fail(self, problem: str, fix: str, status: int) -> None:
         self.findings.insert(0, {"level": "error", "problem": problem, "fix": fix})
@@ -113,10 +113,7 @@ def _as_object(report: _Report) -> dict[str, Any]:
         "ok": report.status == 0,
         "card": report.card and write_card(report.card, "1.0"),
         "cardUrl": report.card_url,
-        "dialects": [
-            {"dialect": p.dialect, "url": p.url, "claimed": p.claimed, "speaks": p.speaks, "ms": _ms(p.seconds)}
-            for p in report.probes
-        ],
+        "dialects": [probe_fields(probe) for probe in report.probes],
         "findings": report.findings,
         "timings": {name: _ms(seconds) for name, seconds in report.timings.items()},
         "sent": report.sent,
@@ -147,8 +144,8 @@ def _lines(report: _Report) -> list[str]:
     if report.timings:
         names = {"card": "discovery", "firstText": "first text", "turn": "whole turn"}
         lines += ["", "Timings: " + ", ".join(f"{names[key]} {_ms(value)} ms" for key, value in report.timings.items())]
-    for finding in report.findings:
-        lines += ["", f"{finding['level']}: {one_line(finding['problem'])}", f"  Fix: {one_line(finding['fix'])}"]
+    for each in report.findings:
+        lines += ["", f"{each['level']}: {one_line(each['problem'])}", f"  Fix: {one_line(each['fix'])}"]
     if not report.findings:
         lines += ["", "No flaws found."]
     if not report.sent and not report.status:

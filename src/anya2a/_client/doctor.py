@@ -1,9 +1,12 @@
 """Examine a remote agent with calls that can have no effect."""
 
 import asyncio
+import re
 import time
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from yarl import URL
 
 from anya2a._client.addresses import shown
@@ -19,6 +22,9 @@ from anya2a._wire.call import Op
 from anya2a._wire.card_writer import WELL_KNOWN
 
 _NOT_SPOKEN = (Code.METHOD_NOT_FOUND, Code.VERSION_NOT_SUPPORTED, Code.INVALID_REQUEST)
+#: A card's flaw quotes what it takes from the card, and spells out any URL.
+_PRIVATE = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1).)*\1|\w+://\S*""")
+_HIDDEN = "[hidden]"
 
 
 class Probe(Struct, frozen=True):
@@ -42,7 +48,8 @@ class Examination(Struct, frozen=True):
     fatal: Error | None
 
 
-async def examine(link: Link) -> Examination:
+async def examine(link: Link, *, discreet: bool = False) -> Examination:
+    """With `discreet`, the probes and the flaws hold no address, and nothing that the agent answered."""
     began = time.perf_counter()
     found = await link.found()
     card_seconds = time.perf_counter() - began
@@ -51,7 +58,11 @@ async def examine(link: Link) -> Examination:
     fatal = results[0][1]
     probes = [] if fatal else _told_apart([probe for probe, _ in results])
     place = found.fetched.place
-    flaws = (*found.card.flaws, *_card_flaws(found, place), *(() if fatal else _route_flaws(probes)))
+    stated = found.card.flaws
+    if discreet:
+        probes = [replace(each, url=_HIDDEN, remark=each.remark and _HIDDEN) for each in probes]
+        stated = tuple(replace(each, problem=_PRIVATE.sub(_HIDDEN, each.problem)) for each in stated)
+    flaws = (*stated, *_card_flaws(found, place), *(() if fatal else _route_flaws(probes)))
     return Examination(found.card, shown(place) if place else None, card_seconds, tuple(probes), flaws, fatal)
 
 
@@ -118,6 +129,15 @@ def _route_flaws(probes: list[Probe]) -> list[Flaw]:
             problem = f"In {probe.dialect}, it does not report an unknown task as not found. {probe.remark}"
             flaws.append(Flaw(problem, "Answer with error -32001.", minor=True))
     return flaws
+
+
+def finding(flaw: Flaw) -> dict[str, str]:
+    return {"level": "note" if flaw.minor else "warning", "problem": flaw.problem, "fix": flaw.fix}
+
+
+def probe_fields(probe: Probe) -> dict[str, Any]:
+    ms = round(probe.seconds * 1000, 1)
+    return {"dialect": probe.dialect, "url": probe.url, "claimed": probe.claimed, "speaks": probe.speaks, "ms": ms}
 
 
 def advice(error: Error, card: Card | None) -> str:

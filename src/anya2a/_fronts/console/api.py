@@ -1,0 +1,201 @@
+"""`/console/api`: what the page reads. Each route answers for its caller's account alone.
+
+The page sends messages and edits personas through the gateway's public routes, as any caller does.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from anya2a._fronts.callers import caller_of
+from anya2a._fronts.cards import agent_base, agent_ids_within
+from anya2a._fronts.console import timeline, transcript
+from anya2a._fronts.replies import Endpoint, EventStream, json_response
+from anya2a._fronts.site import Site
+from anya2a._hub.hub import Hub
+from anya2a._hub.personas import agent_id_of
+from anya2a._hub.run import Hosted
+from anya2a._hub.stamps import as_time
+from anya2a._hub.tasks import HubTasks
+from anya2a._model import ids
+from anya2a._model.card import Card
+from anya2a._model.errors import Error, Problem, TaskNotFound
+from anya2a._model.task import Query, State
+from anya2a._store.records import Record, now_ms
+from anya2a._wire.dialects import DIALECTS
+
+#: Gives an agent's card, if it has one, and doctor's report.
+Doctor = Callable[[Hosted], Awaitable[tuple[Card | None, dict[str, Any]]]]
+
+_PAGE = 25
+_PERIODS = 24
+#: Seconds that the list of agents waits for a slow one.
+_LIST_WAIT = 1.5
+
+_Text = Annotated[str, Meta(max_length=1024, pattern=r"^[^\x00]*$")]
+_Hours = Annotated[int, Meta(ge=1, le=24 * 366)]
+
+
+class _Params(Struct, frozen=True):
+    """Every query parameter that some route takes."""
+
+    agent: _Text | None = None
+    context: _Text | None = None
+    state: State | None = None
+    hours: _Hours | None = None
+    page: _Text = ""
+    after: Annotated[int, Meta(ge=0, le=2**31 - 1)] = 0
+    follow: bool = True
+    dialect: _Text = "1.0"
+
+
+class _Asked(Struct, frozen=True):
+    hub: Hub
+    owner: str
+    params: _Params
+    request: Request
+
+    async def record(self) -> Record:
+        task_id = self.request.path_params["id"]
+        if not task_id.isprintable():
+            raise TaskNotFound
+        return await HubTasks(self.hub, None, self.owner).record(task_id)
+
+
+class ConsoleApi:
+    def __init__(self, site: Site, doctor: Doctor) -> None:
+        self._site = site
+        self._doctor = doctor
+        self.routes = [
+            self._route("session", self._session),
+            self._route("agents", _agents),
+            self._route("agents/{id}", self._agent),
+            self._route("overview", _overview),
+            self._route("tasks", _tasks),
+            self._route("tasks/{id}", _task),
+            self._route("tasks/{id}/events/{number}", _event),
+            self._route("tasks/{id}/cancel", _cancel, "POST"),
+            Route("/console/api/tasks/{id}/transcript", Endpoint(self._transcript), methods=["GET"]),
+        ]
+
+    def _route(self, path: str, answer: Callable[[_Asked], Awaitable[Any]], method: str = "GET") -> Route:
+        async def endpoint(request: Request) -> Response:
+            return json_response(await answer(await self._asked(request)), headers={"Cache-Control": "no-store"})
+
+        return Route(f"/console/api/{path}", endpoint, methods=[method])
+
+    async def _asked(self, request: Request) -> _Asked:
+        try:
+            params = msgspec.convert(dict(request.query_params), _Params, strict=False)
+        except msgspec.ValidationError as error:
+            raise Problem(400, f"The query is not valid: {str(error)[:300]}.") from None
+        return _Asked(await self._site.hub(), caller_of(request.scope).owner, params, request)
+
+    async def _session(self, asked: _Asked) -> Any:
+        site, url = self._site, asked.request.scope["base_url"]
+        return {"owner": asked.owner, "auth": site.auth, "url": url, "maxBody": site.max_body, "dialects": [*DIALECTS]}
+
+    async def _agent(self, asked: _Asked) -> Any:
+        found = await asked.hub.agents.find(asked.request.path_params["id"], asked.owner)
+        if len(found) != 1 or not (hosted := asked.hub.agents.get(found[0])):
+            raise Problem(404, "There is no such agent.")
+        card, report = await self._doctor(hosted)
+        latest, _, total = await asked.hub.log.page(asked.owner, hosted.id, Query(page_size=1))
+        return {
+            **_listed(hosted.id, card),
+            **report,
+            "url": agent_base(asked.request.scope["base_url"], hosted.id),
+            "skills": card.skills if card else (),
+            "tasks": total,
+            "latest": _summary(asked.hub, latest[0]) if latest else None,
+        }
+
+    async def _transcript(self, scope: Scope, receive: Receive, send: Send) -> None:
+        asked = await self._asked(Request(scope, receive))
+        frames = transcript.frames(asked.hub, await asked.record(), asked.params.follow)
+        with caller_of(scope).stream():
+            await EventStream(frames, self._site.heartbeat, {})(scope, receive, send)
+
+
+async def _agents(asked: _Asked) -> Any:
+    hub, owner = asked.hub, asked.owner
+    personas = {agent_id_of(each): each.persona.card() for each in await hub.log.personas.of(owner)}
+
+    async def listed(agent_id: str) -> dict[str, Any]:
+        card = personas.get(agent_id)
+        if card is None and (hosted := hub.agents.get(agent_id)):
+            with suppress(Error, TimeoutError):  # Its own route says why.
+                card = await asyncio.wait_for(hosted.agent.card(), _LIST_WAIT)
+        return _listed(agent_id, card)
+
+    return {
+        "agents": await asyncio.gather(*map(listed, await agent_ids_within(hub, owner, _LIST_WAIT))),
+        "unlisted": {provider: error.plain for provider, error in hub.agents.errors_of(owner).items()},
+        "logged": await hub.log.activity.agents(owner),
+    }
+
+
+def _listed(agent_id: str, card: Card | None) -> dict[str, Any]:
+    name, description = (card.name, card.description) if card else ("", "")
+    return {"id": agent_id, "name": name or ids.short(agent_id), "description": description[:2000]}
+
+
+async def _overview(asked: _Asked) -> Any:
+    step = (asked.params.hours or 24) * 3_600_000 // _PERIODS
+    since = (now_ms() // step + 1 - _PERIODS) * step  # On whole steps, so that bars keep their tasks between looks.
+    tallies = await asked.hub.log.activity.tallies(asked.owner, since, step, _PERIODS)
+    return {"since": since, "step": step, "periods": _PERIODS, "tallies": tallies}
+
+
+async def _tasks(asked: _Asked) -> Any:
+    params, log = asked.params, asked.hub.log
+    since = as_time(now_ms() - params.hours * 3_600_000) if params.hours else None
+    query = Query(params.context, params.state, since, _PAGE, params.page)
+    records, token, total = await log.page(asked.owner, params.agent or None, query)
+    messages = await asyncio.gather(*(log.activity.first_message(record.id) for record in records))
+    tasks = [
+        {**_summary(asked.hub, record), "gist": timeline.gist_of(message.parts) if message else "[a large message]"}
+        for record, message in zip(records, messages, strict=True)
+    ]
+    return {"tasks": tasks, "next": token, "total": total}
+
+
+def _summary(hub: Hub, record: Record) -> dict[str, Any]:
+    return {
+        "id": record.id,
+        "agent": record.agent,
+        "context": record.context_id,
+        "state": transcript.INTERRUPTED if record.lapsed and not hub.same_agent(record) else record.state,
+        "started": record.started,
+        "updated": record.updated,
+        "events": record.head,
+    }
+
+
+async def _task(asked: _Asked) -> Any:
+    record = await asked.record()
+    rows = await timeline.rows_after(asked.hub.log, record.id, asked.params.after)
+    return {**_summary(asked.hub, record), "rows": rows}
+
+
+async def _event(asked: _Asked) -> Any:
+    record, number = await asked.record(), asked.request.path_params["number"]
+    if not (number.isdecimal() and len(number) < 19 and 0 < int(number) <= record.head):
+        raise Problem(404, f"This task has events 1 to {record.head}.")
+    if asked.params.dialect not in DIALECTS:
+        raise Problem(400, f"There is no such dialect. Choose one of: {', '.join(DIALECTS)}.")
+    codec = DIALECTS[asked.params.dialect].codec
+    return {"json": await timeline.event_json(asked.hub.log, record, int(number), codec)}
+
+
+async def _cancel(asked: _Asked) -> Any:
+    task = await HubTasks(asked.hub, None, asked.owner).cancel((await asked.record()).id)
+    return {"state": task.status.state}

@@ -1,0 +1,56 @@
+"""The console's files. They are the same for everyone, so they need no account."""
+
+import hashlib
+from functools import cache
+from importlib.resources import files
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from anya2a._fronts.replies import problem
+
+_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_HEADERS = {
+    # Images and sounds come only as bytes in a reply, and no string is ever parsed as HTML.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; media-src data:;"
+        " base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script';"
+        " trusted-types 'none'"
+    ),
+    "Cache-Control": "no-cache",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",  # Or a link in a reply would look its host up unasked.
+}
+
+
+@cache
+def _files() -> dict[str, bytes]:
+    folder = files(__package__) / "static"
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in _MEDIA_TYPES}
+
+
+async def _page(request: Request) -> Response:
+    # Only relative addresses hold behind any prefix, and they depend on the closing slashes that the browser sent.
+    path = request.scope.get("raw_path") or b""
+    root = b"../" * (len(path) - len(path.rstrip(b"/")))
+    return _response(request, "index.html", _files()["index.html"].replace(b"{root}", root))
+
+
+async def _file(request: Request) -> Response:
+    name = request.path_params["name"]
+    if name not in _files() or name == "index.html":
+        return problem(404, "The console has no such file.")
+    return _response(request, name, _files()[name])
+
+
+def _response(request: Request, name: str, body: bytes) -> Response:
+    headers = {**_HEADERS, "ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"'}
+    if headers["ETag"] in request.headers.get("if-none-match", ""):
+        return Response(None, 304, headers)
+    return Response(body, 200, headers, _MEDIA_TYPES[name.rpartition(".")[2]])
+
+
+ROUTES = [Route("/console", _page), Route("/console/static/{name}", _file)]

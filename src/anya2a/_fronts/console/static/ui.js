@@ -1,0 +1,151 @@
+// Elements that pages share. Every string becomes a text node or an attribute's value, and never markup.
+
+import { short, withQuery } from "./api.js";
+
+const present = (children) => children.flat(2).filter((child) => child || child === 0);
+
+/** `h("a.button", {href}, "Text")`. Children that are false, null or empty are left out. */
+export function h(selector, properties, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = Object.assign(document.createElement(tag), properties);
+  if (classes.length) element.className = classes.join(" ");
+  return fill(element, ...children);
+}
+
+export function fill(element, ...children) {
+  if (element.firstChild) element.replaceChildren();
+  for (const child of present(children)) element.append(child);
+  return element;
+}
+
+export const route = (page, values = {}) => withQuery(`#/${page}`, values);
+export const link = (href, ...children) => h("a", { href }, ...children);
+export const field = (label, control, hint) => h("label", {}, h("span", {}, label), control, hint && h("small", {}, hint));
+export const notice = (title, ...next) => h("div.notice", {}, h("strong", {}, title), h("p", {}, ...next));
+export const heading = (title, ...tools) => h("div.heading", {}, h("h1", {}, title), h("div.tools", {}, ...tools));
+
+/** A line for errors, which is hidden while it is empty. */
+export function alertLine() {
+  const line = h("p.alert", { role: "alert" });
+  line.say = (text) => line.textContent !== text && fill(line, text);
+  return line;
+}
+
+/** Runs `action` for a click or a submit, one at a time, and tells `alert` why it failed. */
+export function guarded(alert, action) {
+  let busy = false;
+  return async (event) => {
+    event?.preventDefault?.();
+    if (busy) return;
+    busy = true;
+    alert.say("");
+    try {
+      return await action(event);
+    } catch (error) {
+      alert.say(error.message);
+    } finally {
+      busy = false;
+    }
+  };
+}
+
+export const button = (label, onclick, kind = "") => h(`button${kind}`, { type: "button", onclick }, label);
+
+/** `options` are pairs of a value and its label. */
+export function select(label, options, value, onchange) {
+  const control = h("select", { ariaLabel: label }, options.map(([value, text]) => h("option", { value }, text)));
+  return Object.assign(control, { value: value ?? "", onchange: () => onchange?.(control.value) });
+}
+
+export const badge = (text, tone) => h(`span.badge.${tone}`, {}, text);
+
+const TONES = { completed: "good", failed: "bad", rejected: "bad", interrupted: "bad", canceled: "plain" };
+export const isPaused = (state) => state.endsWith("-required");
+export const isOver = (state) => state in TONES;
+export const toneOf = (state) => TONES[state] ?? (isPaused(state) ? "warn" : "busy");
+export const stateBadge = (state) => badge(state, toneOf(state));
+
+export function duration(ms) {
+  if (ms < 1000) return `${Math.round(Math.max(ms, 0))} ms`;
+  if (ms < 120_000) return `${(ms / 1000).toFixed(ms < 10_000 ? 2 : 0)} s`;
+  return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
+}
+
+export function when(ms) {
+  const date = new Date(ms);
+  const today = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString([], today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+}
+
+/** A persona's id is minted, so it goes by its name. */
+export const nameIn = (agents, id) => (id.startsWith("personas/") && agents.find((each) => each.id === id)?.name) || short(id);
+
+export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+
+export function table(headers, rows) {
+  const row = (tag, cells) => h("tr", {}, cells.map((cell) => h(tag, {}, cell)));
+  return h("table.rows", {}, h("thead", {}, row("th", headers)), h("tbody", {}, rows.map((cells) => row("td", cells))));
+}
+
+export function definitions(values) {
+  return h("dl", {}, Object.entries(values).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]));
+}
+
+export function save(name, content) {
+  // With its own type, a file of HTML or SVG could be opened as a page of this origin.
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+const LONGEST_CODE = 50_000;
+
+export function code(text, label) {
+  const block = h("pre", { tabIndex: 0, ariaLabel: label, role: "group" }, text.slice(0, LONGEST_CODE));
+  const copy = button("Copy", async () => {
+    try {
+      await navigator.clipboard.writeText(text);
+      copy.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(block); // There is no clipboard without https.
+      copy.textContent = "Press Ctrl+C";
+    }
+    setTimeout(() => (copy.textContent = "Copy"), 2000);
+  });
+  const rest = text.length > LONGEST_CODE && button("Download all of it", () => save("data.json", text));
+  return h("div.code", {}, block, h("div.tools", {}, rest, copy));
+}
+
+const SHELF = 24;
+
+/** A grid that draws a shelf of its items at a time, and its search box. Items are found by `words(item)`. */
+export function shelves(noun, items, words, draw) {
+  const grid = h("div.grid");
+  const search = h("input", { type: "search", placeholder: `Find ${noun}`, ariaLabel: `Find ${noun}` });
+  const more = button("Show more", () => show(most + SHELF));
+  const drawn = new Map();
+  let most;
+  function show(limit = SHELF) {
+    most = limit;
+    const found = items.filter((item) => words(item).toLowerCase().includes(search.value.trim().toLowerCase()));
+    const cards = found.slice(0, most).map((item) => drawn.get(item) ?? drawn.set(item, draw(item)).get(item));
+    fill(grid, cards.length ? cards : notice("Nothing matches.", "Try fewer letters."));
+    more.hidden = found.length <= most;
+  }
+  search.oninput = () => show();
+  show();
+  const update = (newer) => {
+    items = newer;
+    drawn.clear();
+    keepFocus(grid, () => show(most));
+  };
+  return { search, list: h("div.stack", {}, grid, more), update };
+}
+
+/** Redraws a live list without dropping a keyboard user's place in it. */
+export function keepFocus(container, redraw) {
+  const links = () => [...container.querySelectorAll("a")];
+  const focused = links().find((each) => each === document.activeElement);
+  redraw();
+  if (focused) (links().find((each) => each.href === focused.href) ?? links()[0])?.focus({ preventScroll: true });
+}

@@ -1,0 +1,148 @@
+"""A task as the steps that draw it in a chat. They come from the log, so a page that reloads is given all again."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+
+from anya2a._fronts.console.markdown import Growing
+from anya2a._fronts.operations import for_caller
+from anya2a._hub.hub import Hub
+from anya2a._model import exact
+from anya2a._model.answer import Answer, Event
+from anya2a._model.approval import tool_note
+from anya2a._model.content import OWN_KEY, DataPart, Part, TextPart, data_as_text, text_of
+from anya2a._model.task import SETTLED, TERMINAL, LogEvent, Send, State, Status, StatusUpdate, Task
+from anya2a._store.records import Record
+from anya2a._wire import sse
+
+Step = dict[str, Any]
+
+#: Seconds between frames. Whatever is committed meanwhile shares the next.
+_FRAME = 0.05
+#: What the console calls a task whose process is gone, where this one does not know its agent.
+INTERRUPTED = "interrupted"
+
+
+async def frames(hub: Hub, record: Record, follow: bool) -> AsyncGenerator[bytes]:
+    """The task from its first event to its head or, with `follow`, to its end."""
+    drawing, cursor = _Drawing(), 0
+    try:
+        async with aclosing(hub.feeds.follow(record.id, 0)) as batches:
+            async for events in batches:
+                cursor += len(events)
+                current = cursor >= record.head
+                over = (current and not follow) or any(_ends(event) for event in events)
+                steps = await asyncio.to_thread(drawing.steps, events, over)  # Markdown can be slow to parse.
+                yield _frame(steps=steps, current=current or over, over=over)
+                if over:
+                    return
+                await asyncio.sleep(_FRAME if current else 0)
+        if not hub.closing:
+            yield _frame(steps=[{"kind": "status", "state": INTERRUPTED}], current=True, over=True)
+    except Exception as error:
+        yield _frame(error=for_caller(error).plain)
+
+
+def _ends(event: LogEvent) -> bool:
+    return type(event) is StatusUpdate and event.status.state in TERMINAL
+
+
+def _frame(**fields: Any) -> bytes:
+    return sse.frame(exact.dumps(fields))
+
+
+class _Drawing:
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+        self._text: Growing | None = None
+        self._unparsed: list[str] = []
+        self._restart()
+
+    def steps(self, events: Iterable[LogEvent], last: bool) -> list[Step]:
+        progress: Step | None = None  # Only the newest is drawn.
+        for event in events:
+            if isinstance(event, Send):
+                self._add({"kind": "user", "parts": _shown(event.message.parts)})
+                self._restart()
+                continue
+            for piece in self._answer.add(event):
+                self._take(piece, isinstance(event, StatusUpdate))
+            if isinstance(event, StatusUpdate) and event.status.state in SETTLED:
+                self._add(_outcome(event.status))
+                self._restart()
+                progress = None
+            elif isinstance(event, StatusUpdate):
+                progress = {"kind": "status", "state": event.status.state, "progress": note_of(event)[-500:]}
+        self._write(last)
+        steps, self._steps = self._steps, []
+        return [*steps, progress] if progress else steps
+
+    def _restart(self) -> None:
+        self._attached: list[Part] = []
+        self._answer = Answer()
+        self._answer.add(Task("", "", Status(State.WORKING)))
+
+    def _take(self, piece: Event, closing: bool) -> None:
+        if piece.artifact:
+            self._attached += piece.artifact.parts
+            self._add({"kind": "parts", "parts": _shown(piece.artifact.parts)})
+        elif piece.replaces:
+            self._steps.append({"kind": "unsay"})
+            self._text, self._unparsed = None, [piece.text]
+        # An answer of data alone is repeated as text, for callers that can show nothing else.
+        elif piece.text and not (closing and piece.text == data_as_text(self._attached)):
+            self._unparsed.append(piece.text)
+
+    def _add(self, step: Step) -> None:
+        self._write(last=True)
+        self._steps.append(step)
+
+    def _write(self, last: bool) -> None:
+        if self._unparsed or (last and self._text):
+            self._text = self._text or Growing()
+            self._steps.append({"kind": "text", **self._text.add("".join(self._unparsed), last=last)})
+            self._text, self._unparsed = None if last else self._text, []
+
+
+def _outcome(status: Status) -> Step:
+    step: Step = {"kind": "status", "state": status.state}
+    if status.message and status.state is not State.COMPLETED:  # There it is the answer, and has been drawn.
+        parts = []
+        for part in status.message.parts:
+            asked = part.data.get("approval") if isinstance(part, DataPart) and type(part.data) is dict else None
+            if type(asked) is dict and status.state is State.INPUT_REQUIRED and "approval" not in step:
+                step["approval"] = {key: str(asked.get(key) or "") for key in ("tool", "title")}
+                step["approval"]["input"] = None if asked.get("input") is None else indented(asked["input"])
+            elif not isinstance(part, TextPart):
+                parts.append(part)
+        step |= {"text": Growing().add(text_of(status.message.parts, "\n"), last=True), "parts": _shown(parts)}
+    return step
+
+
+def note_of(update: StatusUpdate) -> str:
+    """What a status says, or else the tool that it reports."""
+    if update.status.message:
+        return update.status.message.text
+    match update.metadata and update.metadata.get(OWN_KEY):
+        case {"tool": {"name": str(name)}}:
+            return tool_note(update) or f"Using {name}"
+    return ""
+
+
+def _shown(parts: Iterable[Part]) -> list[dict[str, Any]]:
+    return [
+        {"text": part.text}
+        if isinstance(part, TextPart)
+        else {"json": indented(part.data), "name": part.filename}
+        if isinstance(part, DataPart)
+        else {"bytes": part.content, "url": part.url, "type": part.media_type, "name": part.filename}
+        for part in parts
+    ]
+
+
+def indented(value: Any) -> str:
+    """JSON as text, since JavaScript would round its numbers."""
+    return msgspec.json.format(exact.dumps(value), indent=2).decode()

@@ -1,0 +1,42 @@
+"""Summaries of one owner's tasks."""
+
+from msgspec import Struct
+
+from anya2a._model.content import Message
+from anya2a._model.task import Send
+from anya2a._store.database import Database
+from anya2a._store.records import read_events
+
+#: A first message that is larger than this, as one with a file may be, is not read for a listing.
+_MOST_BYTES = 256 * 1024
+
+
+class Tally(Struct, frozen=True):
+    """An agent's tasks that last changed in one period."""
+
+    agent: str
+    period: int
+    calls: int
+    failures: int
+    completed: int
+    #: The milliseconds that the last turns of the completed ones took, in all and at most.
+    spent: int
+    slowest: int
+
+
+class Activity:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    async def tallies(self, owner: str, since: int, step: int, periods: int) -> list[Tally]:
+        rows = await self._db.rows("tallies", owner=owner, since=since, step=step, until=since + step * periods)
+        return [Tally(agent, *(int(number or 0) for number in numbers)) for agent, *numbers in rows]
+
+    async def agents(self, owner: str) -> list[str]:
+        """The agents that an owner has tasks with, whichever process ran them."""
+        return [agent for (agent,) in await self._db.rows("agents_with_tasks", owner=owner)]
+
+    async def first_message(self, task_id: str) -> Message | None:
+        rows = await self._db.rows("first_events", id=task_id, most=_MOST_BYTES)
+        event = read_events(rows[0][0])[0] if rows and rows[0][0] else None
+        return event.message if isinstance(event, Send) else None
