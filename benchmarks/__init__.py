@@ -1,1 +1,1 @@
-"""What anya2a costs in CPU, next to its peers. `scripts/bench` runs it."""
+"""What anya2a costs in CPU, time and memory, next to its peers. `scripts/bench` runs it."""

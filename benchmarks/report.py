@@ -1,60 +1,76 @@
-"""Results as Markdown."""
+"""Results as Markdown. A figure is the median of its rounds, with their least and greatest in brackets."""
 
-import platform
-import re
-import sqlite3
-import subprocess
-from collections.abc import Mapping
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 
-import psutil
+from benchmarks.results import OURS, Comparison, Goal, Result, Unit, figure
 
-from benchmarks.processes import PEER_PYTHON
-from benchmarks.rounds import Result
-
-_STACK = ("starlette", "uvicorn", "uvloop", "httptools")
+Row = Sequence[str]
 
 
-def table(results: Mapping[str, Result]) -> str:
-    rows = [["measure", "contender", "µs, median", "min to max", "first row ÷ this", "target"], ["---"] * 6]
-    for name, result in results.items():
-        for index, (contender, seconds) in enumerate(result.samples.items()):
-            micros = [each * 1e6 for each in seconds]
-            title = "" if index else f"{name}, per {result.per}"
-            spread = f"{min(micros):,.0f} to {max(micros):,.0f}"
-            rows.append([title, contender, f"{median(micros):,.0f}", spread, *_verdict(result, contender)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def sections(results: Sequence[Result]) -> list[str]:
+    compared = [each for each in results if isinstance(each, Comparison)]
+    goals = [_goal(each, goal) for each in compared for goal in each.goals]
+    peers = [row for each in compared for row in _compared(each)]
+    others = [row for each in results if not isinstance(each, Comparison) for row in _alone(each)]
+    notes = [f"- {each.title}: no row for {name}, as {why}." for each in compared for name, why in each.absent.items()]
+    found = [
+        _table(["measure", "against", "anya2a, times less", "must reach", "aim"], goals),
+        _table(["measure", "contender", "median (min to max)", "anya2a costs"], peers),
+        "\n".join(notes),
+        _table(["measure", "case", "median (min to max)", "ratio", "target"], others),
+    ]
+    return [section for section in found if section]
 
 
-def _verdict(result: Result, contender: str) -> tuple[str, str]:
-    if contender == result.subject:
-        return "", ""
-    ratios = result.ratios(contender)
-    outcome = "met" if median(ratios) <= result.target else "**missed**"
-    verdict = f"at most {result.target:g}: {outcome}" if contender == result.baseline else ""
-    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})", verdict
+def _table(head: Row, rows: Sequence[Row]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows]) if rows else ""
 
 
-def setting(rounds: int) -> str:
-    ours = ", ".join(f"{name} {version(name)}" for name in ("anya2a", "aiohttp", "msgspec", "mcp", *_STACK))
-    return (
-        f"- CPU time of the process under test, or elapsed time for the handshake, over {rounds} interleaved rounds.\n"
-        f"- {_processor()}, {psutil.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB,"
-        f" {platform.system()} {platform.release()}, Python {platform.python_version()},"
-        f" SQLite {sqlite3.sqlite_version}.\n"
-        f"- {ours}.\n"
-        f"- {_peer_versions('a2a-sdk', 'httpx', 'protobuf', *_STACK)}."
-    )
+def _goal(result: Comparison, goal: Goal) -> Row:
+    if (rival := result.best(goal.rivals)) is None:
+        return [result.title, " and ".join(goal.rivals), "not measured", f"{goal.must:g}", f"{goal.aim or ''}"]
+    ratios = result.ratios(rival, OURS)
+    beaten = "".join(f", which beats {other}" for other in goal.rivals if other != rival)
+    aim = f"{goal.aim:g}: {'met' if median(ratios) >= goal.aim else 'not met'}" if goal.aim else ""
+    return [result.title, rival + beaten, _ratio(ratios), f"{goal.must:g}: {_met(median(ratios) >= goal.must)}", aim]
 
 
-def _processor() -> str:
-    info = Path("/proc/cpuinfo")
-    model = info.exists() and re.search(r"model name\s*: (.+)", info.read_text())
-    return model[1] if model else platform.machine()
+def _compared(result: Comparison) -> Iterator[Row]:
+    for index, (name, samples) in enumerate(result.samples.items()):
+        yield ["" if index else result.title, name, _figures(samples, result.unit), _versus(result, name)]
 
 
-def _peer_versions(*names: str) -> str:
-    code = f"from importlib.metadata import version; print(*(n + ' ' + version(n) for n in {names}), sep=', ')"
-    return subprocess.check_output([PEER_PYTHON, "-c", code], text=True).strip()
+def _versus(result: Comparison, rival: str) -> str:
+    if rival == OURS or min(*result.samples[rival], *result.samples[OURS]) <= 0:
+        return ""
+    less = result.ratios(rival, OURS)
+    return _ratio(less, " times less") if median(less) >= 1 else _ratio(result.ratios(OURS, rival), " times **more**")
+
+
+def _alone(result: Result) -> Iterator[Row]:
+    limits = {limit.row: limit for limit in result.limits}
+    for index, (name, samples) in enumerate(result.samples.items()):
+        verdict = ["", ""]
+        if limit := limits.get(name):
+            ratios = result.ratios(name, limit.baseline)
+            met = _met(median(ratios) <= limit.most)
+            verdict = [_ratio(ratios), f'at most {limit.most:g} times "{limit.baseline}": {met}']
+        yield ["" if index else result.title, name, _figures(samples, result.unit), *verdict]
+
+
+def _met(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def _figures(samples: Sequence[float], unit: Unit) -> str:
+    return unit.show(median(samples)) + _spread(sample / unit.size for sample in samples)
+
+
+def _ratio(ratios: Sequence[float], words: str = "") -> str:
+    return figure(median(ratios)) + words + _spread(ratios)
+
+
+def _spread(values: Iterable[float]) -> str:
+    ordered = sorted(values)
+    return f" ({figure(ordered[0])} to {figure(ordered[-1])})" if len(ordered) > 1 else ""

@@ -1,1 +1,1 @@
-"""One file per measure. Each has a `measure(rounds)` that returns a `Result`."""
+"""One file per measure. Each has a `measure(plan)` that returns a list of `Result`."""

@@ -1,24 +1,16 @@
 """Whether the gateway's CPU grows in step with a streamed reply's length, rather than with its square."""
 
-from functools import partial
+from benchmarks.contenders import agent, gateway
+from benchmarks.measures.events import cpu_per_reply
+from benchmarks.results import MILLISECONDS, Limit, Result
+from benchmarks.rounds import Plan, interleave
 
-from benchmarks import load
-from benchmarks.contenders import OURS, RELAYS, UPSTREAM
-from benchmarks.processes import running
-from benchmarks.rounds import Result, Trial, interleave
-
-SHORT, LONG = 2_000, 20_000
+SHORT = 2_000
 
 
-def measure(rounds: int) -> Result:
-    with running(*UPSTREAM) as upstream, running(*RELAYS[OURS], upstream.address()) as gateway:
-        url = gateway.address()
-        trials = {
-            f"{OURS}, {chunks:,} chunks": Trial(
-                gateway, partial(load.repeat, partial(load.stream, chunks=chunks), url), first_batch=1
-            )
-            for chunks in (LONG, SHORT)
-        }
-        samples = interleave(trials, rounds)
-    long, short = trials
-    return Result("reply", samples, long, short, target=12)
+def measure(plan: Plan) -> list[Result]:
+    lengths = plan.sized(SHORT), 10 * plan.sized(SHORT)
+    with agent() as upstream, gateway(upstream) as server:
+        samples = interleave({f"{chunks:,} chunks": cpu_per_reply(server, chunks) for chunks in lengths}, plan.rounds)
+    short, long = samples
+    return [Result("CPU per streamed reply", MILLISECONDS, samples, limits=[Limit(long, short, 12)])]

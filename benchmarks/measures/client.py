@@ -3,23 +3,31 @@
 from contextlib import ExitStack
 from functools import partial
 
-from benchmarks.contenders import CLIENTS, OURS, SDK, UPSTREAM
-from benchmarks.processes import Child, running
+from benchmarks.contenders import OURS, SDK, TUNED, UNTRACED, agent, program
+from benchmarks.processes import OUR_PYTHON, PEER_PYTHON, Child, running
 from benchmarks.programs.orders import DONE
 from benchmarks.programs.script import WrongReply
-from benchmarks.rounds import Result, Trial, interleave
+from benchmarks.results import MICROSECONDS, Comparison, Goal, Result
+from benchmarks.rounds import CpuPerOperation, Plan, interleave
+
+#: Each takes the agent's URL, and then its orders as `programs.orders` describes.
+CLIENTS = {
+    OURS: program(OUR_PYTHON, "anya2a_client"),
+    SDK: program(PEER_PYTHON, "sdk_client"),
+    TUNED: (*UNTRACED, *program(PEER_PYTHON, "sdk_client", "--tuned")),
+}
 
 
-def measure(rounds: int) -> Result:
+def measure(plan: Plan) -> list[Result]:
     with ExitStack() as stack:
-        upstream = stack.enter_context(running(*UPSTREAM)).address()
-        trials = {}
+        upstream = stack.enter_context(agent())
+        samplers = {}
         for name, command in CLIENTS.items():
             client = stack.enter_context(running(*command, upstream))
             _order(client, 1)  # Or the warm-up would count its imports.
-            trials[name] = Trial(client, partial(_order, client), first_batch=64)
-        samples = interleave(trials, rounds)
-    return Result("call", samples, OURS, SDK, target=1 / 4)
+            samplers[name] = CpuPerOperation(client, partial(_order, client), first_batch=64)
+        samples = interleave(samplers, plan.rounds)
+    return [Comparison("CPU per call of the client library", MICROSECONDS, samples, goals=[Goal([SDK], 4)])]
 
 
 def _order(client: Child, calls: int) -> None:

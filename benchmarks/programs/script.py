@@ -3,6 +3,9 @@
 import itertools
 from typing import Any
 
+#: A GET of this path lets the held replies go on.
+RELEASE = "release"
+
 _serials = itertools.count()
 
 
@@ -23,13 +26,18 @@ def card(url: str) -> dict[str, Any]:
     }
 
 
-def question(chunks: int = 1) -> str:
-    return f"{chunks} chunks for call {next(_serials)}"
+def question(chunks: int = 1, *, width: int = 16, pause: int = 0, held: bool = False) -> str:
+    """Asks for chunks of `width` characters, `pause` ms apart. A `held` reply waits after its first chunk."""
+    return f"chunks={chunks} width={width} pause={pause} held={held:d} call={next(_serials)}"
+
+
+def terms(text: str) -> dict[str, int]:
+    return {name: int(value) for name, value in (term.split("=") for term in text.split())}
 
 
 def answer(text: str) -> list[str]:
-    chunks, *_, serial = text.split()
-    return [f"{serial:>08}:{index:06} " for index in range(int(chunks))]
+    asked = terms(text)
+    return [f"{asked['call']:08}:{index:06}".ljust(asked["width"]) for index in range(asked["chunks"])]
 
 
 def check(text: str, completed: bool, reply: str) -> None:

@@ -1,4 +1,4 @@
-"""Serves an ASGI app on a free loopback port, with the stack and settings of `anya2a serve`."""
+"""Serves an ASGI app on loopback, with the stack and settings of `anya2a serve`."""
 
 import socket
 from collections.abc import Awaitable, Callable
@@ -8,11 +8,11 @@ import uvloop
 from starlette.types import ASGIApp
 
 
-def serve(make_app: Callable[[str], Awaitable[ASGIApp]]) -> None:
+def serve(make_app: Callable[[str], Awaitable[ASGIApp]], port: int = 0) -> None:
     """`make_app` is given the app's own URL, which is then printed."""
 
     async def main() -> None:
-        listener = socket.create_server(("127.0.0.1", 0))
+        listener = socket.create_server(("127.0.0.1", port), backlog=4096)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         config = uvicorn.Config(
@@ -25,6 +25,8 @@ def serve(make_app: Callable[[str], Awaitable[ASGIApp]]) -> None:
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,
+            backlog=4096,
+            timeout_graceful_shutdown=1,
         )
         print(url, flush=True)
         await uvicorn.Server(config).serve([listener])
