@@ -80,8 +80,8 @@ def _litellm(upstream: str) -> AbstractContextManager[Server]:
         "LITELLM_LOG": "ERROR",
         "LITELLM_MODE": "PRODUCTION",
         # The defaults would allow 500 streams from one agent.
-        "AIOHTTP_CONNECTOR_LIMIT": "0",
-        "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "0",
+        "AIOHTTP_CONNECTOR_LIMIT": "100000",
+        "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "100000",
     }
     options = f"--config config.yaml --log_config log.json --host 127.0.0.1 --port {port} --telemetry False"
     command = (*UNTRACED, str(Path(LITELLM_PYTHON).with_name("litellm")), *options.split())
