@@ -20,6 +20,7 @@ import anya2a
 from anya2a._config.files import Config
 from anya2a._config.personas import troupe_of
 from anya2a._config.server import Jwt, Server
+from anya2a._console import Console
 from anya2a._fronts.a2a import A2AFront
 from anya2a._fronts.callers import Callers, caller_of
 from anya2a._fronts.cards import Cards, agents_response
@@ -94,14 +95,16 @@ class Gateway:
         self._accounts = Accounts(self._lazy.open, callers, settings.auth.api_keys, _verifier(settings.auth.jwt))
         self._cards = Cards(signs_in, _signing_key(config))
         self._a2a = A2AFront(self._site, self._cards)
+        console = Console(self._site)
         #: These need no account, and tell nothing about any.
-        self._open_routes = [Route("/healthz", self._healthz), Route("/readyz", self._readyz)]
+        self._open_routes = [Route("/healthz", self._healthz), Route("/readyz", self._readyz), *console.open_routes]
         self._account_routes = [
             Route("/api/agents", self._list_agents),
             Route("/metrics", Endpoint(self._metrics)),
             Route("/mcp", Endpoint(self._serve_mcp)),
             *PersonasFront(self._site).routes,
             *ChatFront(self._site).routes,
+            *console.account_routes,
         ]
         self._monitor = Monitor(self._build(settings), self._load)
         self._lifespan = Router(lifespan=lambda _: self)

@@ -14,6 +14,7 @@ import msgspec
 from anya2a._model import exact, persona
 from anya2a._model.errors import AgentError, Code
 from anya2a._model.task import Query
+from anya2a._store.activity import Activity
 from anya2a._store.connector import Connector, Location
 from anya2a._store.database import Database
 from anya2a._store.keys import Keys
@@ -31,6 +32,7 @@ _END_OF_TIME = 2**62
 class Log:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self.activity = Activity(database)
         self.keys = Keys(database)
         self.personas = Personas(database)
         self.webhooks = Webhooks(database)

@@ -161,6 +161,20 @@ SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) FROM counts WHERE owner = :owner
 -- name: total_of_agent
 {total_of_owner} AND agent = :agent
 
+-- name: agents_with_tasks
+SELECT agent FROM counts WHERE owner = :owner GROUP BY agent HAVING sum(tasks) > 0 ORDER BY agent
+
+-- name: tallies
+SELECT agent, (updated - :since) / :step, count(*),
+       count(CASE WHEN state IN ('failed', 'rejected') THEN 1 END),
+       count(CASE WHEN state = 'completed' THEN 1 END),
+       sum(CASE WHEN state = 'completed' THEN updated - started END),
+       max(CASE WHEN state = 'completed' THEN updated - started END)
+FROM tasks WHERE owner = :owner AND updated >= :since AND updated < :until GROUP BY 1, 2
+
+-- name: first_events
+SELECT CASE WHEN length(body) <= :most THEN body END FROM events WHERE task_id = :id ORDER BY last_event LIMIT 1
+
 -- name: set_chat
 UPDATE tasks SET chat = :chat WHERE id = :id
 
