@@ -20,15 +20,35 @@ HOOK = {"url": f"http://127.0.0.1:{free_port()}/{PRIVATE}", "id": "hook"}
 MCP = {"Accept": "application/json, text/event-stream"}
 
 #: Routes that hold nothing of anyone's.
-OPEN = {"/healthz": "/healthz", "/readyz": "/readyz"}
+OPEN = {
+    "/healthz": "/healthz",
+    "/readyz": "/readyz",
+    "/console": "/console",
+    "/console/static/{name}": "/console/static/app.js",
+}
+
+#: Routes that take no id.
+LISTINGS = [
+    "/api/agents",
+    "/v1/models",
+    "/metrics",
+    *(f"/console/api/{each}" for each in ("session", "agents", "overview")),
+]
 
 
 def own_routes(of):
     """The requests that try each route, given the ids of an agent, a persona, a task and an MCP session."""
     chat = {"messages": [{"role": "user", "content": "hello"}]}
     call = {"name": "get_task", "arguments": {"task_id": of.task}}
+    task = f"/console/api/tasks/{of.task}"
     return {
-        "/api/agents": [("GET", "/api/agents", None)],
+        **{path: [("GET", path, None)] for path in LISTINGS},
+        "/console/api/agents/{id}": [("GET", f"/console/api/agents/{name}", None) for name in (of.agent, of.persona)],
+        "/console/api/tasks": [("GET", f"/console/api/tasks?agent={name}", None) for name in ("", "open", of.agent)],
+        "/console/api/tasks/{id}": [("GET", task, None)],
+        "/console/api/tasks/{id}/events/{number}": [("GET", f"{task}/events/1", None)],
+        "/console/api/tasks/{id}/transcript": [("GET", f"{task}/transcript?follow=false", None)],
+        "/console/api/tasks/{id}/cancel": [("POST", f"{task}/cancel", {})],
         "/api/personas": [
             ("GET", "/api/personas", None),
             ("POST", "/api/personas", {"name": "thief", "tools": [of.agent]}),
@@ -38,7 +58,6 @@ def own_routes(of):
             (verb, f"/api/personas/{of.persona}", {"name": "stolen"} if verb[0] == "P" else None)
             for verb in ("GET", "PUT", "PATCH", "DELETE")
         ],
-        "/v1/models": [("GET", "/v1/models", None)],
         "/v1/models/{name:path}": [("GET", f"/v1/models/{name}", None) for name in (of.agent, of.persona)],
         "/v1/chat/completions": [
             ("POST", "/v1/chat/completions", {**chat, "model": name}) for name in (of.agent, of.persona)
@@ -162,14 +181,21 @@ def test_to_the_wrong_owner_nothing_of_anothers_exists(gateway, real):
         echoed = [name for name in vars(real) if getattr(real, name) in json.dumps(request)]
         for name in echoed:
             body = body.replace(getattr(real, name), getattr(MADE_UP, name))
-        assert (status, body) == answer(gateway, bo, *control), request
+        if request != control:
+            assert (status, body) == answer(gateway, bo, *control), request
         statuses.add(status)
     assert {200, 404} <= statuses
 
     # None of it took effect, and the same requests do reach Ann's things when she makes them.
     ann = token_of("ann")
     assert Caller(gateway.base("open"), "1.0", ann).get(real.task).state == "input-required"
-    for path in (f"/api/personas/{real.persona}", f"/api/a2a/open/rest/tasks/{real.task}/pushNotificationConfigs", "/"):
+    for path in (
+        f"/api/personas/{real.persona}",
+        f"/api/a2a/open/rest/tasks/{real.task}/pushNotificationConfigs",
+        "/",
+        "/console/api/tasks",
+        f"/console/api/tasks/{real.task}/events/1",
+    ):
         assert PRIVATE in answer(gateway, ann, "GET", path, None)[1]
     assert "Which one?" in answer(gateway, ann, *own_routes(real)["/mcp"][0])[1]
 
