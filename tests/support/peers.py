@@ -10,12 +10,13 @@ from pathlib import Path
 from tests.support.processes import ROOT, Server, missing, scratch_env
 
 SOURCES, INSTALLED = ROOT / "tests" / "peers", ROOT / ".peers"
-RPC, REST = "JSONRPC", "HTTP+JSON"
+RPC, REST, GRPC = "JSONRPC", "HTTP+JSON", "GRPC"
 
 #: The environment, the script and its arguments.
 AGENTS = {
     "py-1.0": ("sdk-1.0", "sdk-1.0/agent.py", RPC),
     "py-1.0-rest": ("sdk-1.0", "sdk-1.0/agent.py", REST),
+    "py-1.0-grpc": ("sdk-1.0", "sdk-1.0/agent.py", GRPC),
     "py-0.3": ("sdk-0.3", "sdk-0.3/agent.py", RPC),
     "py-0.3-rest": ("sdk-0.3", "sdk-0.3/agent.py", REST),
     "py-0.2": ("sdk-0.2", "sdk-0.3/agent.py", RPC),
@@ -32,6 +33,7 @@ AGENTS = {
 CLIENTS = {
     "py-1.0": ("1.0", "sdk-1.0", "sdk-1.0/client.py", RPC),
     "py-1.0-rest": ("1.0", "sdk-1.0", "sdk-1.0/client.py", REST),
+    "py-1.0-grpc": ("1.0", "sdk-1.0", "sdk-1.0/client.py", GRPC),
     "py-0.3": ("0.3", "sdk-0.3", "sdk-0.3/client.py", RPC),
     "py-0.3-rest": ("0.3", "sdk-0.3", "sdk-0.3/client.py", REST),
     "py-0.2": ("0.2", "sdk-0.2", "sdk-0.2/client.py"),

@@ -8,6 +8,7 @@ from yarl import URL
 
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS, is_loopback
+from anya2a._wire.grpc import GRPC
 
 _ESCAPED = re.compile(r"(?=.*%)(?:[A-Za-z0-9/._~:@=-]|%[0-9A-Fa-f]{2})+")
 
@@ -73,9 +74,24 @@ def endpoints(stated: str, base: URL, source: URL) -> list[URL]:
     return [url]
 
 
-def is_stated(url: URL, stated: str) -> bool:
-    """Whether `url` is the address that a card gives, with nothing corrected."""
-    return url == _parse(stated)
+def grpc_endpoints(stated: str, source: URL) -> list[URL]:
+    """The same for gRPC, whose port is its own, so that only the host can be corrected."""
+    url = stated_url(stated, GRPC, source)
+    if url is None:
+        return []
+    host, theirs = url.host or "", source.host or ""
+    inner = (is_loopback(host) and not is_loopback(theirs)) or (_is_internal(host) and not _is_internal(theirs))
+    return [url.with_host(theirs) if inner or host in WILDCARD_HOSTS else url]
+
+
+def stated_url(stated: str, binding: str, source: URL) -> URL | None:
+    """The address that a card gives, with nothing corrected. A bare `host:port` has TLS if its card had."""
+    if binding != GRPC:
+        return _parse(stated)
+    scheme, _, rest = stated.rpartition("://")
+    scheme = {"grpc": "http", "grpcs": "https", "dns": source.scheme, "": source.scheme}.get(scheme.lower(), scheme)
+    url = _parse(f"{scheme}://{rest.lstrip('/')}")
+    return url.origin() if url and not rest.startswith("unix:") else None
 
 
 def _is_internal(host: str) -> bool:

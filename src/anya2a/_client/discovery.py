@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from yarl import URL
 
-from anya2a._client.addresses import endpoints, is_stated, shown
-from anya2a._client.cards import DEFAULT_LIFE, Fetched, NoCard, Unverified, base_url, find_card
+from anya2a._client.addresses import endpoints, grpc_endpoints, shown, stated_url
+from anya2a._client.cards import DEFAULT_LIFE, Fetched, NoCard, base_url, find_card
 from anya2a._client.http import Http
 from anya2a._client.route import HttpFailure, Route
 from anya2a._model.card import Card, Flaw, Interface
@@ -17,6 +17,7 @@ from anya2a._wire.binding import Dialect
 from anya2a._wire.call import Call, Op
 from anya2a._wire.card_writer import WELL_KNOWN
 from anya2a._wire.dialects import DIALECTS, dialect_named, dialect_of, siblings
+from anya2a._wire.grpc import GRPC
 
 logger = logging.getLogger("anya2a.cards")
 
@@ -36,7 +37,10 @@ async def discover(http: Http, earlier: Discovery | None) -> Discovery:
     forced = dialect_named(options.dialect) if options.dialect else None
     try:
         fetched = await find_card(http, earlier.fetched if earlier else None)
-    except (NoCard, BadReply):
+    except (Unreachable, BadReply) as error:
+        # A gRPC port may hang up on a request for a card.
+        if not (isinstance(error, NoCard | BadReply) or (forced and forced.binding == GRPC)):
+            raise
         url = http.endpoint or base
         routes = () if options.card or options.trusted_keys or earlier else await _cardless(http, url, forced)
         if not routes:
@@ -51,11 +55,7 @@ async def discover(http: Http, earlier: Discovery | None) -> Discovery:
     likely: list[Route] = []
     others: list[Route] = []
     for interface in interfaces:
-        urls = [pinned] if pinned else endpoints(interface.url, base, fetched.source)
-        if options.trusted_keys and not pinned:
-            # Anyone can serve a copy of a signed card, so where it came from must not decide where calls go.
-            urls = [url for url in urls if is_stated(url, interface.url)]
-        for url in urls:
+        for url in [pinned] if pinned else _addresses(interface, base, fetched.source, bool(options.trusted_keys)):
             if dialect := forced or dialect_of(interface):
                 # fasta2a's card reads as plain 0.1, but it spells files in its own way.
                 if not forced and not likely and dialect.name == "0.1":
@@ -69,9 +69,10 @@ async def discover(http: Http, earlier: Discovery | None) -> Discovery:
             others += [] if forced else [Route(url, each, interface.tenant) for each in siblings(interface.binding)]
     routes = _distinct(likely + others)
     if not routes:
-        problem = f"The signed card of {shown(base)} gives its address as {interfaces[0].url!r}, which cannot be right."
-        raise Unverified(f"{problem} Give the address that you trust as the endpoint.", unsent=True)
-    if not pinned and str(routes[0].url).rstrip("/") not in [each.url.rstrip("/") for each in interfaces]:
+        problem = f"The card of {shown(base)} gives its address as {interfaces[0].url!r}, which cannot be right."
+        raise Unreachable(f"{problem} Give the address that you trust as the endpoint.", unsent=True)
+    stated = [str(stated_url(each.url, each.binding, fetched.source)).rstrip("/") for each in interfaces]
+    if not pinned and str(routes[0].url).rstrip("/") not in stated:
         problem = f"It gives its address as {interfaces[0].url!r}, so {shown(routes[0].url)} is called instead."
         card = replace(card, flaws=(*card.flaws, Flaw(problem, "Publish the full URL that callers use.")))
     for flaw in card.flaws:
@@ -79,13 +80,23 @@ async def discover(http: Http, earlier: Discovery | None) -> Discovery:
     return Discovery(fetched, card, routes)
 
 
+def _addresses(interface: Interface, base: URL, source: URL, signed: bool) -> list[URL]:
+    urls = (
+        grpc_endpoints(interface.url, source) if interface.binding == GRPC else endpoints(interface.url, base, source)
+    )
+    # Anyone can serve a copy of a signed card, so where it came from must not decide where calls go.
+    return [url for url in urls if not signed or url == stated_url(interface.url, interface.binding, source)]
+
+
 def _usable(card: Card, binding: str | None, forced: Dialect | None) -> list[Interface]:
-    """The card's interfaces that we speak, best first."""
+    """The card's interfaces that we speak, best first. gRPC counts only if it is asked for, or there is no other."""
     binding = forced.binding if forced else binding
     interfaces = [each for each in card.interfaces if siblings(each.binding) and binding in (None, each.binding)]
+    if not interfaces and binding in (None, GRPC):
+        interfaces = [each for each in card.interfaces if each.binding == GRPC and dialect_of(each)]
     if not interfaces:
-        if card.interfaces and not binding and all(each.binding == "GRPC" for each in card.interfaces):
-            raise Unreachable(f"{card.name} offers only gRPC. anya2a speaks JSON-RPC and HTTP+JSON.", unsent=True)
+        if card.interfaces and not binding and all(each.binding == GRPC for each in card.interfaces):
+            raise Unreachable(f"{card.name} offers only gRPC before A2A 1.0, which anya2a does not speak.", unsent=True)
         first = card.interfaces[0] if card.interfaces else Interface("", "", None)
         return [replace(first, binding=binding or "JSONRPC")]
     order = [forced, *DIALECTS.values(), None] if forced else [*DIALECTS.values(), None]

@@ -4,18 +4,22 @@ None of aiohttp's exceptions is chained, since some quote the URL, and a URL may
 """
 
 import asyncio
-import ssl
 import urllib.request
 from collections.abc import Awaitable, Mapping
-from typing import TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import aiohttp
 from yarl import URL
 
 from anya2a._client.addresses import shown
+from anya2a._client.auth.trust import Trust
 from anya2a._model.errors import BadReply, Timeout, Unreachable, UsageError
 from anya2a._model.hosts import is_loopback
 from anya2a._model.limits import MIB
+from anya2a._wire.grpc import GRPC, NEEDS_EXTRA
+
+if TYPE_CHECKING:
+    from anya2a._client.grpc import GrpcTransport
 
 T = TypeVar("T")
 
@@ -29,9 +33,25 @@ class Untrusted(Unreachable):
     """TLS failed, and would again."""
 
 
-class Response:
+class Response(Protocol):
     """A reply whose body is still to be read."""
 
+    url: URL
+    status: int
+
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+
+    async def read_some(self, patience: float | None) -> bytes:
+        """The next bytes, or none at the end. After a Timeout it can be read on."""
+
+    async def read_all(self, patience: float, limit: int | None = None) -> bytes: ...
+
+    def close(self, *, nearly_over: bool = False) -> None:
+        """Stop reading. If the body is `nearly_over`, its end gets a moment to come, which saves the connection."""
+
+
+class _HttpResponse:
     def __init__(self, raw: aiohttp.ClientResponse, url: URL, limit: int, ending: set[aiohttp.ClientResponse]) -> None:
         self._raw = raw
         self._ending = ending
@@ -43,7 +63,6 @@ class Response:
         self.headers = raw.headers
 
     async def read_some(self, patience: float | None) -> bytes:
-        """The next bytes, or none at the end. After a Timeout it can be read on."""
         content = self._raw.content
         try:
             chunk = content.read_nowait()
@@ -71,7 +90,6 @@ class Response:
         return self._body
 
     def close(self, *, nearly_over: bool = False) -> None:
-        """Stop reading. If the body is `nearly_over`, its end gets a moment to come, which saves the connection."""
         if self._raw.content.is_eof():
             self._raw.release()
         elif nearly_over:
@@ -91,6 +109,7 @@ class Transport:
         self._session: aiohttp.ClientSession | None = None
         self._keep_alive = _KEEP_ALIVE
         self._opened: list[aiohttp.ClientSession] = []
+        self._grpc: GrpcTransport | None = None
         self._proxies: dict[tuple[str, str | None], str | None] = {}
         self._ending: set[aiohttp.ClientResponse] = set()  # Replies whose last bytes are still to come.
 
@@ -100,6 +119,8 @@ class Transport:
         self._session = None
         while self._opened:
             await self._opened.pop().close()
+        if self._grpc:
+            await self._grpc.close()
 
     def hold_connections(self) -> None:
         """From now on, leave it to the server to close a connection that is idle."""
@@ -112,16 +133,18 @@ class Transport:
         url: URL,
         headers: Mapping[str, str],
         body: bytes | None,
-        tls: ssl.SSLContext | None,
+        trust: Trust | None,
         wait: float | None,
     ) -> Response:
         """Send a request, and wait up to `wait` seconds for its reply to begin."""
-        session, proxy = self._session or self._open(), self._proxy(url)
+        if method == GRPC:
+            return await (self._grpc or self._open_grpc()).exchange(url, headers, body or b"", trust, wait)
+        session, proxy, tls = self._session or self._open(), self._proxy(url), trust.context if trust else None
         try:
             sending = session.request(
                 method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy, ssl=tls or True
             )
-            return Response(await _within(wait, sending), url, self._max_reply, self._ending)
+            return _HttpResponse(await _within(wait, sending), url, self._max_reply, self._ending)
         except aiohttp.ConnectionTimeoutError:
             raise Unreachable(f"Cannot connect to {shown(url)}: no answer.", unsent=True) from None
         except aiohttp.ClientConnectorError as error:
@@ -152,6 +175,14 @@ class Transport:
         )
         self._opened.append(self._session)
         return self._session
+
+    def _open_grpc(self) -> "GrpcTransport":
+        try:
+            from anya2a._client.grpc import GrpcTransport
+        except ImportError as error:
+            raise UsageError(NEEDS_EXTRA, unsent=True) from error
+        self._grpc = GrpcTransport(self._connect_seconds, self._max_reply)
+        return self._grpc
 
     def _proxy(self, url: URL) -> str | None:
         """aiohttp's `trust_env` would look this up for every request, and would add credentials from ~/.netrc."""

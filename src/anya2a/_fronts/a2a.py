@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from anya2a._fronts import operations
 from anya2a._fronts.callers import caller_of
-from anya2a._fronts.cards import Cards, agent_base, own_card
+from anya2a._fronts.cards import Cards, active_extensions, agent_base
 from anya2a._fronts.gate import sign_in_first
 from anya2a._fronts.replies import EventStream, json_response, read_body
 from anya2a._fronts.site import Site
@@ -111,8 +111,8 @@ class A2AFront:
         operations.check_webhook(call, self._site.webhook_rules)
         if call.op in WEBHOOK_OPS:
             return _response(exchange.reply(await operations.manage_webhook(tasks, call, exchange.codec)))
-        if call.send and call.send.extensions and (card := await own_card(hub, agent_id)):
-            headers = exchange.activated([each.uri for each in card.extensions if each.uri in call.send.extensions])
+        if call.send and call.send.extensions:
+            headers = exchange.activated(await active_extensions(hub, agent_id, call.send.extensions))
         if call.streams:
             return EventStream(await _open_stream(tasks, exchange, call), self._site.heartbeat, headers or {})
         result = await operations.answer(tasks, call)

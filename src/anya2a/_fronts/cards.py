@@ -4,9 +4,12 @@ import asyncio
 import hashlib
 import json
 import logging
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from email.utils import formatdate
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 from starlette.responses import Response
@@ -14,10 +17,11 @@ from starlette.responses import Response
 from anya2a._fronts.replies import json_response
 from anya2a._hub.hub import Hub
 from anya2a._model import exact, ids
-from anya2a._model.card import Card, SecurityScheme, simple_card
+from anya2a._model.card import Card, Interface, SecurityScheme, simple_card
 from anya2a._model.errors import Error
 from anya2a._wire.card_writer import served_interfaces, write_card
 from anya2a._wire.fields import Json
+from anya2a._wire.grpc import GRPC
 
 if TYPE_CHECKING:
     from anya2a._wire.signatures import Key
@@ -27,6 +31,7 @@ logger = logging.getLogger("anya2a")
 #: Seconds that a caller waits for a remote agent's card. Discovery goes on after that.
 _CARD_WAIT = 10.0
 _REMEMBERED = 10_000
+_PORT = re.compile(r":[0-9]+$")
 _BEARER = SecurityScheme("http", {"scheme": "bearer", "bearerFormat": "JWT"})
 _UNREACHABLE = "This agent cannot be reached now. Its stored tasks can be read."
 
@@ -44,12 +49,19 @@ async def own_card(hub: Hub, agent_id: str, *, extended: bool = False) -> Card |
         return None
 
 
+async def active_extensions(hub: Hub, agent_id: str, asked: Sequence[str]) -> list[str]:
+    card = await own_card(hub, agent_id)
+    return [each.uri for each in card.extensions if each.uri in asked] if card else []
+
+
 class Cards:
     """Each agent's card, with the gateway's addresses and the gateway's abilities."""
 
     def __init__(self, auth: bool, key: "Key | None" = None) -> None:
         self._auth = auth
         self._key = key
+        #: Set by whoever serves it.
+        self.grpc_port: int | None = None
         self._signatures: dict[bytes, list[Json]] = {}  # Signing is slow, and may give other bytes each time.
         self._since: dict[str, tuple[str, str]] = {}  # When each card was first seen as it is now.
 
@@ -73,11 +85,16 @@ class Cards:
     def _written(self, found: Card | None, agent_id: str, base: str, version: str | None) -> Json:
         # Clients need a card before they can read a stored task, so an agent that is down still has one.
         card = found or simple_card(ids.short(agent_id), _UNREACHABLE)
+        interfaces = served_interfaces(f"{base}/jsonrpc", f"{base}/rest", version)
+        if self.grpc_port and version in (None, "1.0"):
+            # A bare host and port, which the official clients hand to gRPC as it is.
+            address = f"{_PORT.sub('', urlsplit(base).netloc)}:{self.grpc_port}"
+            interfaces += (Interface(address, GRPC, "1.0", ids.in_url(agent_id)),)
         published = replace(
             card,
             description=card.description or card.name,
             version=card.version or "unknown",
-            interfaces=served_interfaces(f"{base}/jsonrpc", f"{base}/rest", version),
+            interfaces=interfaces,
             streaming=True,
             push_notifications=True,
             extended_card=True,

@@ -60,7 +60,10 @@ async def manage_webhook(tasks: HubTasks, call: Call, codec: Codec) -> Any:
     if call.op is Op.DELETE_WEBHOOK:
         await tasks.delete_webhook(call.task_id, call.webhook.id)
         return webhooks.write_result(None, codec.shapes)
-    stored = [each for each in await tasks.webhooks(call.task_id) if call.webhook.id in ("", each.id)]
+    every = await tasks.webhooks(call.task_id)
+    stored = [each for each in every if call.webhook.id in ("", each.id)]
+    if not stored and call.webhook.id == "default":  # The 0.3 kit's name for a config that was set without an id.
+        stored = [each for each in every if each.id == each.task_id]
     if call.op is Op.GET_WEBHOOK and not stored:
         raise TaskNotFound("The task has no such push notification config.", task_id=call.task_id)
     return webhooks.write_result(stored[0] if call.op is Op.GET_WEBHOOK else stored, codec.shapes)

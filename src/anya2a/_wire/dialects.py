@@ -3,6 +3,7 @@
 from anya2a._model.card import Interface
 from anya2a._model.errors import UsageError
 from anya2a._wire.binding import Dialect
+from anya2a._wire.grpc import GRPC, GrpcDialect
 from anya2a._wire.jsonrpc import RpcDialect
 from anya2a._wire.rest import RestDialect
 from anya2a._wire.v01 import V01, V01FastA2A
@@ -20,6 +21,7 @@ DIALECTS: dict[str, Dialect] = {
         RpcDialect("0.2", V02()),
         RestDialect("0.3-rest", V03Rest()),
         RpcDialect("0.1", V01()),
+        GrpcDialect("1.0-grpc", V10()),
         RestDialect("0.3-rest-python", V03RestPython()),
         RpcDialect("0.1-fasta2a", V01FastA2A()),
     )
@@ -37,6 +39,8 @@ def dialect_of(interface: Interface) -> Dialect | None:
     """The dialect that an interface claims, if it claims one that we speak."""
     version = interface.version or ""
     version = "1.0" if version.startswith("1.") else version
+    if interface.binding == GRPC:
+        return DIALECTS.get(f"{version}-grpc")
     if interface.binding == RestDialect.binding:
         return DIALECTS.get("0.3-rest" if version == "0.2" else f"{version}-rest")
     return DIALECTS.get(version) if interface.binding == RpcDialect.binding else None

@@ -71,6 +71,11 @@ _PATTERNS = [(op, re.compile(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", path)), verbs)
 _A2A_JSON = "application/a2a+json"
 
 
+def status_name(code: int) -> str:
+    """The `google.rpc.Code` of an error."""
+    return _FAULTS.get(code, _FAULTS[Code.INTERNAL_ERROR]).status
+
+
 class RestDialect(Dialect):
     binding = "HTTP+JSON"
 

@@ -1,6 +1,8 @@
-"""The scripted agent on a2a-sdk 1.x. The argument is its one binding: JSONRPC or HTTP+JSON."""
+"""The scripted agent on a2a-sdk 1.x. The argument is its one binding: JSONRPC, HTTP+JSON or GRPC."""
 
+import os
 import sys
+from contextlib import asynccontextmanager
 
 import script
 from a2a.helpers import new_task_from_user_message, new_text_message
@@ -60,5 +62,27 @@ extended = AgentCard()
 extended.CopyFrom(card)
 extended.skills.add(id="secret", name="Secret", description="Only in the extended card.", tags=["test"])
 handler = DefaultRequestHandler(Scripted(), InMemoryTaskStore(), card, extended_agent_card=extended)
-routes = create_jsonrpc_routes(handler, "/") if binding == "JSONRPC" else create_rest_routes(handler)
-serve(Starlette(routes=[*create_agent_card_routes(card), *routes]))
+
+
+@asynccontextmanager
+async def serving_grpc(app):
+    """The card comes over HTTP, and names only the gRPC port or the proxy in front of it."""
+    import grpc
+    from a2a.server.request_handlers.grpc_handler import GrpcHandler
+    from a2a.types.a2a_pb2_grpc import add_A2AServiceServicer_to_server
+
+    server = grpc.aio.server()
+    add_A2AServiceServicer_to_server(GrpcHandler(handler), server)
+    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    card.supported_interfaces[0].url = os.environ.get("PUBLIC_URL", address)
+    await server.start()
+    print(f"gRPC on {address}", flush=True)
+    yield
+    await server.stop(0)
+
+
+if binding == "GRPC":
+    serve(Starlette(routes=create_agent_card_routes(card), lifespan=serving_grpc))
+else:
+    routes = create_jsonrpc_routes(handler, "/") if binding == "JSONRPC" else create_rest_routes(handler)
+    serve(Starlette(routes=[*create_agent_card_routes(card), *routes]))

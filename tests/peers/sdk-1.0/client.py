@@ -1,7 +1,8 @@
-"""The client of a2a-sdk 1.x. The argument is its binding: JSONRPC or HTTP+JSON."""
+"""The client of a2a-sdk 1.x. The argument is its binding: JSONRPC, HTTP+JSON or GRPC."""
 
 import sys
 
+import grpc
 import httpx
 from a2a import types
 from a2a.client import ClientConfig, create_client
@@ -12,6 +13,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 async def call(op, url, params):
     async with httpx.AsyncClient(timeout=60) as http:
         config = ClientConfig(streaming=op != "send", httpx_client=http, supported_protocol_bindings=[sys.argv[1]])
+        config.grpc_channel_factory = grpc.aio.insecure_channel
         client = await create_client(url, config)
         if op in ("send", "stream"):
             async for event in client.send_message(ParseDict(params, types.SendMessageRequest())):

@@ -1,11 +1,11 @@
 """What every sort of credential does: sign a request, and forget what an agent refused."""
 
-import ssl
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from yarl import URL
 
+from anya2a._client.auth.trust import Trust
 from anya2a._model.card import Card
 
 #: Posts a form with headers to a URL, and returns the status and body.
@@ -50,7 +50,7 @@ class Auth:
     def forget(self, refused: Outgoing) -> None:
         """The agent answered this request with 401, so what was cached for it is no good."""
 
-    def tls(self, *, own_origin: bool) -> ssl.SSLContext | None:
+    def tls(self, *, own_origin: bool) -> Trust | None:
         return None
 
 
@@ -68,5 +68,5 @@ class Several(Auth):
         for auth in self._auths:
             auth.forget(refused)
 
-    def tls(self, *, own_origin: bool) -> ssl.SSLContext | None:
-        return next((context for auth in self._auths if (context := auth.tls(own_origin=own_origin))), None)
+    def tls(self, *, own_origin: bool) -> Trust | None:
+        return next((trust for auth in self._auths if (trust := auth.tls(own_origin=own_origin))), None)
