@@ -16,6 +16,7 @@ from anya2a._cli.text import write
 from anya2a._config.files import load_config
 from anya2a._fronts.cards import agent_base
 from anya2a._gateway import Gateway
+from anya2a._grpc_server import check_unused, serving_grpc
 from anya2a._hub.upkeep import repeat
 from anya2a._lineup import Flags, Lineup
 from anya2a._model import ids
@@ -54,6 +55,7 @@ def run(
         else:
             from anya2a._cli.workers import Parent
 
+            check_unused(listener, server.grpc_port)
             Parent(workers, lineup, listener, environ).run()
 
 
@@ -114,15 +116,17 @@ def serve(gateway: Gateway, listener: socket.socket, when_ready: Callable[[], Aw
     run_server(GatewayServer(gateway, gateway), listener, when_ready)
 
 
-def run_server(server: GatewayServer, listener: socket.socket, when_ready: Callable[[], Awaitable[bool]]) -> None:
-    """Serve until a signal comes, or until `when_ready` returns False."""
+def run_server(
+    server: GatewayServer, listener: socket.socket, when_ready: Callable[[], Awaitable[bool]], *, shared: bool = False
+) -> None:
+    """Serve until a signal comes, or until `when_ready` returns False. Workers have their ports `shared`."""
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
     _allow_many_connections()
     # A turn's objects are freed by reference counts. At the default, a tenth of the CPU goes on finding nothing.
     gc.set_threshold(20_000)
 
     async def main() -> None:
-        async with server.gateway:
+        async with server.gateway, serving_grpc(server.gateway, listener, shared=shared):
             serving = asyncio.create_task(server.serve([listener]), name="anya2a-server")
             stay = False
             try:

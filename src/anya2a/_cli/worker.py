@@ -46,7 +46,7 @@ class _Worker:
         self._gateway = self._lineup.gateway()
         self._gateway._monitor.scrape = self._scrape
         self._server = GatewayServer(self._gateway, self._gateway)
-        run_server(self._server, self._listener, self._report_for_duty)
+        run_server(self._server, self._listener, self._report_for_duty, shared=True)
 
     def _line_up(self, config: Config, before: Lineup | None) -> Lineup:
         env = EnvFile(config.folder / ".env")

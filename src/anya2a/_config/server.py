@@ -73,6 +73,7 @@ class Signing(Section, frozen=True, kw_only=True):
 class Server(Section, frozen=True, kw_only=True):
     default: str | None = None
     public_url: str | None = None
+    grpc_port: Annotated[int, Meta(ge=0, le=65535)] | None = None
     allowed_hosts: list[str] = []
     allowed_origins: list[str] = []
     trusted_proxies: list[str] = []

@@ -67,7 +67,7 @@ class Monitor:
         if path.startswith(_STARTS, root):
             front = next(name for start, name in _FRONTS.items() if path.startswith(start, root))
         # A connection's next request can inherit this one's variables.
-        if (incoming := _trace_headers(scope["headers"])) or TRACE_HEADERS.get():
+        if (incoming := trace_headers(scope["headers"])) or TRACE_HEADERS.get():
             TRACE_HEADERS.set(incoming)
 
         def counting(message: Message) -> Awaitable[None]:
@@ -109,7 +109,7 @@ class Monitor:
             logger.info("Task %s of %s: %s", run.record.id, run.hosted.id, outcome, extra={"anya2a": fields})
 
 
-def _trace_headers(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str] | None:
+def trace_headers(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str] | None:
     for name, value in headers:
         if name == b"traceparent" and (valid := _TRACEPARENT.fullmatch(value)):
             state = b",".join(value for name, value in headers if name == b"tracestate")
