@@ -141,6 +141,10 @@ def test_a_config_that_cannot_be_served_leaves_the_old_one(tmp_path):
         assert "A change to server.heartbeat, server.auth needs a restart" in reload(gateway)
         assert (served(gateway, key), fetch(f"{gateway.url}api/agents").status) == ({"a"}, 401)
         assert "Traceback" not in gateway.output
+        (tmp_path / "quitter.py").write_text("raise SystemExit(1)")
+        configure(tmp_path, scripted(target="quitter:agent"), auth=auth)
+        assert "not reloaded" in reload(gateway)
+        assert served(gateway, key) == {"a"}
 
 
 ON_A_TERMINAL = "import os, sys; os.login_tty(int(sys.argv[1])); os.execvp(sys.argv[2], sys.argv[2:])"

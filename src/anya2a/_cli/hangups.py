@@ -44,7 +44,9 @@ def reread(before: Lineup) -> Lineup | None:
         return Lineup(before.flags, load_config(before.flags.config), before)
     except Error as error:
         logger.error("The config was not reloaded, and the old one stays in force: %s", error)
-        return None
+    except (Exception, SystemExit):  # As from an agent's module that exits when it is imported.
+        logger.exception("The config was not reloaded, and the old one stays in force")
+    return None
 
 
 def _has_terminal() -> bool:
