@@ -13,9 +13,10 @@ from benchmarks.programs.script import WrongReply
 from benchmarks.results import Comparison, Result
 from benchmarks.rounds import Plan
 
-USUAL = ("send", "events", "idle", "start", "client", "handshake", "chunks")
+USUAL = ("send", "events", "idle", "start", "client", "handshake")
+USUAL += ("chunks", "crowd", "stall", "file", "personas", "auth", "postgres")
 #: These run only when they are named.
-LONG = ()
+LONG = ("soak",)
 
 
 def parse() -> argparse.Namespace:

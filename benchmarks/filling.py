@@ -1,0 +1,49 @@
+"""Fills a database through anya2a's own store, which is far quicker than through its routes."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from anya2a._hub.stamps import new_id
+from anya2a._model.persona import PROVIDER, Persona
+from anya2a._model.task import Query
+from anya2a._store.log import Log
+from anya2a._store.records import Append, freeze, now_ms
+
+OWNER = "local"
+_AT_ONCE = 1_000
+
+
+async def add_personas(db: Path, count: int, model: str) -> dict[str, str]:
+    """Returns each one's id and name."""
+    log = await Log.open(db)
+    try:
+        personas = [
+            Persona(f"Persona {index}", instructions="You keep the inn.", model=model) for index in range(count)
+        ]
+        made = await asyncio.gather(*[log.personas.create(OWNER, persona) for persona in personas])
+        return {each.id: each.persona.name for each in made}
+    finally:
+        await log.close()
+
+
+async def copy_task(db: Path, personas: Sequence[str]) -> None:
+    """Give each of `personas` a copy of the newest task, under new ids."""
+    log = await Log.open(db)
+    try:
+        [task], _, _ = await log.page(OWNER, None, Query(page_size=1))
+        bodies = [freeze(event)[1] for batch in await log.batches(task.id, 0) for event in batch.events]
+
+        async def copy(persona: str) -> None:
+            record = replace(task, id=new_id(), context_id=new_id(), agent=f"{PROVIDER}/{persona}", updated=now_ms())
+            events = bodies
+            for old, new in ((task.id, record.id), (task.context_id, record.context_id)):
+                events = [body.replace(old.encode(), new.encode()) for body in events]
+            await log.create(record, Append(task.head, events, artifacts_only=False), new_context=True)
+
+        for first in range(0, len(personas), _AT_ONCE):
+            await asyncio.gather(*map(copy, personas[first : first + _AT_ONCE]))
+    finally:
+        await log.close()
