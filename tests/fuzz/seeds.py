@@ -1,0 +1,75 @@
+"""Valid inputs to start from, and a mutation that keeps JSON well-formed so that it reaches the codecs."""
+
+import json
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+from anya2a._model import exact
+from anya2a._model.card import Card, Skill
+from anya2a._model.content import Artifact, DataPart, FilePart, Message, TextPart
+from anya2a._model.errors import AgentError
+from anya2a._model.task import ArtifactUpdate, Page, Query, Send, State, Status, StatusUpdate, Task
+from anya2a._wire import sse
+from anya2a._wire.call import Call, Op
+from anya2a._wire.dialects import DIALECTS
+from anya2a._wire.jsonrpc import RpcExchange
+from anya2a._wire.rest import RestExchange
+from tests.fuzz.targets import served
+
+#: The short strings in the wire layer's source, which take in every field's name.
+WORDS = sorted(
+    {word for path in Path(sse.__file__).parent.glob("*.py") for word in re.findall(r'"([\w/.-]+)"', path.read_text())}
+)
+ODD = [None, True, 0, -1, 2**63, 10**400, 1e308, 0.5, "", "\0", "²", "9" * 5000, "=", "http://[", [], {}, [[]], [{}]]
+ODD += ["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"]
+
+
+def seeds(target):
+    parts = (TextPart("a"), DataPart([1]), FilePart(b"b", filename="f"), FilePart(url="https://example.com/"))
+    message = Message(parts, "user", "m", "t", "c", metadata={"k": 1}, extensions=("e",), reference_task_ids=("r",))
+    status, artifact = Status(State.WORKING, message, datetime(2025, 1, 1, tzinfo=UTC)), Artifact("a", parts, "n")
+    task = Task("t", "c", status, (artifact,), (message,))
+    if target == "stream":
+        yield b"\3\xef\xbb\xbfdata: 1\r\n\r\nevent: ping\rdata: 2\r\r: note\nid: 1\ndata: 3\ndata:4\n\ndata: [DONE]"
+    elif target == "card":
+        scheme = {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": "https://example.com/", "scopes": {}}}}
+        more = {"url": "https://example.com/", "securitySchemes": {"s": scheme}, "security": [{"s": ["x"]}]}
+        for version in (None, "1.0", "0.3", "0.1"):
+            yield exact.dumps(served(Card("n", "d", "1", (Skill("i", "n", "d", ("t",)),)), version) | more)
+    for dialect in DIALECTS.values():
+        codec = dialect.codec.fresh()
+        if target == "reply":
+            events = [task, message, StatusUpdate(status, None, "t", "c"), ArtifactUpdate(artifact, task_id="t")]
+            yield from (exact.dumps(codec.write_event(event)) for event in events)
+            yield exact.dumps(codec.write_page(Page((task,), "next", 1), Query()))
+            error = AgentError("no", data={"k": 1}, task_id="t")
+            yield RpcExchange({}, {}, codec.version).error(error).body
+            yield RestExchange("GET", "/", {}, {}, codec.version).error(error).body
+        elif target == "request":
+            hook = {"url": "https://example.com/", "authentication": {"schemes": ["Bearer"], "credentials": "c"}}
+            query = codec.write_params(Call(Op.LIST, query=Query("c", State.WORKING, status.timestamp)))
+            named = {"id": "t", "taskId": "t", "pushNotificationConfig": hook, "historyLength": 1, **hook, **query}
+            for params in (codec.write_send(Send(message, task_name="t")), named):
+                yield exact.dumps(params)
+                yield from (
+                    exact.dumps({"jsonrpc": "2.0", "id": 1, "method": m, "params": params}) for m in codec.methods
+                )
+
+
+def mutated(data, dice):
+    """The document with one value replaced, added or removed."""
+    nodes = [root := json.loads(data)]
+    for node in nodes:
+        nodes += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    value = dice.choice(dice.choice([ODD, WORDS, nodes]))
+    value = json.loads(json.dumps(dice.choice([value, value, [value], {dice.choice(WORDS): value}])))
+    holder = dice.choice([node for node in nodes if isinstance(node, dict | list)] or [[]])
+    if isinstance(holder, list):
+        at = dice.randint(0, len(holder))
+        holder[at : at + dice.randint(0, 1)] = [value] * dice.randint(0, 2)
+    elif holder and dice.random() < 0.15:
+        del holder[dice.choice(list(holder))]
+    else:
+        holder[dice.choice(dice.choice([list(holder) or WORDS, WORDS]))] = value
+    return json.dumps(root).encode()

@@ -1,0 +1,107 @@
+"""What is fuzzed. Each target takes any bytes, and raises only if a promise of the wire layer is broken."""
+
+import json
+import re
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from anya2a._model import exact
+from anya2a._model.content import Message
+from anya2a._model.errors import AgentError, BadReply
+from anya2a._model.task import ArtifactUpdate, Page, StatusUpdate, Task
+from anya2a._store.records import freeze
+from anya2a._wire import sse
+from anya2a._wire.call import Call, Op
+from anya2a._wire.card_reader import read_card
+from anya2a._wire.card_writer import served_interfaces, write_card
+from anya2a._wire.dialects import DIALECTS
+from anya2a._wire.jsonrpc import RpcExchange
+from anya2a._wire.rest import RestExchange
+
+
+def stream(data):
+    """However a stream is cut, it gives the events that a plain reading of the whole gives."""
+    size, body = data[0] % 9 + 1 if data else 1, data[1:]
+    expected = []
+    lines = re.sub(b"\r\n?", b"\n", body).removeprefix(b"\xef\xbb\xbf")
+    for block in (lines + b"\n\n").split(b"\n\n"):
+        fields = [line.partition(b":") for line in block.split(b"\n")]
+        names = [value.strip() for name, colon, value in fields if name == b"event" and colon]
+        text = b"\n".join(value.removeprefix(b" ") for name, colon, value in fields if name == b"data" and colon)
+        if (names or [b""])[-1] not in sse._FILLER_EVENTS and text.strip() not in sse._FILLER_DATA:
+            expected.append(text)
+    for pieces in ([body], [body[at : at + size] for at in range(0, len(body), size)]):
+        parser = sse.Parser()
+        assert [event for piece in pieces for event in parser.feed(piece)] + parser.finish() == expected
+
+
+def reply(data):
+    """An agent's reply is refused, or else can be stored and written in every dialect."""
+    for dialect in DIALECTS.values():
+        if error := dialect.read_failure(data, 400):
+            _write_error(error)
+        for op in (Op.STREAM, Op.LIST):
+            try:
+                result = dialect.read(op, data, dialect.codec.fresh())
+            except BadReply:
+                continue
+            except AgentError as error:
+                _write_error(error)
+                continue
+            for event in result.tasks if isinstance(result, Page) else [result]:
+                _write_event(event)
+
+
+def request(data):
+    """A caller's request is refused with an error that can be written, or else can be stored and relayed."""
+    exchanges = [RpcExchange({}, {}, pinned) for pinned in (None, "1.0", "0.1")]
+    paths = ["/message:send", "/tasks/t/pushNotificationConfigs"]
+    exchanges += [RestExchange("POST", root + path, {}, {}, None) for root in ("", "/v1") for path in paths]
+    with suppress(ValueError, AttributeError, RecursionError):
+        query = {key: str(value).encode().decode() for key, value in json.loads(data).items()}
+        exchanges += [RestExchange("GET", path, {}, query, None) for path in ("/tasks", "/v1/tasks/t")]
+    for exchange in exchanges:
+        try:
+            call = exchange.read(data)
+        except AgentError as error:
+            exchange.error(error)
+            continue
+        if call.send:
+            freeze(call.send)
+            for dialect in DIALECTS.values():
+                dialect.requests(Call(Op.SEND, send=call.send), None)
+
+
+def card(data):
+    """A card is refused, or else can be served in every version and read again."""
+    try:
+        read = read_card(data)
+    except BadReply:
+        return
+    exact.dumps(write_card(read, "1.0"))
+    for version in (None, "1.0", "0.3", "0.1"):
+        read_card(exact.dumps(served(read, version)))
+
+
+def served(card, version):
+    return write_card(replace(card, interfaces=served_interfaces("https://a/rpc", "https://a/rest", version)), version)
+
+
+def _write_event(event):
+    whole = isinstance(event, Task)
+    updates = whole and [*event.history, *map(ArtifactUpdate, event.artifacts), StatusUpdate(event.status)]
+    for each in updates or [event]:
+        freeze(each)
+    for dialect in DIALECTS.values():
+        codec = dialect.codec.fresh()
+        exact.dumps(codec.write_event(event) if isinstance(event, Message) else codec.write_frames(Call(Op.GET), event))
+
+
+def _write_error(error):
+    for version in ("1.0", "0.3", "0.1"):
+        RpcExchange({}, {}, version).error(error)
+        RestExchange("GET", "/", {}, {}, version).error(error)
+
+
+TARGETS = {target.__name__: target for target in (stream, reply, request, card)}
