@@ -3,11 +3,12 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.support.caller import Caller, Outcome, fetch
+from tests.support.caller import Caller, Outcome, fetch, open_url
+from tests.support.hubs import SCRIPTED
 from tests.support.operator import Scrape, alive, children, configure, end, reload, scripted
 from tests.support.processes import Gateway, eventually, run_cli
 
@@ -126,3 +127,24 @@ def test_a_fault_at_the_start_is_told_once(tmp_path):
     alone = run_cli(tmp_path, "serve", "--port", "0", "--db", "other.db")
     assert (done.returncode, done.stdout, done.stderr) == (alone.returncode, "", alone.stderr)
     assert done.returncode and "other.db" in done.stderr
+
+
+def test_any_worker_answers_an_mcp_client(tmp_path):
+    def post(method, params):
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        connection, response = open_url(
+            f"{gateway.url}mcp", "POST", body, {"Accept": "application/json, text/event-stream"}
+        )
+        with closing(connection):
+            assert (response.status, response.headers["Mcp-Session-Id"]) == (200, None)
+            return response.read().decode()
+
+    with Gateway(tmp_path, f"a={SCRIPTED}", "--workers", "2") as gateway:
+        post(
+            "initialize",
+            {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}},
+        )
+        for _ in range(10):
+            assert "Which one?" in post(
+                "tools/call", {"name": "send_message", "arguments": {"agent_id": "a", "message": "ask"}}
+            )

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
@@ -63,11 +64,8 @@ class Gateway:
     def __init__(
         self, agents: Iterable[Hosted | Catalog], config: Config, db: Location, access: Mapping[str, Access] = {}
     ) -> None:
-        settings, limits, signs_in = (
-            config.document.server,
-            config.document.server.limits,
-            config.document.server.auth.on,
-        )
+        settings = config.document.server
+        limits, signs_in = settings.limits, settings.auth.on
         self._agents = list(agents)
         self._access = access
         self._config = config
@@ -75,6 +73,8 @@ class Gateway:
         self._lazy = LazyHub(self._running_hub)
         self._mcp: HttpBridges | None = None
         self._leaving = False
+        #: No other worker or replica answers at this address.
+        self._alone = isinstance(db, Path)
         self._retiring: set[asyncio.Task[None]] = set()
         self._site = Site(
             hub=self._lazy.open,
@@ -184,7 +184,9 @@ class Gateway:
 
             limits = call.Limits(**asdict(self._config.document.mcp))
             self._mcp = self._mcp or http.HttpBridges(
-                lambda owner: bridge.Bridge(self._lazy.open, limits, anya2a.__version__, owner), self._site.max_body
+                lambda owner: bridge.Bridge(self._lazy.open, limits, anya2a.__version__, owner),
+                self._site.max_body,
+                sessions=self._alone,
             )
         await self._mcp(scope, receive, send)
 

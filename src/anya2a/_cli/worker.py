@@ -44,6 +44,7 @@ class _Worker:
         logs.set_up(self._flags.json_logs)
         self._lineup = self._line_up(self._first_config, None)
         self._gateway = self._lineup.gateway()
+        self._gateway._alone = False
         self._gateway._monitor.scrape = self._scrape
         self._server = GatewayServer(self._gateway, self._gateway)
         run_server(self._server, self._listener, self._report_for_duty, shared=True)

@@ -18,8 +18,10 @@ _SESSIONS_EACH = 1000
 
 
 class HttpBridges:
-    def __init__(self, make: Callable[[str], Bridge], max_body: int) -> None:
+    def __init__(self, make: Callable[[str], Bridge], max_body: int, *, sessions: bool) -> None:
+        """A session lives in one process, so there are none where the next request may reach another."""
         self._make = make
+        self._sessions = sessions
         self._max_body = max_body
         self._served: dict[str, _Served] = {}
 
@@ -29,7 +31,7 @@ class HttpBridges:
         if caller.owner not in self._served:
             for owner in [owner for owner, served in self._served.items() if served.idle]:
                 self._served.pop(owner).stop.set()
-            self._served[caller.owner] = _Served(self._make(caller.owner), self._max_body)
+            self._served[caller.owner] = _Served(self._make(caller.owner), self._max_body, self._sessions)
         with caller.stream():  # Any request may be answered with one.
             await self._served[caller.owner].handle(scope, receive, send)
 
@@ -40,13 +42,14 @@ class HttpBridges:
 
 
 class _Served:
-    def __init__(self, bridge: Bridge, max_body: int) -> None:
+    def __init__(self, bridge: Bridge, max_body: int, sessions: bool) -> None:
         self._bridge = bridge
         self._manager = StreamableHTTPSessionManager(
             bridge.server,
             # The gateway's guard has already checked Host and Origin.
             security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
             max_request_body_size=max_body,
+            stateless=not sessions,
             session_idle_timeout=_IDLE,
             max_sessions=_SESSIONS_EACH,
         )
