@@ -19,9 +19,8 @@ def host(db, name, recover=True, **options):
         await turn.write(f"{name}: ")
         return await scripted(turn)
 
-    agent = FunctionAgent(work)
-    agent.host_bound = True
-    return opened(db, Hosted("a", DeferredAgent(lambda: agent, resumes=False), name), recover, **options)
+    agent = DeferredAgent(lambda: FunctionAgent(work), resumes=False, host_bound=True)
+    return opened(db, Hosted("a", agent, name), recover, **options)
 
 
 async def test_each_message_is_run_where_its_conversation_began(either_db):

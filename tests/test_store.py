@@ -93,6 +93,23 @@ async def test_counts_follow_every_process_that_adds_or_removes(one, two):
     assert (await two.list(Query())).total == (await two.list(Query(state=State.INPUT_REQUIRED))).total == 1
 
 
+async def test_activity_is_summed_by_agent_and_period(one):
+    since, activity = now_ms() - 90_000, one.hub.log.activity
+    first, *_ = [await one.send(say(text)) for text in ("hi", "fail", "ask")]
+    [tally] = await activity.tallies("local", since, 600_000, 2)
+    assert (tally.agent, tally.period, tally.calls, tally.failures, tally.completed) == ("a", 0, 3, 1, 1)
+    assert (await activity.agents("local"), (await activity.first_message(first.id)).text) == (["a"], "hi")
+
+
+async def test_each_filter_counts_what_it_lists(one):
+    asked, _ = await one.send(say("ask", context="c")), await one.send(say("hi", context="c"))
+    filters = {1: Query(state=State.COMPLETED), 2: Query(context_id="c", since=asked.status.timestamp)}
+    for agent in ("a", None):
+        for count, query in filters.items():
+            page = await HubTasks(one.hub, agent).list(query)
+            assert page.total == len(page.tasks) == count
+
+
 async def test_a_name_or_a_context_that_two_begin_at_once_is_made_once(one, two):
     for name in map(str, range(10)):
         sends = [each.send(say("hold", task_name=name, wait=False)) for each in (one, two)]
@@ -150,13 +167,13 @@ async def test_a_read_is_bounded_however_long_the_task(one):
 
 @pytest.mark.parametrize("either_db", ["postgres"], indirect=True)
 @pytest.mark.parametrize("hours", [1, -1])
-async def test_a_wrong_clock_moves_no_lease_and_no_webhook(either_db, monkeypatch, hours):
+async def test_a_wrong_clock_moves_no_lease_no_time_and_no_webhook(either_db, monkeypatch, hours):
     real = time.time_ns
     monkeypatch.setattr(time, "time_ns", lambda: real() + hours * 3600 * 10**9)
     async with opened(either_db) as tasks, aclosing(tasks.stream(say("hold"))) as events:
         task = await anext(events)
-        [(expires, started)] = sql(either_db, "SELECT expires, started FROM leases, tasks")
-        assert abs(expires - real() / 1e6) < 60_000 > abs(started - real() / 1e6)
+        times = sql(either_db, "SELECT expires, started, updated, at FROM leases, tasks, events")[0]
+        assert [round((each - real() / 1e6) / 600_000) for each in times] == [0] * 4
         assert await tasks.hub.log.lapsed() == []
         await tasks.set_webhook(task.id, Webhook("https://example.com/"))
         webhooks = tasks.hub.log.webhooks

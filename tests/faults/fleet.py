@@ -1,13 +1,15 @@
 """Three replicas, their database and their agent, and the ways to hurt them."""
 
 import asyncio
+import json
 import signal
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 
 from tests.support.databases import Cluster
 from tests.support.processes import ROOT, Server, free_port
+from tests.support.site import Site
 from tests.support.standin import StandIn
 
 #: Seconds by which each replica's clock is wrong. They are many leases apart.
@@ -40,6 +42,20 @@ class Cuttable(StandIn):
         return len(streams)
 
 
+class Receiver(Site):
+    """It keeps the states that each task's webhook was told."""
+
+    def __init__(self):
+        self.states = defaultdict(list)
+        super().__init__()
+
+    async def handle(self, request):
+        [event] = request.json.values()
+        if "status" in event:
+            self.states[event.get("taskId") or event["id"]].append(event["status"]["state"])
+        return 204
+
+
 class Fleet(ExitStack):
     def __init__(self, home):
         super().__init__()
@@ -51,7 +67,8 @@ class Fleet(ExitStack):
     def start(self):
         self._ledger.touch()
         self.cluster, self.agent = self.enter_context(Cluster()), self.enter_context(Cuttable())
-        self.db = self.cluster.database()
+        self.db, self.receiver = self.cluster.database(), self.enter_context(Receiver())
+        (self._home / "agents.json").write_text(json.dumps({"server": {"webhookHosts": ["127.0.0.1"]}}))
         served = ["serve", f"remote={self.agent.url}", f"local={ROOT}/tests/faults/ledger.py:agent", "--db", self.db]
         self.replicas, env = [], {"LEDGER": str(self._ledger), "PYTHONPATH": str(ROOT)}
         for skew in SKEWS:

@@ -23,19 +23,22 @@ def trial(home, *, seed, tasks, faults, callers, gap):
     began = time.monotonic()
     with Fleet(home) as fleet:
         fleet.start()
-        visits = asyncio.run(_storm(fleet, seed, tasks, faults, callers, gap))
+        visits, wholes = asyncio.run(_storm(fleet, seed, tasks, faults, callers, gap))
         running = "SELECT id FROM tasks WHERE state IN ('submitted', 'working') OR holder IS NOT NULL"
         eventually(lambda: not sql(fleet.db, running), 60, "the end of every task")
-        return {**_check(fleet, visits), "seconds": round(time.monotonic() - began)}
+        eventually(lambda: not sql(fleet.db, "SELECT id FROM webhooks WHERE due IS NOT NULL"), 60, "every delivery")
+        return {**_check(fleet, visits, wholes), "seconds": round(time.monotonic() - began)}
 
 
 async def _storm(fleet, seed, tasks, faults, callers, gap):
     dice, numbers, visits, mended = random.Random(seed), itertools.count(), [], asyncio.Event()
+    wholes = {}
     urls = [replica.url for replica in fleet.replicas]
 
     async def call(session):
         while len(visits) < tasks or not mended.is_set():
-            visit = Visit(session, urls, seed, next(numbers))
+            visit = Visit(session, urls, fleet.receiver.url, seed, next(numbers))
+            wholes[visit.message] = visit.whole
             try:
                 await asyncio.wait_for(visit.run(), 150)
             except TimeoutError:
@@ -62,10 +65,10 @@ async def _storm(fleet, seed, tasks, faults, callers, gap):
                 harms.create_task(fleet.inflict(fault, dice.randrange(3)))
                 await asyncio.sleep(dice.uniform(0.5, 1.5) * gap)
         mended.set()
-    return visits
+    return visits, wholes
 
 
-def _check(fleet, visits):
+def _check(fleet, visits, wholes):
     log = defaultdict(list)
     for task_id, last, body in sql(fleet.db, "SELECT task_id, last_event, body FROM events ORDER BY 1, 2"):
         log[task_id] += map(_gist, json.loads(body))
@@ -74,6 +77,9 @@ def _check(fleet, visits):
     assert sql(fleet.db, "SELECT sum(tasks) FROM counts") == [(len(states),)]
     asked = Counter(events[0][1] for events in log.values())
     assert max(asked.values()) == 1, f"one send became two tasks: {asked.most_common(1)}"
+    for task_id, events in log.items():  # Also those whose callers never learned an id, or left.
+        if states[task_id] == "completed":
+            assert "".join(text for kind, text in events if kind == "artifact") == wholes[events[0][1]], task_id
 
     failures = Counter()
     for visit in visits:
@@ -85,6 +91,8 @@ def _check(fleet, visits):
         due = [each for each in stored if each[0] > opening["cursor"]]
         # A caller whose answer got no reply has left, so only it may have missed the end.
         assert seen == (due[: len(seen)] if visit.seen.state == "input-required" else due), (task_id, seen, due)
+        if visit.webhook:
+            assert fleet.receiver.states[task_id][-1:] == [f"TASK_STATE_{states[task_id].upper()}"], task_id
         if visit.seen.state == "completed":
             assert visit.seen.text == visit.whole, (task_id, visit.seen.text)
         elif visit.seen.state == "failed":
@@ -106,6 +114,7 @@ def _check(fleet, visits):
         "failures": dict(failures),
         "faults": dict(fleet.faults),
         "agent streams cut": fleet.streams_cut,
+        "webhooks": len(fleet.receiver.states),
         "resubscriptions": sum(visit.resumed for visit in visits),
         "events read": sum(len(visit.seen.events) for visit in visits),
         "takeovers": sql(fleet.db, _TAKEOVERS)[0][0],

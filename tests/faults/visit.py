@@ -15,7 +15,7 @@ BROKEN = (aiohttp.ClientError, TimeoutError, Refusal)
 
 
 class Visit:
-    def __init__(self, session, urls, seed, number):
+    def __init__(self, session, urls, webhook, seed, number):
         self._session, self._urls, self._number = session, urls, number
         self._dice = dice = random.Random(f"{seed} {number}")
         self.agent = dice.choice(["remote", "remote", "remote", "local"])
@@ -25,12 +25,16 @@ class Visit:
         self.message = f"ask {number}" if self.plan == "answer" else f"count {chunks} 0.05{number:07}"
         asked = "Let me see. " if self.agent == "remote" else ""
         self.whole = f"{asked}You chose n{number}." if self.plan == "answer" else counted(chunks)
+        self.webhook = webhook if self.plan == "stream" and dice.random() < 0.1 else None
         self.seen = Outcome()
         self.resumed = 0
 
     async def run(self):
+        params = self._params(self.message)
+        if self.webhook:
+            params["configuration"] = {"taskPushNotificationConfig": {"url": self.webhook}}
         with suppress(*BROKEN):
-            async with aclosing(self._call("stream", self._params(self.message))) as events:
+            async with aclosing(self._call("stream", params)) as events:
                 async for event in events:
                     self.seen.add(event)
                     if self.plan in ("detach", "cancel"):

@@ -101,10 +101,10 @@ class Hub:
             new_id(), owner, hosted.id, context_id or new_id(), request.task_name, hosted.definition,
             State.SUBMITTED, updated=now, started=now, turn=1, holder=self.lease.holder, epoch=1, head=2,
         )  # fmt: skip
-        change, send, events = _opening(record, 0, request, State.SUBMITTED)
+        change, send, events = _opening(record, 0, request, State.SUBMITTED, now)
         record = replace(record, updated=change.updated)
         task = replace(fold(events, snapshots.blank(record.id, record.context_id)), cursor=2)
-        bound = bool(context_id) and _host_bound(hosted)
+        bound = bool(context_id) and hosted.agent.host_bound
         create = partial(self.log.create, first=change, new_context=not context_id, bound=bound)
         if bound and (home := await self.log.context_definition(record)) and home != hosted.definition:
             return (None, task) if await create(replace(record, definition=home, holder=await self._offer())) else None
@@ -114,9 +114,9 @@ class Hub:
     async def answer(self, hosted: Hosted, record: Record, request: Send) -> tuple[Run | None, Task] | None:
         """Accept a message as the next turn of a paused task."""
         before = await snapshots.snapshot(self.log, record)
-        change, send, events = _opening(record, record.head, request, State.WORKING)
+        change, send, events = _opening(record, record.head, request, State.WORKING, self.log.now())
         task = replace(fold(events, before), cursor=change.head)
-        if record.definition != hosted.definition and _host_bound(hosted):
+        if record.definition != hosted.definition and hosted.agent.host_bound:
             return (None, task) if await self.log.claim(record, await self._offer(), change) else None
         claiming = partial(self.log.claim, replace(record, definition=hosted.definition), self.lease.holder, change)
         run = await self._start(hosted, claiming, hosted.agent.run, send, record.owner)
@@ -158,7 +158,7 @@ class Hub:
 
     async def _end_idle(self, record: Record, outcome: StatusUpdate) -> None:
         change = Append(record.head, settles=True)
-        event = appending(change, stamped(outcome, record))
+        event = appending(change, stamped(outcome, record, self.log.now()))
         if await self.log.claim(record, self.lease.holder, change) and (feed := self.feeds.open.get(record.id)):
             feed.publish(change.head, [event])
 
@@ -251,18 +251,11 @@ class Hub:
         self.feeds.close()
 
 
-def _host_bound(hosted: Hosted) -> bool:
-    try:
-        return hosted.agent.prepare().host_bound
-    except UsageError:
-        return False  # Its turn will fail, and say why.
-
-
-def _opening(record: Record, head: int, request: Send, state: State) -> tuple[Append, Send, list[LogEvent]]:
+def _opening(record: Record, head: int, request: Send, state: State, now: int) -> tuple[Append, Send, list[LogEvent]]:
     """The append that begins a turn, the request as it is stored, and the append's events."""
     change = Append(head)
     send = appending(change, replace(request, message=placed(request.message, record), task_name=None))
-    return change, send, [send, appending(change, stamped(saying(state), record))]
+    return change, send, [send, appending(change, stamped(saying(state), record, now))]
 
 
 async def _end_interrupted(turn: Turn) -> None:

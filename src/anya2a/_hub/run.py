@@ -189,7 +189,7 @@ class Run:
                 if self._outcome is not None:
                     if not isinstance(self.error, StorageError):
                         self.turn.close_text()
-                    self._journal.add(stamped(self._outcome, self.record))
+                    self._journal.add(stamped(self._outcome, self.record, self._log.now()))
                     self._journal.change().settles = True
                 await self._journal.flush()
                 self.settled = self._outcome.status.state if self._outcome else None

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from anya2a._model.content import OWN_KEY, Message, TextPart
 from anya2a._model.errors import AgentError, Error
 from anya2a._model.task import State, Status, StatusUpdate
-from anya2a._store.records import Record, now_ms
+from anya2a._store.records import Record
 
 
 def new_id() -> str:
@@ -29,10 +29,10 @@ def placed(message: Message, record: Record) -> Message:
     return replace(message, id=message.id or new_id(), task_id=record.id, context_id=record.context_id)
 
 
-def stamped(update: StatusUpdate, record: Record) -> StatusUpdate:
-    """The update as the log keeps it. It takes our time, since some agents write local time without a zone."""
+def stamped(update: StatusUpdate, record: Record, now: int) -> StatusUpdate:
+    """The update as the log keeps it. It takes the log's time, since some agents write theirs without a zone."""
     message = update.status.message
-    status = Status(update.status.state, message and placed(message, record), as_time(now_ms()))
+    status = Status(update.status.state, message and placed(message, record), as_time(now))
     return StatusUpdate(status, update.metadata)
 
 

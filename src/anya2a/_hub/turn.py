@@ -107,7 +107,7 @@ class LiveTurn(Turn):
             self.outcome = self.outcome or update
             return
         else:
-            update = stamped(update, self._record)
+            update = self._stamped(update)
         self._journal.add(update)
         if self._journal.spent > self._max_reply:
             raise BadReply(f"The agent's reply is over the limit of {self._max_reply:,} bytes.")
@@ -119,14 +119,14 @@ class LiveTurn(Turn):
             self._check_running()
             self._answered = asyncio.Event()
             self.close_text()
-            self._journal.add(stamped(StatusUpdate(Status(State.INPUT_REQUIRED, _message(content))), self._record))
+            self._journal.add(self._stamped(StatusUpdate(Status(State.INPUT_REQUIRED, _message(content)))))
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
                     while not (await self._stored()).answer:
                         await self._answered.wait()
                         self._answered.clear()
             # No answer can be posted once this is committed, so one that beat the timeout is still found.
-            self._journal.add(stamped(saying(State.WORKING), self._record))
+            self._journal.add(self._stamped(saying(State.WORKING)))
             body = (await self._stored()).answer
             if body is None:
                 return None
@@ -175,6 +175,9 @@ class LiveTurn(Turn):
     async def _stored(self) -> Record:
         await self._journal.flush()
         return await self._log.task(self.task_id) or self._record
+
+    def _stamped(self, update: StatusUpdate) -> StatusUpdate:
+        return stamped(update, self._record, self._log.now())
 
     def _check_running(self) -> None:
         if self.over:

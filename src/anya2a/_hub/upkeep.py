@@ -15,7 +15,6 @@ from anya2a._hub.tasks import HubTasks
 from anya2a._model.errors import StorageError
 from anya2a._store.connector import Location
 from anya2a._store.log import Log
-from anya2a._store.records import now_ms
 
 logger = logging.getLogger("anya2a")
 
@@ -138,4 +137,4 @@ async def _take_offers(hub: Hub) -> None:
 
 async def _expire(hub: Hub, retention: float) -> None:
     definitions = {hosted.id: hosted.definition for hosted in map(hub.agents.get, hub.agents.ids()) if hosted}
-    await hub.log.remove_finished(now_ms() - round(retention * 1000), definitions)
+    await hub.log.remove_finished(hub.log.now() - round(retention * 1000), definitions)

@@ -30,8 +30,6 @@ _TYPES = {" INTEGER": " BIGINT", " BLOB": " BYTEA", " TEXT": ' TEXT COLLATE "C"'
 #: Unless the URL says otherwise, a server that has vanished is noticed in about a lease.
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 10_000}
 _RETRY_SECONDS = 0.1
-#: Milliseconds. A slower round trip says too little about the server's clock.
-_PROMPT = 250
 
 
 class Postgres(Connector):
@@ -155,8 +153,8 @@ class Postgres(Connector):
         """Run a query whose row is the server's time, and say whether it had one."""
         asked = now_ms()
         row = self.run(query, keys).fetchone()
-        if row and (now_ms() - asked < _PROMPT or not self._number):
-            self.skew = row[0] - asked
+        if row:  # It was read between our two readings. The skew moves no further than that proves it must.
+            self.skew = min(max(self.skew, row[0] - now_ms()), row[0] - asked)
         return row is not None
 
     def _migrate(self, create: bool) -> None:
