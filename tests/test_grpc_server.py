@@ -17,6 +17,7 @@ from google.rpc import error_details_pb2, status_pb2  # noqa: F401 (it defines t
 
 import anya2a
 from anya2a._config.keys import read_keys
+from anya2a._fronts.grpc import GrpcFront
 from anya2a._wire.signatures import signed_part
 from tests.interop.callers import Caller, File, Seen
 from tests.support.peers import ClientError
@@ -276,6 +277,19 @@ def test_the_port_is_bound_where_http_is_and_is_not_shared_by_accident(port, tmp
     configure(tmp_path, grpcPort=number)
     done = run_cli(tmp_path, "serve", "--port", "0")
     assert done.returncode == 2 and "Set another server.grpcPort" in done.stderr
+
+
+async def test_a_call_over_the_other_address_family_is_refused(tmp_path):
+    gateway = anya2a.create_app({"echo": f"{SAMPLES}:echo"}, db=tmp_path / "log.db")
+    front = GrpcFront(gateway._site, gateway._cards, gateway._accounts, "", "ipv6", 30, lambda headers: None)
+    server = grpc.aio.server(handlers=[front.handler()])
+    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    await server.start()
+    async with gateway, grpc.aio.insecure_channel(address) as channel:
+        with pytest.raises(grpc.RpcError) as caught:
+            await a2a_pb2_grpc.A2AServiceStub(channel).ListTasks(a2a_pb2.ListTasksRequest())
+    await server.stop(0)
+    assert caught.value.code() == Code.PERMISSION_DENIED
 
 
 def test_workers_share_the_port_with_each_other_only(tmp_path):

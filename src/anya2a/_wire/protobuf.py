@@ -27,7 +27,13 @@ MESSAGES: dict[str, tuple[type[message.Message], type[message.Message]]] = {
 }
 
 _RETRY_INFO = f"type.googleapis.com/{error_details_pb2.RetryInfo.DESCRIPTOR.full_name}"
-_PROBLEMS = {401: "UNAUTHENTICATED", 404: "NOT_FOUND", 408: "DEADLINE_EXCEEDED", 429: "RESOURCE_EXHAUSTED"}
+_PROBLEMS = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    408: "DEADLINE_EXCEEDED",
+    429: "RESOURCE_EXHAUSTED",
+}
 #: As in spec 1.0.0, which the kit checks. 1.0.1 has FAILED_PRECONDITION, but clients go by the error's reason.
 _UNIMPLEMENTED = (Code.PUSH_NOTIFICATION_NOT_SUPPORTED, Code.UNSUPPORTED_OPERATION, Code.VERSION_NOT_SUPPORTED)
 #: Clients drop a call whose trailers pass 8 KiB. The message is in them twice, once percent-encoded.
