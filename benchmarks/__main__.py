@@ -50,6 +50,9 @@ def main() -> None:
             results += import_module(f"benchmarks.measures.{name}").measure(plan)
         except WrongReply as error:
             failures.append(f"A reply was wrong in {name}: {error}")
+        except KeyboardInterrupt:
+            failures.append(f"Stopped during {name}.")
+            break
         print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     print(*report.sections(results), setting.describe(plan), sep="\n\n")
     if arguments.chart:

@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks.results import OURS, Comparison
 
-_COLUMNS, _PANEL, _LABEL, _BAR, _ROW, _HEAD, _MARGIN = 2, 420, 180, 150, 18, 40, 16
+_COLUMNS, _PANEL, _LABEL, _BAR, _ROW, _HEAD, _MARGIN = 2, 430, 200, 140, 18, 40, 16
 # It has its own background, so that it can be read on a page whose theme is not the system's.
 _STYLE = """
 text { font: 12px system-ui, sans-serif; fill: #1f2328 }
@@ -27,7 +27,8 @@ def draw(results: Sequence[Comparison]) -> str:
         top += _HEAD + _ROW * max(len(result.samples) for result in band)
     width, height = _COLUMNS * _PANEL + 2 * _MARGIN, top + 2 * _MARGIN
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" viewBox="0 0 {width} {height}" role="img">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
+        f' viewBox="0 0 {width} {height}" role="img">',
         "<title>anya2a and its peers</title>",
         f"<style>{_STYLE}</style>",
         f'<rect class="page" width="{width}" height="{height}" rx="6"/>',
