@@ -4,10 +4,11 @@ import subprocess
 import sys
 import zipfile
 
-from tests.support.processes import ROOT, scratch_env
+from tests.support.caller import fetch
+from tests.support.processes import ROOT, Server, scratch_env
 
 
-def test_the_demo_runs_from_a_wheel(tmp_path):
+def test_the_demo_and_its_console_run_from_a_wheel(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     [wheel] = tmp_path.glob("*.whl")
     site = tmp_path / "site"
@@ -28,3 +29,8 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("gets one whole answer.") == 5
     assert not list(tmp_path.rglob("*.db"))
+
+    static = list((ROOT / "src/anya2a/_fronts/console/static").iterdir())
+    paths = ["console" if file.suffix == ".html" else f"console/static/{file.name}" for file in static]
+    with Server([sys.executable, "-c", code, "demo", "--port", "0"], tmp_path, {"PYTHONPATH": str(site)}) as demo:
+        assert {fetch(demo.url + path).status for path in paths} == {200}

@@ -29,7 +29,7 @@ from anya2a._model import ids
 from anya2a._model.card import Card
 from anya2a._model.errors import Error, Problem, TaskNotFound
 from anya2a._model.task import Query, State
-from anya2a._store.records import Record, now_ms
+from anya2a._store.records import Record
 from anya2a._wire.dialects import DIALECTS
 
 #: Gives an agent's card, if it has one, and doctor's report.
@@ -37,8 +37,8 @@ Doctor = Callable[[Hosted], Awaitable[tuple[Card | None, dict[str, Any]]]]
 
 _PAGE = 25
 _PERIODS = 24
-#: Seconds that the list of agents waits for a slow one.
-_LIST_WAIT = 1.5
+#: Seconds that the list of agents, which most pages need, waits for a provider and then for a card.
+_LIST_WAIT, _CARD_WAIT = 1.5, 0.3
 
 _Text = Annotated[str, Meta(max_length=1024, pattern=r"^[^\x00]*$")]
 _Hours = Annotated[int, Meta(ge=1, le=24 * 366)]
@@ -133,7 +133,7 @@ async def _agents(asked: _Asked) -> Any:
         card = personas.get(agent_id)
         if card is None and (hosted := hub.agents.get(agent_id)):
             with suppress(Error, TimeoutError):  # Its own route says why.
-                card = await asyncio.wait_for(hosted.agent.card(), _LIST_WAIT)
+                card = await asyncio.wait_for(hosted.agent.card(), _CARD_WAIT)
         return _listed(agent_id, card)
 
     return {
@@ -150,14 +150,14 @@ def _listed(agent_id: str, card: Card | None) -> dict[str, Any]:
 
 async def _overview(asked: _Asked) -> Any:
     step = (asked.params.hours or 24) * 3_600_000 // _PERIODS
-    since = (now_ms() // step + 1 - _PERIODS) * step  # On whole steps, so that bars keep their tasks between looks.
+    since = (asked.hub.log.now() // step + 1 - _PERIODS) * step  # On whole steps, so that bars keep their tasks.
     tallies = await asked.hub.log.activity.tallies(asked.owner, since, step, _PERIODS)
     return {"since": since, "step": step, "periods": _PERIODS, "tallies": tallies}
 
 
 async def _tasks(asked: _Asked) -> Any:
     params, log = asked.params, asked.hub.log
-    since = as_time(now_ms() - params.hours * 3_600_000) if params.hours else None
+    since = as_time(log.now() - params.hours * 3_600_000) if params.hours else None
     query = Query(params.context, params.state, since, _PAGE, params.page)
     records, token, total = await log.page(asked.owner, params.agent or None, query)
     messages = await asyncio.gather(*(log.activity.first_message(record.id) for record in records))

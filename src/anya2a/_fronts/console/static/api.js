@@ -47,7 +47,7 @@ export async function api(path, options) {
 export async function* stream(path, signal) {
   const reader = (await request(path, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
   let partial = "";
-  for (let read; !(read = await reader.read()).done; ) {
+  for (let read; !(read = await reader.read()).done;) {
     const lines = read.value.split("\n");
     lines[0] = partial + lines[0];
     partial = lines.pop();
@@ -68,7 +68,7 @@ export async function send(agent, parts, { taskId, contextId }) {
 
 /** Looks again and again while the tab is in view, until `look` returns false. A slow look is repeated less often. */
 export async function poll(signal, ms, look, report) {
-  for (let wait = ms; ; ) {
+  for (let wait = ms; ;) {
     await sleep(wait);
     if (signal.aborted) return;
     if (document.hidden) continue;

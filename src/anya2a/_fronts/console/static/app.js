@@ -63,7 +63,11 @@ function signIn() {
     setKey(key.value.trim());
     return draw(true);
   });
-  const hint = ["The gateway's operator makes one with ", h("code", {}, "anya2a keys create NAME"), ". It stays in this tab."];
+  const hint = [
+    "The gateway's operator makes one with ",
+    h("code", {}, "anya2a keys create NAME"),
+    ". It stays in this tab.",
+  ];
   const form = [h("h1", {}, "Sign in"), field("API key or token", key), h("p.muted", {}, hint), alert];
   fill(account);
   fill(main, h("form.card.stack.narrow", { onsubmit }, form, h("button.primary", {}, "Sign in")));

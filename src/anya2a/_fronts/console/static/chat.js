@@ -3,14 +3,35 @@
 import { noAgents } from "./agents.js";
 import { api, send, session, short, taskPath, withQuery } from "./api.js";
 import { transcript } from "./transcript.js";
-import { alertLine, button, fill, guarded, h, isOver, isPaused, keepFocus, link, notice, route, select, when } from "./ui.js";
+import {
+  alertLine,
+  button,
+  fill,
+  guarded,
+  h,
+  isOver,
+  isPaused,
+  keepFocus,
+  link,
+  notice,
+  route,
+  select,
+  when,
+} from "./ui.js";
 
 export async function chatPage({ agent: wanted, context, say }, signal) {
   const { agents } = await api("console/api/agents", { signal });
   if (!agents.length) return noAgents();
   const name = wanted ?? sessionStorage.getItem("agent");
   const agent = agents.find(({ id }) => name === id || name === short(id)) ?? (!wanted && agents[0]);
-  if (!agent) return notice("This gateway has no such agent.", link("#/agents", "Choose another"), ", or ", link("#/tasks", "read its tasks"), ".");
+  if (!agent)
+    return notice(
+      "This gateway has no such agent.",
+      link("#/agents", "Choose another"),
+      ", or ",
+      link("#/tasks", "read its tasks"),
+      ".",
+    );
   sessionStorage.setItem("agent", agent.id);
 
   const alert = alertLine();
@@ -59,7 +80,9 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
       const to = { href: route("chat", { agent: agent.id, context: id }), ariaCurrent: id === context ? "true" : null };
       return h("li", {}, h("a", to, h("span", {}, found.at(-1).gist), h("small", {}, when(found[0].updated))));
     });
-    keepFocus(recent, () => fill(recent, items.length ? items : h("li.muted", {}, "None yet. Send a message to begin one.")));
+    keepFocus(recent, () =>
+      fill(recent, items.length ? items : h("li.muted", {}, "None yet. Send a message to begin one.")),
+    );
   }
 
   /** Puts a page of tasks above those that are shown. They load in turn, newest first, to spare connections. */
@@ -75,7 +98,13 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
         log.prepend(element);
         await element.ready;
       }
-      if (next) log.prepend(button("Show earlier messages", guarded(alert, () => showEarlier(next))));
+      if (next)
+        log.prepend(
+          button(
+            "Show earlier messages",
+            guarded(alert, () => showEarlier(next)),
+          ),
+        );
     })();
   }
 
@@ -85,8 +114,15 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
   const choices = agents.map(({ id, name }) => [id, name === short(id) ? name : `${name} (${short(id).slice(0, 24)})`]);
   const picker = select("Agent", choices, agent.id, (id) => (location.hash = route("chat", { agent: id })));
   const fresh = h("a.button", { href: route("chat", { agent: agent.id }) }, "New conversation");
-  const past = h("details", { open: matchMedia("(min-width: 800px)").matches }, h("summary", {}, "Recent conversations"), recent);
-  return h("div.chat", {},
+  const past = h(
+    "details",
+    { open: matchMedia("(min-width: 800px)").matches },
+    h("summary", {}, "Recent conversations"),
+    recent,
+  );
+  return h(
+    "div.chat",
+    {},
     h("aside", {}, h("h1.unseen", {}, `Chat with ${agent.name}`), picker, fresh, past),
     h("section", {}, scroller, alert, box),
   );
@@ -114,7 +150,11 @@ function pinnedScroller(content, signal) {
 
 function composer(agent, say, alert, deliver, cancel) {
   const draft = `draft ${session.owner} ${agent.id}`;
-  const text = h("textarea.first", { ariaLabel: "Message", rows: 1, value: say ?? sessionStorage.getItem(draft) ?? "" });
+  const text = h("textarea.first", {
+    ariaLabel: "Message",
+    rows: 1,
+    value: say ?? sessionStorage.getItem(draft) ?? "",
+  });
   const chooser = h("input", { type: "file", multiple: true, hidden: true });
   const attached = h("div.tools");
   const submit = h("button.primary", {}, "Send");
@@ -123,10 +163,13 @@ function composer(agent, say, alert, deliver, cancel) {
 
   function attach(chosen) {
     files = chosen;
-    fill(attached, files.map((file) => {
-      const remove = button(`${file.name} ✕`, () => attach(files.filter((each) => each !== file)));
-      return Object.assign(remove, { ariaLabel: `Remove ${file.name}` });
-    }));
+    fill(
+      attached,
+      files.map((file) => {
+        const remove = button(`${file.name} ✕`, () => attach(files.filter((each) => each !== file)));
+        return Object.assign(remove, { ariaLabel: `Remove ${file.name}` });
+      }),
+    );
   }
 
   const onsubmit = guarded(alert, async () => {
@@ -135,7 +178,9 @@ function composer(agent, say, alert, deliver, cancel) {
     if (submit.disabled) throw new Error("The agent is still working. Wait for it, or cancel the task.");
     const room = Math.floor(session.maxBody * 0.75); // Files travel in base64.
     if (sent.reduce((sum, file) => sum + file.size, 0) > room) {
-      throw new Error(`The gateway takes ${room.toLocaleString()} bytes of files in a message. Remove one, or send a link.`);
+      throw new Error(
+        `The gateway takes ${room.toLocaleString()} bytes of files in a message. Remove one, or send a link.`,
+      );
     }
     await deliver([...(words.trim() ? [{ text: words }] : []), ...(await Promise.all(sent.map(filePart)))]);
     if (text.value.startsWith(words)) text.value = text.value.slice(words.length);
@@ -152,7 +197,16 @@ function composer(agent, say, alert, deliver, cancel) {
     attach([...files, ...chooser.files]);
     chooser.value = "";
   };
-  const form = h("form.composer", { onsubmit }, attached, text, button("Attach", () => chooser.click()), chooser, stop, submit);
+  const form = h(
+    "form.composer",
+    { onsubmit },
+    attached,
+    text,
+    button("Attach", () => chooser.click()),
+    chooser,
+    stop,
+    submit,
+  );
   form.setState = (state) => {
     submit.disabled = !isOver(state) && !isPaused(state);
     submit.textContent = isPaused(state) ? "Answer" : "Send";

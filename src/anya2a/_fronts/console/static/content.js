@@ -18,10 +18,12 @@ export function markdown(node) {
   const [tag, attributes, ...nodes] = node;
   const children = nodes.map(markdown);
   if (tag === "a") return outside(attributes.href, children);
-  if (tag === "img" && attributes.src.startsWith("data:image/")) return h("img", { src: attributes.src, alt: children[0] });
+  if (tag === "img" && attributes.src.startsWith("data:image/"))
+    return h("img", { src: attributes.src, alt: children[0] });
   if (tag === "img") return outside(attributes.src, `Image, not loaded: ${children[0] || attributes.src}`);
   if (tag === "ol") return h("ol", { start: attributes.start ?? 1 }, children);
-  if (tag === "td" || tag === "th") return h(`${tag}.${attributes.style?.match(/right|center/)?.[0] ?? "left"}`, {}, children);
+  if (tag === "td" || tag === "th")
+    return h(`${tag}.${attributes.style?.match(/right|center/)?.[0] ?? "left"}`, {}, children);
   if (/^h[1-6]$/.test(tag)) return h(`h${Math.min(Number(tag[1]) + 1, 6)}`, {}, children); // The page has the h1.
   return h(PLAIN.has(tag) ? tag : "span", {}, children);
 }
@@ -33,7 +35,8 @@ export function drawPart({ text, json, bytes, url, type, name }) {
   if (url !== null) return h("p.file", {}, label, outside(url, url.slice(0, 200)));
   const [, kind] = type?.split(";")[0].trim().match(SHOWN_TYPE) ?? [];
   const src = kind && `data:${type.split(";")[0].trim()};base64,${bytes}`;
-  const preview = kind && (/image/i.test(kind) ? h("img", { src, alt: name ?? "Image" }) : h("audio", { src, controls: true }));
+  const preview =
+    kind && (/image/i.test(kind) ? h("img", { src, alt: name ?? "Image" }) : h("audio", { src, controls: true }));
   const size = Math.floor((bytes.length * 3) / 4) - bytes.slice(-2).replace(/[^=]/g, "").length;
   const download = button("Download", () => save(name || "file", decode(bytes)));
   download.ariaLabel = `Download ${name || "file"}`;
@@ -60,7 +63,8 @@ export function growingText() {
     }
     if (!raw) return;
     let holder = element;
-    while (open.length && holder.lastElementChild?.matches("p, pre, ul, ol, li, blockquote")) holder = holder.lastElementChild;
+    while (open.length && holder.lastElementChild?.matches("p, pre, ul, ol, li, blockquote"))
+      holder = holder.lastElementChild;
     if (!tail.parentNode) holder.append(tail);
     tail.append(raw);
   };

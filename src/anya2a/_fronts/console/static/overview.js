@@ -10,9 +10,18 @@ const mean = (tallies) => sum(tallies, "spent") / sum(tallies, "completed");
 export async function overviewPage({ hours }, signal) {
   if (!SPANS.some(([value]) => value === hours)) hours = "1";
   const alert = alertLine();
-  const empty = notice("There were no calls in this time.", link("#/chat", "Send a message"), ", or choose a longer time.");
+  const empty = notice(
+    "There were no calls in this time.",
+    link("#/chat", "Send a message"),
+    ", or choose a longer time.",
+  );
   const { agents } = await api("console/api/agents", { signal });
-  const { search, list, update } = shelves("agents", [], (item) => item.name, (item) => drawAgent(item, hours));
+  const { search, list, update } = shelves(
+    "agents",
+    [],
+    (item) => item.name,
+    (item) => drawAgent(item, hours),
+  );
 
   async function look() {
     const { tallies, ...axis } = await api(`console/api/overview?hours=${hours}`, { signal });
@@ -31,10 +40,16 @@ export async function overviewPage({ hours }, signal) {
 function drawAgent({ agent, name, tallies, axis }, hours) {
   const [calls, failures] = [sum(tallies, "calls"), sum(tallies, "failures")];
   const slowest = Math.max(...tallies.map((each) => each.slowest));
-  const latency = sum(tallies, "completed") ? `${duration(mean(tallies))} mean, ${duration(slowest)} max` : "none completed";
-  const failed = failures ? link(route("tasks", { agent, hours, state: "failed" }), count(failures, "failure")) : "no failures";
+  const latency = sum(tallies, "completed")
+    ? `${duration(mean(tallies))} mean, ${duration(slowest)} max`
+    : "none completed";
+  const failed = failures
+    ? link(route("tasks", { agent, hours, state: "failed" }), count(failures, "failure"))
+    : "no failures";
   const mostCalls = Math.max(...tallies.map((each) => each.calls));
-  return h("article.card.stack", {},
+  return h(
+    "article.card.stack",
+    {},
     h("h2", {}, link(route("tasks", { agent, hours }), name)),
     chart("Calls", count(calls, "call"), tallies, axis, (each) => each.calls, String),
     chart("Failures", failed, tallies, axis, (each) => each.failures, String, mostCalls),
@@ -43,14 +58,29 @@ function drawAgent({ agent, name, tallies, axis }, hours) {
   );
 }
 
-function chart(title, figure, tallies, { since, step, periods }, valueOf, format, top = Math.max(...tallies.map(valueOf))) {
+function chart(
+  title,
+  figure,
+  tallies,
+  { since, step, periods },
+  valueOf,
+  format,
+  top = Math.max(...tallies.map(valueOf)),
+) {
   const bars = Array.from({ length: periods }, () => h("i"));
   for (const tally of tallies.filter(valueOf)) {
     bars[tally.period].title = `${when(since + tally.period * step)}: ${format(valueOf(tally))}`;
     bars[tally.period].style.height = `max(3px, ${(100 * valueOf(tally)) / top}%)`;
   }
-  const ariaLabel = `${title}: ${bars.map((bar) => bar.title).filter(Boolean).join("; ") || "none"}`;
-  return h("div", {},
+  const ariaLabel = `${title}: ${
+    bars
+      .map((bar) => bar.title)
+      .filter(Boolean)
+      .join("; ") || "none"
+  }`;
+  return h(
+    "div",
+    {},
     h("div.heading", {}, h("span.muted", {}, title), h("span", {}, figure)),
     h(`div.bars.${title.toLowerCase()}`, { role: "img", ariaLabel }, bars),
   );

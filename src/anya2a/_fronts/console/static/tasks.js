@@ -3,13 +3,49 @@
 import { api, poll, session, taskPath, withQuery } from "./api.js";
 import { transcript } from "./transcript.js";
 import {
-  alertLine, badge, button, code, count, definitions, duration, field, fill, guarded, h, heading, isOver, isPaused, keepFocus,
-  link, nameIn, notice, route, select, stateBadge, table, toneOf, when,
+  alertLine,
+  badge,
+  button,
+  code,
+  count,
+  definitions,
+  duration,
+  field,
+  fill,
+  guarded,
+  h,
+  heading,
+  isOver,
+  isPaused,
+  keepFocus,
+  link,
+  nameIn,
+  notice,
+  route,
+  select,
+  stateBadge,
+  table,
+  toneOf,
+  when,
 } from "./ui.js";
 
-const STATES = ["submitted", "working", "input-required", "auth-required", "completed", "failed", "canceled", "rejected"];
+const STATES = [
+  "submitted",
+  "working",
+  "input-required",
+  "auth-required",
+  "completed",
+  "failed",
+  "canceled",
+  "rejected",
+];
 const LONG_TIMELINE = 200;
-export const SPANS = [["1", "Last hour"], ["24", "Last 24 hours"], ["168", "Last 7 days"], ["720", "Last 30 days"]];
+export const SPANS = [
+  ["1", "Last hour"],
+  ["24", "Last 24 hours"],
+  ["168", "Last 7 days"],
+  ["720", "Last 30 days"],
+];
 
 export const tasksPage = ({ id, ...filters }, signal) => (id ? taskPage(id, signal) : listPage(filters, signal));
 
@@ -26,10 +62,18 @@ async function listPage({ agent, state, hours, context, page }, signal) {
   async function look() {
     const found = await api(withQuery("console/api/tasks", { ...filters, page }), { signal });
     if (shown === (shown = JSON.stringify(found))) return;
-    const empty = page || Object.values(filters).some(Boolean)
-      ? notice("No task matches.", link("#/tasks", "Clear the filters"), ".")
-      : notice("There are no tasks yet.", link("#/chat", "Send a message"), ". Calls from other clients appear here too, as they happen.");
-    const rows = table(["State", "Agent", "Message", "Took", "Updated"], found.tasks.map((task) => cellsOf(task, agents)));
+    const empty =
+      page || Object.values(filters).some(Boolean)
+        ? notice("No task matches.", link("#/tasks", "Clear the filters"), ".")
+        : notice(
+            "There are no tasks yet.",
+            link("#/chat", "Send a message"),
+            ". Calls from other clients appear here too, as they happen.",
+          );
+    const rows = table(
+      ["State", "Agent", "Message", "Took", "Updated"],
+      found.tasks.map((task) => cellsOf(task, agents)),
+    );
     keepFocus(results, () => fill(results, found.tasks.length ? h("div.card.tasks", {}, rows) : empty));
     fill(total, count(found.total, "task"));
     Object.assign(older, { value: found.next, disabled: !found.next });
@@ -37,15 +81,27 @@ async function listPage({ agent, state, hours, context, page }, signal) {
 
   await look();
   poll(signal, 1500, look, alert.say);
-  const filter = (key, label, options) => select(label, options, filters[key], (value) => (location.hash = route("tasks", { ...filters, [key]: value })));
-  const wanted = h("input", { type: "search", placeholder: "Open a task by its id", ariaLabel: "Task id", required: true });
+  const filter = (key, label, options) =>
+    select(label, options, filters[key], (value) => (location.hash = route("tasks", { ...filters, [key]: value })));
+  const wanted = h("input", {
+    type: "search",
+    placeholder: "Open by task id",
+    ariaLabel: "Task id",
+    required: true,
+  });
   return [
-    heading("Tasks",
-      context && h("a.button", { href: route("tasks", { ...filters, context: null }), title: context }, "One conversation ✕"),
+    heading(
+      "Tasks",
+      context &&
+        h("a.button", { href: route("tasks", { ...filters, context: null }), title: context }, "One conversation ✕"),
       filter("agent", "Agent", [["", "All agents"], ...names]),
       filter("state", "State", [["", "Any state"], ...STATES.map((each) => [each, each])]),
       filter("hours", "Time", [["", "Any time"], ...SPANS]),
-      h("form", { onsubmit: guarded(alert, () => (location.hash = route("tasks", { id: wanted.value.trim() }))) }, wanted),
+      h(
+        "form",
+        { onsubmit: guarded(alert, () => (location.hash = route("tasks", { id: wanted.value.trim() }))) },
+        wanted,
+      ),
     ),
     alert,
     results,
@@ -55,14 +111,26 @@ async function listPage({ agent, state, hours, context, page }, signal) {
 
 function cellsOf({ id, agent, state, gist, started, updated }, agents) {
   const took = isOver(state) || isPaused(state) ? duration(updated - started) : "…";
-  return [stateBadge(state), nameIn(agents, agent), link(route("tasks", { id }), gist.trim() || "[no text]"), took, when(updated)];
+  return [
+    stateBadge(state),
+    nameIn(agents, agent),
+    link(route("tasks", { id }), gist.trim() || "[no text]"),
+    took,
+    when(updated),
+  ];
 }
 
 async function taskPage(id, signal) {
   const alert = alertLine();
   const [state, list] = [h("span"), h("ol.timeline")];
-  const cancel = button("Cancel task", guarded(alert, () => api(`${taskPath(id)}/cancel`, { method: "POST" })));
-  const more = button("Show later events", guarded(alert, () => look(true)));
+  const cancel = button(
+    "Cancel task",
+    guarded(alert, () => api(`${taskPath(id)}/cancel`, { method: "POST" })),
+  );
+  const more = button(
+    "Show later events",
+    guarded(alert, () => look(true)),
+  );
   const rows = [];
   let task;
 
@@ -90,12 +158,22 @@ async function taskPage(id, signal) {
   // A long timeline grows only when asked to, but the state is always kept up to date.
   if (!cancel.hidden) poll(signal, 700, () => look(rows.length < LONG_TIMELINE), alert.say);
   const { agent, context } = task;
-  const facts = { Task: h("code", {}, id), Context: link(route("tasks", { context }), h("code", {}, context)), Began: when(rows[0].at) };
+  const facts = {
+    Task: h("code", {}, id),
+    Context: link(route("tasks", { context }), h("code", {}, context)),
+    Began: when(rows[0].at),
+  };
   return [
-    heading([nameIn(agents, agent), " ", state], cancel, h("a.button", { href: route("chat", { agent, context }) }, "Open in chat")),
+    heading(
+      [nameIn(agents, agent), " ", state],
+      cancel,
+      h("a.button", { href: route("chat", { agent, context }) }, "Open in chat"),
+    ),
     definitions(facts),
     alert,
-    h("div.columns", {},
+    h(
+      "div.columns",
+      {},
       h("section.card.stack", {}, h("h2", {}, "Timeline"), list, more),
       h("section.card.stack", {}, h("h2", {}, "What was said"), transcript(id, signal)),
     ),
@@ -106,7 +184,15 @@ async function taskPage(id, signal) {
 function drawRow(id, row, signal) {
   const [offset, gist, span, bar] = [h("span.muted"), h("span.gist"), h("span.muted"), h("i")];
   const isState = STATES.includes(row.kind);
-  const summary = h("summary", {}, offset, h("span", {}, badge(row.kind, isState ? toneOf(row.kind) : "plain")), gist, span, h("span.track", {}, bar));
+  const summary = h(
+    "summary",
+    {},
+    offset,
+    h("span", {}, badge(row.kind, isState ? toneOf(row.kind) : "plain")),
+    gist,
+    span,
+    h("span.track", {}, bar),
+  );
   const details = h("details", {}, summary);
   const number = h("input", { type: "number", min: row.first, value: row.first });
   details.ontoggle = () => details.children.length === 1 && details.append(inspector(id, number, signal));
@@ -116,7 +202,8 @@ function drawRow(id, row, signal) {
     Object.assign(bar.style, { left: share(row.at - start), width: share(row.until - row.at) });
     offset.textContent = `+${duration(row.at - start)}`;
     gist.textContent = row.gist;
-    span.textContent = row.last > row.first ? `${count(row.last - row.first + 1, "chunk")}, ${duration(row.until - row.at)}` : "";
+    span.textContent =
+      row.last > row.first ? `${count(row.last - row.first + 1, "chunk")}, ${duration(row.until - row.at)}` : "";
     number.max = row.last;
   };
   return item;
@@ -124,13 +211,20 @@ function drawRow(id, row, signal) {
 
 function inspector(id, number, signal) {
   const output = h("div", {}, h("p.muted", {}, "Loading…"));
-  const dialect = select("Dialect", session.dialects.map((name) => [name, name]), sessionStorage.getItem("dialect") ?? "1.0", show);
+  const dialect = select(
+    "Dialect",
+    session.dialects.map((name) => [name, name]),
+    sessionStorage.getItem("dialect") ?? "1.0",
+    show,
+  );
   let asked = 0;
   async function show() {
     if (!number.value || !number.reportValidity()) return;
     sessionStorage.setItem("dialect", dialect.value);
     const mine = ++asked;
-    const drawn = await api(withQuery(`${taskPath(id)}/events/${number.valueAsNumber}`, { dialect: dialect.value }), { signal }).then(
+    const drawn = await api(withQuery(`${taskPath(id)}/events/${number.valueAsNumber}`, { dialect: dialect.value }), {
+      signal,
+    }).then(
       ({ json }) => code(json, "Event as JSON"),
       (error) => notice(error.message, button("Try again", show)),
     );

@@ -9,6 +9,9 @@ const ADVICE = {
   "auth-required": "Sign in as the agent asks, then answer to go on.",
 };
 
+const visibilityChange = () =>
+  new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+
 /**
  * `onstate` hears of each state, `approve(yes)` resolves to true once it has answered an approval,
  * and `footer` goes beside the state.
@@ -20,9 +23,9 @@ export function transcript(id, signal, { follow = true, onstate, approve, footer
   let drawn;
   element.ready = new Promise((resolve) => (drawn = resolve));
 
-  async function read() {
+  async function read(until) {
     const drawing = new Drawing(approve, footer); // After a break it is drawn again, unseen until it has caught up.
-    for await (const frame of stream(`${taskPath(id)}/transcript?follow=${follow}`, signal)) {
+    for await (const frame of stream(`${taskPath(id)}/transcript?follow=${follow}`, until)) {
       if (frame.error) throw new Error(frame.error);
       for (const step of frame.steps) drawing[step.kind](step);
       if (!frame.current) continue;
@@ -37,12 +40,17 @@ export function transcript(id, signal, { follow = true, onstate, approve, footer
 
   (async () => {
     for (let wait = 500; !signal.aborted; wait = Math.min(wait * 2, 4000)) {
+      // A browser's tabs share six connections, so one that is out of view holds none.
+      if (document.hidden) await visibilityChange();
+      const hidden = new AbortController();
+      visibilityChange().then(() => hidden.abort());
       try {
-        return await read();
+        return await read(AbortSignal.any([signal, hidden.signal]));
       } catch (error) {
         if (signal.aborted) return;
-        drawn();
         element.querySelector(".verdict")?.remove(); // The task may have gone on to another question.
+        if (hidden.signal.aborted) continue;
+        drawn();
         if (error.status === 404) return alert.say("This task is no longer in the log. Start a new conversation.");
         alert.say(`${error.status ? error.message : "The connection broke."} Nothing is lost. Trying again…`);
       }
@@ -67,7 +75,9 @@ class Drawing {
 
   user({ parts }) {
     const verdict = parts.length === 1 && parts[0].json?.match(/^\{\s*"approve": (true|false)\s*\}$/)?.[1];
-    this.said.append(h("div.user.stack", {}, verdict ? { true: "Approved", false: "Denied" }[verdict] : parts.map(drawPart)));
+    this.said.append(
+      h("div.user.stack", {}, verdict ? { true: "Approved", false: "Denied" }[verdict] : parts.map(drawPart)),
+    );
     this.bubble = this.growing = null;
     this.buttons?.remove();
   }
@@ -104,6 +114,10 @@ class Drawing {
     const answer = (label, yes, kind) => button(label, async () => (await this.approve(yes)) && buttons.remove(), kind);
     const buttons = h("div.tools.verdict", {}, answer("Approve", true, ".primary"), answer("Deny", false));
     this.buttons = this.approve && buttons;
-    return [h("p", {}, h("strong", {}, title), " ", tool && h("code", {}, tool)), input && code(input, "Input"), this.buttons];
+    return [
+      h("p", {}, h("strong", {}, title), " ", tool && h("code", {}, tool)),
+      input && code(input, "Input"),
+      this.buttons,
+    ];
   }
 }

@@ -20,7 +20,8 @@ export function fill(element, ...children) {
 
 export const route = (page, values = {}) => withQuery(`#/${page}`, values);
 export const link = (href, ...children) => h("a", { href }, ...children);
-export const field = (label, control, hint) => h("label", {}, h("span", {}, label), control, hint && h("small", {}, hint));
+export const field = (label, control, hint) =>
+  h("label", {}, h("span", {}, label), control, hint && h("small", {}, hint));
 export const notice = (title, ...next) => h("div.notice", {}, h("strong", {}, title), h("p", {}, ...next));
 export const heading = (title, ...tools) => h("div.heading", {}, h("h1", {}, title), h("div.tools", {}, ...tools));
 
@@ -53,7 +54,11 @@ export const button = (label, onclick, kind = "") => h(`button${kind}`, { type: 
 
 /** `options` are pairs of a value and its label. */
 export function select(label, options, value, onchange) {
-  const control = h("select", { ariaLabel: label }, options.map(([value, text]) => h("option", { value }, text)));
+  const control = h(
+    "select",
+    { ariaLabel: label },
+    options.map(([value, text]) => h("option", { value }, text)),
+  );
   return Object.assign(control, { value: value ?? "", onchange: () => onchange?.(control.value) });
 }
 
@@ -78,17 +83,36 @@ export function when(ms) {
 }
 
 /** A persona's id is minted, so it goes by its name. */
-export const nameIn = (agents, id) => (id.startsWith("personas/") && agents.find((each) => each.id === id)?.name) || short(id);
+export const nameIn = (agents, id) =>
+  (id.startsWith("personas/") && agents.find((each) => each.id === id)?.name) || short(id);
 
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
 export function table(headers, rows) {
-  const row = (tag, cells) => h("tr", {}, cells.map((cell) => h(tag, {}, cell)));
-  return h("table.rows", {}, h("thead", {}, row("th", headers)), h("tbody", {}, rows.map((cells) => row("td", cells))));
+  const row = (tag, cells) =>
+    h(
+      "tr",
+      {},
+      cells.map((cell) => h(tag, {}, cell)),
+    );
+  return h(
+    "table.rows",
+    {},
+    h("thead", {}, row("th", headers)),
+    h(
+      "tbody",
+      {},
+      rows.map((cells) => row("td", cells)),
+    ),
+  );
 }
 
 export function definitions(values) {
-  return h("dl", {}, Object.entries(values).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]));
+  return h(
+    "dl",
+    {},
+    Object.entries(values).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
+  );
 }
 
 export function save(name, content) {

@@ -1,0 +1,56 @@
+"""Real Chromium on the console. A test fails on any script error, and on anything that the page's policy blocks."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.processes import missing
+
+#: Milliseconds. Waits end as soon as they are met, so this costs nothing on an idle machine.
+PATIENCE = 45_000
+_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@contextmanager
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or missing("chromium on PATH")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=_QUIET) as browser:
+        yield browser
+
+
+@contextmanager
+def tab(browser):
+    with browser.new_context(locale="en-US", permissions=["clipboard-read", "clipboard-write"]) as context:
+        context.set_default_timeout(PATIENCE)
+        page = context.new_page()
+        page.faults, page.requested = [], []
+        page.on("pageerror", lambda error: page.faults.append(error.stack or str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and page.faults.append(line.text))
+        context.on("request", lambda request: page.requested.append(request.url))
+        yield page
+        assert not page.faults
+
+
+def visit(page, server, place=""):
+    page.goto(f"{server.url}console#/{place}")
+
+
+def say(page, text):
+    page.get_by_role("textbox", name="Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def expect_state(page, state, tasks=1):
+    """The chat shows so many tasks, and the last is in this state."""
+    expect(page.locator(".state .badge").nth(tasks - 1)).to_have_text(state)
+    expect(page.locator(".task")).to_have_count(tasks)
+
+
+def element_count(page):
+    return page.locator("main *").count()
