@@ -49,7 +49,7 @@ def test_config_examples_are_valid():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        target = (page.parent / path if path else page).read_text("utf-8")
+        target = (page.parent / path if path else page).read_text("utf-8", errors="replace")  # It may be a picture.
         headings = [
             re.sub(r"[^\w -]", "", line).strip().lower().replace(" ", "-") for line in re.findall("(?m)^#+ .*", target)
         ]

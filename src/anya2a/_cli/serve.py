@@ -74,6 +74,7 @@ def _serve_alone(gateway: Gateway, lineup: Lineup, listener: socket.socket) -> N
     async def announce() -> bool:
         chores.append(repeat(0.2, heed_hangups))  # It ends with the loop.
         await announce_agents(gateway, *urls_of(listener, lineup))
+        write(f"The console is at {urls_of(listener, lineup)[1]}/console\n")
         return True
 
     run_server(server, listener, announce)
