@@ -115,6 +115,8 @@ def test_only_a_public_agents_card_needs_no_token(gateway):
     assert fetch(gateway.base("shown") + "0.1/" + CARD).json["authentication"] == {"schemes": ["Bearer"]}
     statuses = [rpc(gateway.base("shown"), "GetExtendedAgentCard", {}, t).status for t in (None, token_of("bo"))]
     assert statuses == [401, 404]
+    old = [fetch(f"{gateway.base('shown')}v1/card", headers=bearer(t)).status for t in (None, token_of("ann"))]
+    assert old == [401, 200]
     assert rpc(gateway.base("shown"), "GetExtendedAgentCard", {}, token_of("ann")).json["result"]["name"] == "scripted"
 
 

@@ -81,7 +81,7 @@ def a2a_requests(base, task):
             if not (method.startswith("tasks/send") and base.endswith("/open/")):
                 body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
                 yield "POST", f"{base}{version}/jsonrpc", body
-    for path in ("", "jsonrpc", ".well-known/agent.json", "agent/authenticatedExtendedCard", "nothing"):
+    for path in ("", "jsonrpc", ".well-known/agent.json", "agent/authenticatedExtendedCard", "v1/card", "nothing"):
         yield "GET", base + path, None
     for _, template, verbs in rest._ROUTES:
         path = template.replace("(?:extendedAgentCard|card)", "card").replace("s/{id}", "s/" + task, 1)

@@ -75,7 +75,7 @@ class A2AFront:
                 await self._cards.extended(hub, agent_id, _base(scope, agent_id, name, pinned), pinned)
             )
         query = dict(parse_qsl(scope["query_string"].decode("latin-1"))) if scope["query_string"] else {}
-        if path.startswith("/rest/"):
+        if path.startswith("/rest/") or path == "/v1/card":  # The 0.3 kit asks for that one beside the public card.
             exchange: Exchange = RestExchange(verb, path.removeprefix("/rest"), headers, query, pinned)
         elif path in _RPC_PATHS and verb == "POST":
             exchange = RpcExchange(headers, query, pinned)
