@@ -250,4 +250,6 @@ def test_bad_input_gets_a_plain_reason(gateway):
 def test_a_gateway_starts_without_the_consoles_heavy_modules(tmp_path):
     code = "import sys, anya2a; anya2a.create_app({'a': lambda turn: ''}, db='db'); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], env=scratch_env(tmp_path), capture_output=True, text=True)
-    assert {"anya2a._console", "markdown_it", "anya2a._client.doctor"} & set(done.stdout.split()) == {"anya2a._console"}
+    assert {"anya2a._gateway.console", "markdown_it", "anya2a._client.doctor"} & set(done.stdout.split()) == {
+        "anya2a._gateway.console"
+    }

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
-from anya2a._cli.install_clients import choose
+from anya2a._cli.install.clients import choose
 from tests.support.processes import run_cli
 
 APP_DATA = "Library/Application Support" if sys.platform == "darwin" else ".config"

@@ -54,6 +54,11 @@ def ask(gateway, worker, agent="who"):
         return Caller(gateway.base(agent), "1.0").send("hi")
 
 
+def test_the_address_the_agents_and_the_console_are_announced_once(gateway):
+    eventually(lambda: f"The console is at {gateway.url}console" in gateway.output)
+    assert [gateway.output.count(each) for each in ("listening on", gateway.base("who"), "/console")] == [1, 1, 1]
+
+
 def test_workers_share_a_port_their_tasks_and_their_metrics_and_are_replaced(gateway):
     first, second = children(gateway.process.pid)
     assert gateway.output.count("listening on") == gateway.output.count("NOT_SET") == 1

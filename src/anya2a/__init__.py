@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from anya2a import auth
-    from anya2a._app import create_app
     from anya2a._blocking import SyncConnection
     from anya2a._client.retry import Retry
     from anya2a._connect import connect, connect_sync
     from anya2a._connection import Connection
+    from anya2a._gateway.create import create_app
     from anya2a._model.answer import Event, Reply
     from anya2a._model.card import Capabilities, Card
     from anya2a._model.content import Artifact, DataPart, FilePart, Message, TextPart
@@ -77,7 +77,7 @@ _HOMES = (
     "_tools.results",
     "_toolset",
     "_tools.conversation",
-    "_app",
+    "_gateway.create",
 )
 
 if not TYPE_CHECKING:

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from anya2a._cli.demo_agents import analyst, booking, countdown, deployer, poet
-from anya2a._cli.serve import address_of, announce_agents, listen, serve
+from anya2a._cli.serve import announce_agents
 from anya2a._cli.text import write
 from anya2a._config.agents import host, host_function
 from anya2a._config.files import database_path, load_config, no_config
@@ -14,9 +14,11 @@ from anya2a._config.schema import A2AProvider, CommandProvider
 from anya2a._connect import connect
 from anya2a._fronts.cards import agent_base
 from anya2a._gateway import Gateway
+from anya2a._gateway.process import address_of, listen, run_server
 from anya2a._model.answer import Reply
 from anya2a._model.errors import Error, UsageError
 from anya2a._model.task import State
+from anya2a._server import GatewayServer
 
 _CALLERS = ("1.0", "1.0-rest", "0.3", "0.3-rest", "0.1")
 _COUNT_WORDS = "import sys; print(len(sys.stdin.buffer.read().split()), 'words')"
@@ -36,7 +38,7 @@ def run(once: bool, port: int | None, db: str | None) -> None:
     ]
 
     async def tour() -> bool:
-        await announce_agents(gateway, url, url)
+        await announce_agents(gateway, url, url, write)
         await _tour(url)
         stays = " (only while the demo is up: run `anya2a demo` without --once)" if once else ""
         write(f"\nThe console is at {url}/console{stays}\n")
@@ -49,7 +51,7 @@ def run(once: bool, port: int | None, db: str | None) -> None:
         gateway = Gateway(
             agents, load_config({"server": {"default": "poet"}}), database_path(db or Path(folder) / "demo.db")
         )
-        serve(gateway, listener, tour)
+        run_server(GatewayServer(gateway, gateway), listener, tour)
 
 
 def _listen(once: bool, port: int | None) -> socket.socket:

@@ -7,7 +7,7 @@ import sys
 import time
 
 from anya2a._config.files import load_config
-from anya2a._lineup import Lineup
+from anya2a._gateway.lineup import Lineup
 from anya2a._model.errors import Error
 
 logger = logging.getLogger("anya2a.serve")

@@ -14,12 +14,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from anya2a._cli.serve import announce_agents, run_server, urls_of
+from anya2a._cli.serve import announce, set_up_logs
 from anya2a._config.environment import EnvFile
 from anya2a._config.files import Config
-from anya2a._lineup import Lineup
+from anya2a._gateway.lineup import Lineup
+from anya2a._gateway.process import run_server
 from anya2a._model.errors import Error, UsageError
-from anya2a._monitor import logs
 from anya2a._monitor.metrics import Samples
 from anya2a._server import GatewayServer
 
@@ -41,7 +41,7 @@ class _Worker:
 
     def run(self) -> None:
         threading.Thread(target=self._listen, name="anya2a-parent", daemon=True).start()
-        logs.set_up(self._flags.json_logs)
+        set_up_logs(self._flags.json_logs)
         self._lineup = self._line_up(self._first_config, None)
         self._gateway = self._lineup.gateway()
         self._gateway._alone = False
@@ -61,7 +61,7 @@ class _Worker:
     async def _report_for_duty(self) -> bool:
         self._loop = asyncio.get_running_loop()
         lines: list[str] = []
-        await announce_agents(self._gateway, *urls_of(self._listener, self._lineup), lines.append)
+        await announce(self._gateway, self._listener, self._lineup, lines.append)
         self._tell("serving", "".join(lines))
         return True
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from anya2a._cli.hangups import Hangups, reread
 from anya2a._cli.text import write
-from anya2a._lineup import Lineup
+from anya2a._gateway.lineup import Lineup
 from anya2a._model.errors import Error
 from anya2a._monitor.metrics import Samples, lasting, total
 

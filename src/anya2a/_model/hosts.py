@@ -18,3 +18,8 @@ def is_loopback(host: str) -> bool:
         return ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return False
+
+
+def bracketed(host: str) -> str:
+    """The host as it is written before a port."""
+    return f"[{host}]" if host.count(":") > 1 and "[" not in host else host

@@ -31,17 +31,3 @@ class JsonFormatter(logging.Formatter):
             line["error"] = record.exc_info[0].__name__
             line["stack"] = [f"{frame.f_code.co_filename}:{at} {frame.f_code.co_name}" for frame, at in frames]
         return json.dumps(line)
-
-
-def set_up(as_json: bool) -> None:
-    """The log of a process that serves."""
-    from anya2a._cli.text import LogFormatter
-
-    handler, ours = logging.StreamHandler(), logging.getLogger("anya2a")
-    handler.setFormatter(JsonFormatter() if as_json else LogFormatter())
-    ours.handlers, ours.propagate = [handler], False
-    ours.getChild("serve").setLevel(logging.INFO)
-    if as_json:
-        ours.getChild("turns").setLevel(logging.INFO)
-        logging.getLogger().addHandler(handler)
-        logging.captureWarnings(True)

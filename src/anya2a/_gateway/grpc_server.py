@@ -5,9 +5,9 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from anya2a._gateway import Gateway
+from anya2a._gateway.app import Gateway
 from anya2a._model.errors import UsageError
-from anya2a._model.hosts import WILDCARD_HOSTS
+from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
 from anya2a._monitor.monitor import trace_headers
 from anya2a._wire.grpc import NEEDS_EXTRA
 
@@ -33,7 +33,7 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
         raise UsageError(f"server.grpcPort: {NEEDS_EXTRA}") from error
     address, http_port = listener.getsockname()[:2]
     host = next(iter(settings.allowed_hosts), "localhost") if address in WILDCARD_HOSTS else address
-    url = (settings.public_url or f"http://{_bracketed(host)}:{http_port}").rstrip("/")
+    url = (settings.public_url or f"http://{bracketed(host)}:{http_port}").rstrip("/")
     family, timeout = "ipv6" if ":" in address else "ipv4", settings.limits.client_timeout
     front = GrpcFront(gateway._site, gateway._cards, gateway._accounts, url, family, timeout, trace_headers)
     options = {
@@ -46,7 +46,7 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
     }
     server = grpc.aio.server(handlers=[front.handler()], options=list(options.items()))
     try:
-        gateway._cards.grpc_port = server.add_insecure_port(f"{_bracketed(address)}:{settings.grpc_port}")
+        gateway._cards.grpc_port = server.add_insecure_port(f"{bracketed(address)}:{settings.grpc_port}")
     except RuntimeError:
         raise _taken(address, settings.grpc_port) from None
     await server.start()
@@ -67,10 +67,6 @@ def check_unused(listener: socket.socket, port: int | None) -> None:
 
 def _taken(address: str, port: int | None) -> UsageError:
     return UsageError(f"Cannot listen on {address} port {port}. Set another server.grpcPort.")
-
-
-def _bracketed(host: str) -> str:
-    return f"[{host}]" if host.count(":") > 1 and "[" not in host else host
 
 
 def _int32(number: float) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from anya2a._cli.install_formats import CannotEdit
+from anya2a._cli.install.formats import CannotEdit
 
 _BOM = "\ufeff"
 

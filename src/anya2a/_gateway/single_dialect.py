@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from anya2a._config.agents import host_function
 from anya2a._config.files import no_config
 from anya2a._fronts.replies import json_response, problem
-from anya2a._gateway import Gateway
+from anya2a._gateway.app import Gateway
 from anya2a._model.card import Interface, simple_card
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Turn

@@ -3,11 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-from anya2a._cli.install_agent import agent_file, locate
-from anya2a._cli.install_clients import choose
-from anya2a._cli.install_command import bridge_command
-from anya2a._cli.install_file import rewrite
-from anya2a._cli.install_formats import CannotEdit, edit
+from anya2a._cli.install.agent import agent_file, locate
+from anya2a._cli.install.clients import choose
+from anya2a._cli.install.command import bridge_command
+from anya2a._cli.install.file import rewrite
+from anya2a._cli.install.formats import CannotEdit, edit
 from anya2a._cli.text import warn, write
 from anya2a._model.errors import UsageError
 

@@ -21,7 +21,6 @@ import anya2a
 from anya2a._config.files import Config
 from anya2a._config.personas import troupe_of
 from anya2a._config.server import Jwt, Server
-from anya2a._console import Console
 from anya2a._fronts.a2a import A2AFront
 from anya2a._fronts.callers import Callers, caller_of
 from anya2a._fronts.cards import Cards, agents_response
@@ -33,12 +32,13 @@ from anya2a._fronts.replies import Endpoint, json_response, problem
 from anya2a._fronts.site import Site
 from anya2a._fronts.webhooks.addresses import AddressRules
 from anya2a._fronts.webhooks.courier import LOOK_SECONDS, Courier
+from anya2a._gateway.checks import default_agent
+from anya2a._gateway.console import Console
 from anya2a._hub.directory import Access, Catalog, Directory, Stage
 from anya2a._hub.hub import Hub
 from anya2a._hub.run import Hosted
 from anya2a._hub.tasks import LOCAL
 from anya2a._hub.upkeep import LazyHub, open_hub, repeat
-from anya2a._model import ids
 from anya2a._model.errors import Error, UsageError
 from anya2a._model.interfaces import Agent
 from anya2a._monitor import metrics
@@ -231,17 +231,6 @@ def _routed(routes: Sequence[Route], otherwise: ASGIApp) -> ASGIApp:
         await (router if ours else otherwise)(scope, receive, send)
 
     return app
-
-
-def default_agent(settings: Server, agents: list[Hosted | Catalog]) -> str | None:
-    agent_ids = [each.id for each in agents if isinstance(each, Hosted)]
-    default = settings.default or (agent_ids[0] if len(agent_ids) == len(agents) == 1 else None)
-    if default and len(agent_ids) == len(agents):  # Otherwise it may be one that a provider has yet to list.
-        try:
-            ids.resolve(default, agent_ids)
-        except UsageError as error:
-            raise UsageError(f"server.default: {error}") from None
-    return default
 
 
 def _signing_key(config: Config) -> "Key | None":

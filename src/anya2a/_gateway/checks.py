@@ -1,46 +1,19 @@
-"""From a config to a gateway, and the checks that it must pass first."""
+"""What a gateway's settings must pass, at its start and at each reload."""
 
 import logging
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
-from anya2a._config.agents import host, host_function
 from anya2a._config.directory import access_to
-from anya2a._config.files import ConfigSource, database_path, load_config, no_config
 from anya2a._config.schema import AnyProvider, AnyRemote, Document, PersonaProvider, PythonProvider
 from anya2a._config.server import Server
-from anya2a._config.words import provider_for
-from anya2a._gateway import Gateway
 from anya2a._hub.directory import Access, Catalog
 from anya2a._hub.run import Hosted
 from anya2a._hub.tasks import LOCAL
+from anya2a._model import ids
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_loopback
 
 logger = logging.getLogger("anya2a.checks")
-
-
-def create_app(
-    agents: Mapping[str, str | Callable[..., object]] | None = None,
-    *,
-    config: ConfigSource = None,
-    db: str | os.PathLike[str] | None = None,
-    insecure: bool = False,
-) -> Gateway:
-    """The gateway as an ASGI app.
-
-    `agents` maps names to functions, or to anything that `anya2a serve` takes. Without it, the config's
-    providers are served. `config` is a path or a dict, and is looked for as the CLI does when it is not given.
-    """
-    settings = load_config(config)
-    document = settings.document
-    named = [provider_for(f"{name}={what}") for name, what in (agents or {}).items() if isinstance(what, str)]
-    providers = document.providers if agents is None else named
-    hosted = [host(provider, settings if agents is None else no_config()) for provider in providers]
-    hosted += [host_function(name, what) for name, what in (agents or {}).items() if not isinstance(what, str)]
-    check_exposure(document.server, None, insecure)
-    check_agents(hosted, document, all_needed=agents is not None)
-    return Gateway(hosted, settings, database_path(db), checked_access(providers, document.server))
 
 
 def check_exposure(settings: Server, bind: str | None, insecure: bool) -> None:
@@ -86,3 +59,14 @@ def check_agents(agents: list[Hosted | Catalog], document: Document, *, all_need
         raise errors[0]
     for each in errors:
         logger.warning("%s", each)
+
+
+def default_agent(settings: Server, agents: list[Hosted | Catalog]) -> str | None:
+    agent_ids = [each.id for each in agents if isinstance(each, Hosted)]
+    default = settings.default or (agent_ids[0] if len(agent_ids) == len(agents) == 1 else None)
+    if default and len(agent_ids) == len(agents):  # Otherwise it may be one that a provider has yet to list.
+        try:
+            ids.resolve(default, agent_ids)
+        except UsageError as error:
+            raise UsageError(f"server.default: {error}") from None
+    return default

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from anya2a._cli.install_formats import CannotEdit
+from anya2a._cli.install.formats import CannotEdit
 from anya2a._config.files import load_config
 from anya2a._fronts.cards import agent_base
 from anya2a._model import ids

@@ -10,13 +10,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from anya2a._app import check_agents, check_exposure, checked_access
 from anya2a._config.agents import host
 from anya2a._config.environment import expand
 from anya2a._config.files import Config, database_path, no_config
 from anya2a._config.schema import AnyProvider, AnyRemote, Document, ModelSettings, PersonaProvider
 from anya2a._config.words import provider_for
-from anya2a._gateway import Gateway, default_agent
+from anya2a._gateway.app import Gateway
+from anya2a._gateway.checks import check_agents, check_exposure, checked_access, default_agent
 from anya2a._hub.directory import Access, Catalog
 from anya2a._hub.run import Hosted
 from anya2a._model import ids
