@@ -13,7 +13,7 @@ from anya2a._blocking import SyncConnection
 from anya2a._client.auth.base import Auth
 from anya2a._client.options import CardSource, check_seconds
 from anya2a._client.retry import Retry
-from anya2a._config.agents import host
+from anya2a._config.agents import host, host_all
 from anya2a._config.files import ConfigSource, database_path, load_config, no_config
 from anya2a._config.personas import troupe_of
 from anya2a._config.schema import A2AProvider, AnyRemote, PersonaProvider
@@ -126,7 +126,7 @@ def _with_persona(name: str, settings: Settings) -> Directory | None:
     configured = [f"{each.name}/{ids.DEFAULT}" for each in config.document.providers if type(each) is PersonaProvider]
     if not (len(ids.matches(name, configured)) == 1 or (config.document.models and persona.ID.fullmatch(name))):
         return None
-    return Directory([host(provider, config) for provider in config.document.providers], stage=troupe_of(config))
+    return Directory(host_all(config), stage=troupe_of(config))
 
 
 async def find_agent(agent: Target, settings: Settings, *, blocking: bool = False) -> Hosted:

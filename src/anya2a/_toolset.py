@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import AsyncExitStack
 from typing import Self, Unpack
 
-from anya2a._config.agents import host
+from anya2a._config.agents import host_all
 from anya2a._config.files import load_config
 from anya2a._connect import Settings, Target, connect
 from anya2a._connection import Connection
@@ -63,8 +63,7 @@ class Toolset(Toolbox):
         await self._stack.aclose()
 
     async def _configured(self) -> list[str]:
-        config = load_config(self._settings.get("config"))
-        directory = Directory(host(provider, config) for provider in config.document.providers)
+        directory = Directory(host_all(load_config(self._settings.get("config"))))
         await directory.refresh()
         self.errors |= directory.errors
         return directory.ids()

@@ -8,7 +8,7 @@ import msgspec
 
 from anya2a._cli.text import one_line, safe, warn, write, write_json, write_table
 from anya2a._client.cards import given_card
-from anya2a._config.agents import host
+from anya2a._config.agents import host_all
 from anya2a._config.files import Config, load_config
 from anya2a._config.words import remote_at
 from anya2a._connect import Settings, find_agent
@@ -53,7 +53,7 @@ async def _fetch(agent: str, settings: Settings) -> Card:
 
 async def _describe_all(config: Config) -> list[dict[str, object]]:
     types = {provider.name: msgspec.to_builtins(provider)["type"] for provider in config.document.providers}
-    directory = Directory(host(provider, config) for provider in config.document.providers)
+    directory = Directory(host_all(config))
 
     async def describe(hosted: Hosted) -> dict[str, object]:
         entry: dict[str, object] = {"id": hosted.id, "type": types[hosted.id.partition("/")[0]]}

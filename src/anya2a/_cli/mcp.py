@@ -14,7 +14,7 @@ import msgspec
 from mcp.server.stdio import stdio_server
 
 import anya2a
-from anya2a._config.agents import host
+from anya2a._config.agents import host_all
 from anya2a._config.files import database_path, load_config
 from anya2a._config.schema import McpSettings
 from anya2a._config.validate import validate
@@ -35,7 +35,7 @@ def run(flags: Mapping[str, object], config: Path | None, db: str | None) -> Non
     limits = Limits(**msgspec.structs.asdict(validate(given, McpSettings, "anya2a mcp")))
     if not settings.document.providers:
         logger.warning("No agents are configured. Write agents.json, or name it with --config.")
-    agents = [host(provider, settings) for provider in settings.document.providers]
+    agents = host_all(settings)
     asyncio.run(_serve(LazyHub(partial(open_hub, database_path(db), agents, recover=True)), limits))
 
 

@@ -7,14 +7,14 @@ import asyncio
 import logging
 import sys
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, redirect_stdout, suppress
+from contextlib import AsyncExitStack, redirect_stdout
 from pathlib import Path
 
 import anya2a
 from anya2a._blocking import BackgroundLoop
 from anya2a._cli import display
 from anya2a._cli.files import prepare_folder
-from anya2a._cli.talk import INTERRUPTED, read_line
+from anya2a._cli.talk import INTERRUPTED, typed_lines
 from anya2a._cli.text import exit_status, one_line, warn
 from anya2a._connect import Settings
 from anya2a._model.answer import Event, Reply
@@ -59,15 +59,12 @@ class _Chat:
     def run(self, model: str) -> int:
         interactive, status = sys.stdin.isatty(), 0
         if interactive:
-            with suppress(ImportError):
-                import readline  # noqa: F401 - importing it gives input() editing and history.
             warn(f"Talking to {one_line(model)}. Ctrl-C ends a turn, and Ctrl-D leaves.")
-        while (line := read_line(interactive)) is not None:
-            if line.strip():
-                with redirect_stdout(sys.stderr):
-                    status = self._turn(line) or (0 if interactive else status)
-                if status == INTERRUPTED and not interactive:
-                    break
+        for line in typed_lines(interactive):
+            with redirect_stdout(sys.stderr):
+                status = self._turn(line) or (0 if interactive else status)
+            if status == INTERRUPTED and not interactive:
+                break
         return 0 if interactive else status
 
     def _turn(self, line: str) -> int:

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
@@ -52,13 +52,9 @@ def chat(agent: str, settings: Settings, context: str | None, folder: Path | Non
     with _connect(agent, settings, None) as connection:
         card = connection.card()
         if interactive:
-            with suppress(ImportError):
-                import readline  # noqa: F401 - importing it gives input() editing and history.
             warn(f"Talking to {one_line(card.name)}. Ctrl-C cancels a turn, and Ctrl-D leaves.")
         task, status, failure = None, 0, 0
-        while (line := read_line(interactive)) is not None:
-            if not line.strip():
-                continue
+        for line in typed_lines(interactive):
             try:
                 with redirect_stdout(sys.stderr):
                     reply, status = _turn(connection, [line], task, context, False, folder)
@@ -187,7 +183,17 @@ def _read_stdin() -> str:
         raise UsageError("stdin is not UTF-8 text. To send other content, use --file.") from None
 
 
-def read_line(interactive: bool) -> str | None:
+def typed_lines(interactive: bool) -> Iterator[str]:
+    """The lines of stdin that are not blank."""
+    if interactive:
+        with suppress(ImportError):
+            import readline  # noqa: F401 - importing it gives input() editing and history.
+    while (line := _read_line(interactive)) is not None:
+        if line.strip():
+            yield line
+
+
+def _read_line(interactive: bool) -> str | None:
     try:
         return input("> " if interactive else "").removeprefix("\ufeff").removesuffix("\r")
     except UnicodeDecodeError:

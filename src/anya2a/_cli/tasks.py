@@ -12,7 +12,7 @@ from anya2a._cli import display
 from anya2a._cli.files import prepare_folder
 from anya2a._cli.talk import INTERRUPTED, follow
 from anya2a._cli.text import one_line, warn, write, write_json, write_table
-from anya2a._config.agents import host
+from anya2a._config.agents import host, host_all
 from anya2a._config.files import database_path, load_config, no_config
 from anya2a._config.schema import A2AProvider
 from anya2a._config.words import remote_at
@@ -96,8 +96,7 @@ def _connect(task_id: str, config: Path | None, db: str | None) -> SyncConnectio
 
 @asynccontextmanager
 async def _open(task_id: str, config: Path | None, db: str | None) -> AsyncIterator[Tasks]:
-    settings = load_config(config)
-    agents = [host(provider, settings) for provider in settings.document.providers]
+    agents = host_all(load_config(config))
     async with open_hub(database_path(db), agents, recover=False) as hub:
         await _learn_agent(hub, task_id)
         yield HubTasks(hub, None)

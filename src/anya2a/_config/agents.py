@@ -79,6 +79,10 @@ def host(
     return kibana_agent(provider.agent) if provider.agent else Catalog(provider.name, listing, kibana_agent)
 
 
+def host_all(config: Config) -> list[Hosted | Catalog]:
+    return [host(provider, config) for provider in config.document.providers]
+
+
 def host_function(name: str, function: Callable[..., object]) -> Hosted:
     if not ids.is_id_part(name):
         raise UsageError(f"The name {name!r} must be 1 to 128 letters, digits, '_', '.' or '-'.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from anya2a._config.agents import host
+from anya2a._config.agents import host_all
 from anya2a._config.environment import expand
 from anya2a._config.files import Config
 from anya2a._config.personas import troupe_of
@@ -11,8 +11,7 @@ from anya2a._hub.directory import Access, Directory
 
 
 def directory_of(config: Config) -> Directory:
-    providers = config.document.providers
-    return Directory([host(provider, config) for provider in providers], access_to(providers), troupe_of(config))
+    return Directory(host_all(config), access_to(config.document.providers), troupe_of(config))
 
 
 def access_to(providers: Iterable[AnyProvider]) -> dict[str, Access]:

@@ -62,6 +62,10 @@ def expand(value: Any) -> Any:
     return [expand(item) for item in value] if isinstance(value, list) else value
 
 
+def named_in(text: str) -> list[str]:
+    return _VARIABLE.findall(text)
+
+
 def _variable(match: re.Match[str]) -> str:
     if not os.environ.get(match[1]):
         raise UsageError(f"the variable {match[1]} is not set. Set it, or add it to the .env beside the config.")

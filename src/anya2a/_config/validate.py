@@ -21,16 +21,17 @@ def validate(value: Any, schema: type[T], source: str) -> T:
         raise UsageError(f"{source}: {place[:-1] + ': ' if place else ''}{problem.rstrip('.')}.") from None
 
 
-def _plain(word: str) -> str:
+def squashed(word: str) -> str:
+    """What is the same in all the spellings of a key."""
     return re.sub(r"[\s_-]", "", word).lower()
 
 
 def _choose(word: Any, choices: Collection[str], what: str, place: str) -> str:
     """The choice that a word means, in whatever case it was typed."""
-    by_plain = {_plain(choice): choice for choice in choices}
-    if isinstance(word, str) and _plain(word) in by_plain:
-        return by_plain[_plain(word)]
-    nearest = difflib.get_close_matches(_plain(str(word)), by_plain, 1) if word is not None else []
+    by_plain = {squashed(choice): choice for choice in choices}
+    if isinstance(word, str) and squashed(word) in by_plain:
+        return by_plain[squashed(word)]
+    nearest = difflib.get_close_matches(squashed(str(word)), by_plain, 1) if word is not None else []
     advice = f"Did you mean {by_plain[nearest[0]]!r}? " if nearest else ""
     problem = f"unknown {what} {word!r}" if word is not None else f"{what} is missing"
     raise UsageError(f"{place + ': ' if place else ''}{problem}. {advice}Choose from: {', '.join(choices)}")
@@ -57,7 +58,7 @@ def _respelled(value: Any, kind: inspect.Type, place: str) -> Any:
     entries = {key: item for key, item in value.items() if item is not None and not key.startswith(("$", "//"))}
     if field := struct.tag_field:
         by_tag = {str(each.tag): each for each in structs}
-        stated = next((key for key in entries if _plain(key) == field), field)
+        stated = next((key for key in entries if squashed(key) == field), field)
         out[field] = _choose(entries.pop(stated, None), by_tag, field, place)
         struct = by_tag[out[field]]
     fields = {each.encode_name: each.type for each in struct.fields}

@@ -1,7 +1,6 @@
 """The HiveMind plugin's settings, and the voice that they describe."""
 
 import logging
-import re
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -10,7 +9,7 @@ from yarl import URL
 
 from anya2a._client.addresses import agent_url, shown
 from anya2a._config.section import Seconds
-from anya2a._config.validate import validate
+from anya2a._config.validate import squashed, validate
 from anya2a._connect import Settings, open_connection
 from anya2a._connection import Connection
 from anya2a._fronts.voice.voice import Voice
@@ -28,7 +27,7 @@ class _Keys(Struct, frozen=True, kw_only=True):
     streaming: bool = False
 
 
-_SPELLINGS = {key.replace("_", ""): key for key in _Keys.__struct_fields__}
+_SPELLINGS = {squashed(key): key for key in _Keys.__struct_fields__}
 
 
 def voice_for(block: object, fallback: object) -> Voice:
@@ -56,7 +55,7 @@ def _stated(block: object, source: str) -> dict[str, Any]:
         raise UsageError(f'{source}: the settings must be an object, such as {{"agent_url": "http://localhost:9999"}}.')
     stated = {}
     for key, value in (block or {}).items():
-        if (name := _SPELLINGS.get(re.sub(r"[\s_-]", "", str(key)).lower())) is None:
+        if (name := _SPELLINGS.get(squashed(str(key)))) is None:
             logger.warning("%s: the key %r is ignored. The keys are: %s.", source, key, ", ".join(_SPELLINGS.values()))
         elif value is not None:
             stated[name] = value

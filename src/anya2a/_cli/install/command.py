@@ -4,7 +4,6 @@ A client runs it in another folder and with few variables, so every path in it i
 """
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,11 +13,11 @@ import platformdirs
 from dotenv import dotenv_values
 
 from anya2a._cli.text import warn
+from anya2a._config.environment import named_in
 from anya2a._config.files import Config, database_path, load_config
 from anya2a._config.schema import ElasticProvider
 from anya2a._model.errors import UsageError
 
-_VARIABLE = re.compile(rb"\$\{([A-Za-z_]\w*)\}")
 _PASSED_ON = {"HOME", "PATH"}
 
 
@@ -61,7 +60,7 @@ def _config_file(config: Config) -> Path | None:
 def _variables(config: Config, file: Path) -> Iterator[str]:
     # The file too, because outside the providers the document's variables are already expanded.
     text = msgspec.json.encode(config.document.providers) + (b"" if file.name == ".env" else file.read_bytes())
-    yield from (name.decode() for name in _VARIABLE.findall(text))
+    yield from named_in(text.decode(errors="replace"))
     for provider in config.document.providers:
         if auth := getattr(provider, "auth", None):
             yield from filter(None, [auth.env_var, *auth.headers_from_env.values()])
