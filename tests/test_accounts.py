@@ -5,6 +5,7 @@ import time
 
 import jwt
 import pytest
+from aiohttp import web
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
@@ -166,6 +167,36 @@ def test_an_issuers_keys_are_found_and_may_rotate(tmp_path, discovery):
             published[:] = [jwt.algorithms.RSAAlgorithm.to_jwk(new.public_key(), True) | {"kid": "new"}]
             eventually(lambda: status(gateway, token(new, "RS256", "new")) == 200)
             assert status(gateway, token(old, "ES256", "old")) == 401
+
+
+def test_keys_are_not_fetched_in_the_clear_whatever_the_issuer_says(tmp_path):
+    key = ec.generate_private_key(ec.SECP256R1())
+
+    async def serve(request):
+        in_the_clear = f"http://0.0.0.0:{issuer.port}/keys"  # This server, by a name that does not count as loopback.
+        if request.path == "/keys":
+            return {"keys": [jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), True)]}
+        return web.Response(status=302, headers={"Location": in_the_clear}) if moved else {"jwks_uri": in_the_clear}
+
+    for moved in (False, True):
+        with Site(serve) as issuer:
+            auth = {"jwt": {"jwksUrl" if moved else "issuer": issuer.url, "audience": "authenticated"}}
+            with configured(tmp_path, [scripted()], auth=auth) as gateway:
+                assert status(gateway, token_of("ann", key, "ES256", iss=issuer.url)) == 503
+            assert "/keys" not in [request.path for request in issuer.seen]
+
+
+def test_an_issuer_that_does_not_speak_http_counts_as_down(tmp_path):
+    async def garble(request):
+        request.raw.transport.write(b"nonsense\r\n")
+        return 200
+
+    token = token_of("ann", ec.generate_private_key(ec.SECP256R1()), "ES256")
+    with Site(garble) as issuer:
+        auth = {"jwt": {"jwksUrl": issuer.url, "audience": "authenticated"}}
+        with configured(tmp_path, [scripted()], auth=auth) as gateway:
+            assert status(gateway, token) == 503
+            assert "Traceback" not in gateway.output
 
 
 def test_an_issuer_that_is_down_is_not_the_callers_fault(tmp_path):

@@ -236,6 +236,13 @@ def test_variables_are_warned_of_and_never_written(tmp_path):
     assert "s3cret" not in (tmp_path / CURSOR).read_text() + done.stdout + done.stderr
 
 
+def test_the_keys_of_personas_models_are_warned_of(tmp_path):
+    model = {"baseUrl": "http://127.0.0.1/v1", "name": "m"}
+    own = {"type": "persona", "name": "own", "model": model | {"envVar": "OWN_KEY"}}
+    configure(tmp_path, own, {"type": "persona", "name": "named"}, models={"m": model | {"envVar": "SHARED_KEY"}})
+    assert "needs OWN_KEY, SHARED_KEY, which" in install(tmp_path, "cursor").stderr
+
+
 def test_an_env_file_for_kibana_is_the_config(tmp_path):
     put(tmp_path / ".env", "KIBANA_URL=http://127.0.0.1/s3cret\nELASTIC_API_KEY=s3cret\n").chmod(0o600)
     assert not install(tmp_path, "cursor", ANYA2A_DB="log.db").stderr

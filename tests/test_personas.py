@@ -165,6 +165,7 @@ def test_the_command_line_manages_and_calls_personas(gateway, model):
 
     model.add("Good day.")
     assert office(gateway, "send", persona, "Hello").stdout == "Good day.\n"
+    assert office(gateway, "tasks", "list", "--agent", persona).stdout.count("Hello") == 1
     assert [office(gateway, "personas", "delete", persona).returncode for _ in range(2)] == [0, 2]
 
 

@@ -21,7 +21,7 @@ from anya2a._hub.hub import Hub
 from anya2a._hub.run import Hosted
 from anya2a._hub.tasks import HubTasks
 from anya2a._hub.upkeep import open_hub
-from anya2a._model import ids
+from anya2a._model import ids, persona
 from anya2a._model.hosts import is_url
 from anya2a._model.interfaces import Tasks
 from anya2a._model.task import Query, Task
@@ -37,8 +37,7 @@ def list_tasks(
     config: Path | None,
     db: str | None,
 ) -> None:
-    name = remote.name if agent and (remote := remote_at(agent)) else agent
-    agent_id = name and (name if "/" in name else f"{name}/{ids.DEFAULT}")
+    agent_id = agent and _logged_id(agent)
     query = Query(context, as_state(state), page_size=limit)
 
     async def read() -> tuple[Task, ...]:
@@ -87,6 +86,14 @@ def cancel(task_id: str, as_json: bool, config: Path | None, db: str | None) -> 
     else:
         remark = reply.reason if reply.reason != f"The task is {reply.state}." else ""
         write(f"Task {reply.task_id} is {reply.state}. {one_line(remark or '')}".rstrip() + "\n")
+
+
+def _logged_id(agent: str) -> str:
+    """The id that the log has for an agent, which may no longer be in any config."""
+    if made := persona.ID.fullmatch(agent):
+        return f"{persona.PROVIDER}/{made[1]}"
+    name = remote.name if (remote := remote_at(agent)) else agent.replace("~", "/")
+    return name if "/" in name else f"{name}/{ids.DEFAULT}"
 
 
 def _connect(task_id: str, config: Path | None, db: str | None) -> SyncConnection:

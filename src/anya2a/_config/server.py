@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from anya2a._config.section import Seconds, Section, Text
-from anya2a._model.hosts import is_loopback
+from anya2a._model.hosts import is_protected
 from anya2a._model.limits import MAX_DEPTH, MAX_REQUEST
 
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)")
@@ -39,8 +39,7 @@ class Jwt(Section, frozen=True, kw_only=True):
         if not (self.secret_env_var or self.jwks_url or self.issuer):
             raise ValueError("give issuer, jwksUrl or secretEnvVar, so that tokens can be checked")
         source = self.jwks_url or (None if self.secret_env_var else self.issuer)
-        parts = urlsplit(source or "")
-        if source and not (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))):
+        if source and not is_protected(source):
             raise ValueError("keys are fetched only from an https:// URL, or from this machine")
 
 

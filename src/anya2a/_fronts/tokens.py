@@ -6,12 +6,14 @@ import logging
 import math
 import time
 import urllib.request
+from http.client import HTTPException
 from typing import Any
 
 import jwt
 
 from anya2a._hub.tasks import LOCAL
 from anya2a._model.errors import Problem
+from anya2a._model.hosts import is_protected
 from anya2a._model.ids import is_owner
 
 logger = logging.getLogger("anya2a")
@@ -97,7 +99,7 @@ class _KeySet:
     async def _refresh(self) -> None:
         try:
             keys = await asyncio.to_thread(self._fetch)
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, jwt.PyJWTError) as error:
+        except (OSError, HTTPException, ValueError, KeyError, TypeError, AttributeError, jwt.PyJWTError) as error:
             logger.error("Cannot get the keys for server.auth.jwt from %s: %s", self._url or self._issuer, error)
         else:
             self._keys = [key for key in keys if key.key_type != "oct" and key.public_key_use in (None, "sig")]
@@ -113,14 +115,20 @@ class _KeySet:
         return _listed(self._url)
 
 
+class _ProtectedOnly(urllib.request.BaseHandler):
+    """It sees each request first, those that follow a redirect too. Whoever could alter the keys could sign in."""
+
+    def default_open(self, request: urllib.request.Request) -> None:
+        if not is_protected(request.full_url):
+            raise ValueError("keys are fetched only from an https:// URL, or from this machine")
+
+
 def _listed(url: str) -> list[jwt.PyJWK]:
     document = _get(url)
     return jwt.PyJWKSet.from_dict(document).keys if document["keys"] else []
 
 
 def _get(url: str) -> Any:
-    if not url.startswith(("https://", "http://")):
-        raise ValueError("its address is not HTTP")
     request = urllib.request.Request(url, headers={"User-Agent": "anya2a"})  # noqa: S310
-    with urllib.request.urlopen(request, timeout=_FETCH_SECONDS) as response:  # noqa: S310
+    with urllib.request.build_opener(_ProtectedOnly).open(request, timeout=_FETCH_SECONDS) as response:
         return json.load(response)

@@ -1,6 +1,7 @@
 """What sort of address a string is."""
 
 from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 #: Addresses that a server listens on, and that no one can call.
 WILDCARD_HOSTS = frozenset({"0.0.0.0", "::"})  # noqa: S104
@@ -18,6 +19,12 @@ def is_loopback(host: str) -> bool:
         return ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return False
+
+
+def is_protected(url: str) -> bool:
+    """Whether others on the network can neither read nor alter what is exchanged with a URL."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))
 
 
 def bracketed(host: str) -> str:

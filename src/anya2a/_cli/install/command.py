@@ -15,7 +15,7 @@ from dotenv import dotenv_values
 from anya2a._cli.text import warn
 from anya2a._config.environment import named_in
 from anya2a._config.files import Config, database_path, load_config
-from anya2a._config.schema import ElasticProvider
+from anya2a._config.schema import ElasticProvider, PersonaProvider
 from anya2a._model.errors import UsageError
 
 _PASSED_ON = {"HOME", "PATH"}
@@ -66,3 +66,6 @@ def _variables(config: Config, file: Path) -> Iterator[str]:
             yield from filter(None, [auth.env_var, *auth.headers_from_env.values()])
         elif isinstance(provider, ElasticProvider):
             yield "ELASTIC_API_KEY"
+        elif isinstance(provider, PersonaProvider):
+            model = provider.model or next(iter(config.document.models))
+            yield from filter(None, [(config.document.models[model] if isinstance(model, str) else model).env_var])
