@@ -20,7 +20,7 @@ from anya2a._hub.hub import Hub
 from anya2a._hub.tasks import HubTasks
 from anya2a._model.errors import AgentError, Code, Problem
 from anya2a._model.fold import trim_history
-from anya2a._model.task import StreamEvent, Task
+from anya2a._model.task import ArtifactUpdate, StreamEvent, Task
 from anya2a._wire.binding import Exchange
 from anya2a._wire.call import WEBHOOK_OPS, Call, HttpReply, Op
 from anya2a._wire.card_writer import OLD_EXTENDED_CARD, WELL_KNOWN
@@ -30,6 +30,7 @@ from anya2a._wire.rest import RestExchange
 _ROUTE = re.compile(r"(?:/api/a2a/([^/]+))?(?:/(1\.0|0\.3|0\.1)(?=/|$))?(.*)", re.DOTALL)
 _RPC_PATHS = ("", "/jsonrpc", "/rpc")
 _CARD_PATHS = (*WELL_KNOWN, *_RPC_PATHS)
+_FRAMES_AT_ONCE = 256
 _NO_AGENT = "There is no agent at this address. /api/agents lists them; keep the closing slash of an agent's URL."
 
 
@@ -143,21 +144,26 @@ async def _open_stream(tasks: HubTasks, exchange: Exchange, call: Call) -> Async
     if after is not None:
         exchange.codec.follows(task)
     opening = b"" if after is not None else exchange.frames(call, trim_history(task, call.history))
-    return _frames(exchange, call, opening, events)
+    return _frames(tasks, exchange, call, opening, events)
 
 
 async def _frames(
-    exchange: Exchange, call: Call, opening: bytes, events: AsyncGenerator[StreamEvent]
+    tasks: HubTasks, exchange: Exchange, call: Call, opening: bytes, events: AsyncGenerator[StreamEvent]
 ) -> AsyncGenerator[bytes]:
     async with aclosing(events):
         if opening:
             yield opening
+        frames: list[bytes] = []
         try:
             async for event in events:
-                if frames := exchange.frames(call, event):
-                    yield frames
+                frames.append(exchange.frames(call, event))
+                if type(event) is ArtifactUpdate and event.cursor < tasks.in_hand and len(frames) < _FRAMES_AT_ONCE:
+                    continue
+                if joined := b"".join(frames):
+                    frames.clear()
+                    yield joined
         except Exception as error:
-            yield exchange.error_frame(operations.for_caller(error))
+            yield b"".join(frames) + exchange.error_frame(operations.for_caller(error))
 
 
 def _last_event_id(exchange: Exchange) -> int | None:

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 
+from anya2a._hub.pacer import Pacer
 from anya2a._model.errors import StorageError, TaskNotFound
 from anya2a._model.task import LogEvent
 from anya2a._store.log import Log
@@ -16,9 +17,10 @@ from anya2a._store.log import Log
 class Feed:
     """What this process knows of one task's newest events."""
 
-    __slots__ = ("_waiters", "abandoned", "failure", "head", "tail", "users", "version", "writers")
+    __slots__ = ("_waiters", "abandoned", "failure", "head", "pacer", "tail", "users", "version", "writers")
 
-    def __init__(self) -> None:
+    def __init__(self, pacer: Pacer) -> None:
+        self.pacer = pacer
         self.users = 0
         #: Turns in this process that append to the task. With none, only the log knows its head.
         self.writers = 0
@@ -64,12 +66,13 @@ class Feed:
 class Feeds:
     def __init__(self, log: Log) -> None:
         self._log = log
+        self._pacer = Pacer()
         self._closed = False
         self.open: dict[str, Feed] = {}
 
     @contextmanager
     def using(self, task_id: str) -> Iterator[Feed]:
-        feed = self.open.get(task_id) or self.open.setdefault(task_id, Feed())
+        feed = self.open.get(task_id) or self.open.setdefault(task_id, Feed(self._pacer))
         feed.users += 1
         try:
             yield feed

@@ -31,8 +31,8 @@ def appending(change: Append, event: E) -> E:
     change.head += 1
     if type(event) is not ArtifactUpdate:
         change.artifacts_only = False
-    if isinstance(event, StatusUpdate) and event.status.timestamp:
-        change.state, change.updated = event.status.state, round(event.status.timestamp.timestamp() * 1000)
+        if isinstance(event, StatusUpdate) and event.status.timestamp:
+            change.state, change.updated = event.status.state, round(event.status.timestamp.timestamp() * 1000)
     return event
 
 
@@ -63,10 +63,10 @@ class Journal:
         """The append that will be committed next, for the caller to add to at once."""
         if self.error:
             raise self.error
-        self._dirty = True
-        if not self._busy:
-            self._busy = True
-            self._loop.call_soon(self._send)
+        if not self._dirty:
+            self._dirty = True
+            if not self._busy:
+                self._feed.pacer.soon(self._send)
         return self._next
 
     def add(self, event: LogEvent) -> None:
@@ -78,6 +78,7 @@ class Journal:
 
     async def flush(self) -> None:
         """Wait until all that was added is committed."""
+        self._send()
         if self._busy:
             waiter = self._loop.create_future()
             (self._waiting if self._dirty else self._sent).append(waiter)
@@ -91,6 +92,9 @@ class Journal:
             self.error = None
 
     def _send(self) -> None:
+        if self._busy or not self._dirty:
+            return
+        self._busy = True
         change, events = self._next, self._events
         self._next, self._events, self._dirty, self._backlog = Append(change.head), [], False, 0
         self._sent, self._waiting = self._waiting, []
@@ -118,7 +122,8 @@ class Journal:
         for waiter in self._sent:
             if not waiter.done():
                 waiter.set_result(None)
-        self._sent = []
-        self._busy = self._dirty
-        if self._dirty:
+        self._sent, self._busy = [], False
+        if self._waiting:
             self._send()
+        elif self._dirty:
+            self._feed.pacer.soon(self._send)

@@ -64,6 +64,8 @@ class HubTasks:
         self._agent_id = agent_id
         self._owner = owner
         self._outside = outside
+        #: A stream's events up to this cursor come with no wait, so they can be written together.
+        self.in_hand = 0
 
     async def card(self) -> Card:
         return await self._hosted().agent.card()
@@ -102,6 +104,7 @@ class HubTasks:
         cursor = task.cursor
         async with aclosing(self._turn(run, task)) as batches:
             async for events in batches:
+                self.in_hand = cursor + len(events)
                 for event in events:
                     cursor += 1
                     yield as_update(event, shown, 0 if event is _GONE else cursor)
@@ -161,6 +164,7 @@ class HubTasks:
         cursor = task.cursor
         async with aclosing(self._hub.feeds.follow(record.id, cursor)) as batches:
             async for events in batches:
+                self.in_hand = cursor + len(events)
                 for event in events:
                     cursor += 1
                     yield as_update(event, task, cursor)
@@ -285,6 +289,6 @@ def _shown(task: Task, name: str | None) -> Task:
 
 def as_update(event: LogEvent, task: Task, cursor: int) -> Update:
     """A stored event as a reader of the task is shown it."""
-    if isinstance(event, ArtifactUpdate | StatusUpdate):
+    if isinstance(event, (ArtifactUpdate, StatusUpdate)):
         return replace(event, task_id=task.id, context_id=task.context_id, cursor=cursor)
     return event.message if isinstance(event, Send) else event

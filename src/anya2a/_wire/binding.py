@@ -11,14 +11,16 @@ from anya2a._model import exact
 from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, BadReply, Code, Error
 from anya2a._model.limits import MAX_DEPTH, MAX_REPLY_DEPTH
-from anya2a._model.task import StreamEvent, Task
+from anya2a._model.task import ArtifactUpdate, StreamEvent, Task
 from anya2a._wire import sse
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
+from anya2a._wire.chunks import ChunkWriter
 from anya2a._wire.codec import Codec
 from anya2a._wire.fields import Json, Malformed
 
 VERSIONS = ("1.0", "0.3", "0.2", "0.1")
 _VERSION = re.compile(r"v?([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[.-].*)?")
+_ANY_STREAM = Call(Op.STREAM)
 _EXTENSION_URI = re.compile(r"[!-~]+")
 
 
@@ -84,6 +86,7 @@ class Exchange(ABC):
     codec: Codec
     #: Levels of JSON that a request may have.
     max_depth = MAX_DEPTH
+    _chunks: ChunkWriter | None = None
 
     def __init__(self, headers: Mapping[str, str], query: Mapping[str, str], pinned: str | None) -> None:
         self.headers = headers
@@ -125,9 +128,15 @@ class Exchange(ABC):
     def frames(self, call: Call, event: StreamEvent) -> bytes:
         if isinstance(event, Message):
             return b""  # It only adds to the history. On the wire, a message would end the task's stream.
+        if type(event) is ArtifactUpdate:
+            self._chunks = self._chunks or ChunkWriter()
+            return sse.frame(self._chunks.write(event, self._artifact_update), event.cursor)
         *earlier, last = self.codec.write_frames(call, event)
         closing = sse.frame(self.wrap(last), event.cursor)
         return b"".join([*(sse.frame(self.wrap(each)) for each in earlier), closing]) if earlier else closing
+
+    def _artifact_update(self, update: ArtifactUpdate) -> bytes:
+        return self.wrap(self.codec.write_frames(_ANY_STREAM, update)[0])
 
     def refusal(self, error: Error) -> HttpReply:
         """The whole reply to a call that fails before its first event."""

@@ -5,9 +5,11 @@ from typing import Any
 
 from anya2a._model import exact
 from anya2a._model.errors import AgentError, Code, Error, agent_error
-from anya2a._model.task import Task
+from anya2a._model.task import StreamEvent, Task
 from anya2a._wire.binding import Dialect, Exchange
-from anya2a._wire.call import Call, HttpReply, HttpRequest, Op
+from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
+from anya2a._wire.chunks import read_chunk
+from anya2a._wire.fields import Json
 from anya2a._wire.codec import Codec, code_of
 from anya2a._wire.v01 import V01, V01FastA2A
 from anya2a._wire.v03 import V03
@@ -33,6 +35,10 @@ class RpcDialect(Dialect):
         # Each request has an HTTP exchange to itself, so ids are never matched. fasta2a answers under a new one.
         body = exact.dumps({"jsonrpc": "2.0", "id": "1", "method": self._methods[call.op], "params": params})
         return [HttpRequest("POST", "", {}, self.headers(call), body)]
+
+    def read(self, op: Op, data: bytes, codec: Codec) -> Result | StreamEvent | Json:
+        streamed = (op is Op.STREAM or op is Op.SUBSCRIBE) and codec.version != "0.1"
+        return (streamed and read_chunk(data)) or super().read(op, data, codec)
 
     def read_error(self, document: Any, status: int) -> AgentError | None:
         error = document.get("error") if type(document) is dict else None
