@@ -13,7 +13,7 @@ from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, Code, Error, TaskNotCancelable, TaskNotFound
 from anya2a._model.interfaces import Agent, Turn
-from anya2a._model.task import PAUSED, TERMINAL, Send, State, Status, StatusUpdate, StreamEvent, Task
+from anya2a._model.task import PAUSED, TERMINAL, ArtifactUpdate, Send, State, Status, StatusUpdate, StreamEvent, Task
 
 _OUTCOME_UNKNOWN = (
     "Outcome unknown: the task was interrupted before the agent confirmed the message. It was not sent again."
@@ -131,16 +131,19 @@ class RemoteAgent(Agent):
             return known  # Some agents have no get.
 
     async def _relay(self, turn: Turn, events: AsyncGenerator[StreamEvent]) -> None:
+        is_answer = turn.is_answer
         try:
             async with aclosing(events):
                 async for event in events:
-                    if isinstance(event, Task):
+                    if type(event) is ArtifactUpdate and not is_answer:
+                        await turn.emit(event)
+                    elif isinstance(event, Task):
                         await self._remember(turn, event.id, event.context_id)
                     elif isinstance(event, Message) and not turn.saved:
                         await self._remember(turn, None, event.context_id)
                         await turn.reply(event)
                     else:
-                        if turn.is_answer and turn.saved.get("answered") != turn.number:
+                        if is_answer and turn.saved.get("answered") != turn.number:
                             await turn.save({"answered": turn.number}, wait=False)
                         if isinstance(event, Message) and event.role == "agent":
                             # A stream cannot carry a bare message, and fasta2a says things only in its history.

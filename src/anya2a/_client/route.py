@@ -1,7 +1,6 @@
 """One way to call an agent: an address and a dialect."""
 
 import time
-from collections import deque
 from contextlib import suppress
 from typing import Any, cast
 
@@ -15,7 +14,7 @@ from anya2a._client.transport import Response
 from anya2a._model import exact
 from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import AgentError, BadReply, Code, Timeout, Unreachable
-from anya2a._model.task import Page, State, StatusUpdate, StreamEvent, Task
+from anya2a._model.task import ArtifactUpdate, Page, State, StatusUpdate, StreamEvent, Task
 from anya2a._model.trace import TRACE_HEADERS
 from anya2a._wire import sse
 from anya2a._wire.binding import Dialect
@@ -60,7 +59,7 @@ class Replies:
         self._codec = dialect.codec.fresh()
         self._response = response
         self._begun = self._over = self._closed = False
-        self._frames: deque[bytes] = deque()
+        self._frames: list[bytes] = []  # The next is last.
         self._parser = sse.Parser()
         self._ahead: Any = None
         self.streamed = False
@@ -102,7 +101,7 @@ class Replies:
                 self._over = True
                 return self._decode(chunk + await self._response.read_all(self._http.options.patience))
             if chunk:
-                self._frames.extend(self._parser.feed(chunk))
+                self._frames = self._parser.feed(chunk)[::-1]
                 continue
             self._over = True
             for frame in self._parser.finish():
@@ -110,7 +109,7 @@ class Replies:
                     return self._decode(frame)
                 except BadReply as error:
                     raise Unreachable(f"The stream from {shown(self._response.url)} broke in mid-event.") from error
-        return self._decode(self._frames.popleft())
+        return self._decode(self._frames.pop())
 
     def close(self, *, nearly_over: bool = False) -> None:
         if not self._closed:
@@ -131,6 +130,8 @@ class Replies:
             event = self._dialect.read(self._call.op, data, self._codec)
         except AgentError as error:
             raise self._http.redacted(error) from None
+        if type(event) is ArtifactUpdate:
+            return self._http.options.preset.event(self._call, event)
         if isinstance(event, (Page, dict)):
             return cast(StreamEvent, event)
         if isinstance(event, (Task, StatusUpdate)) and event.status.message and event.status.state in _ENDED_BADLY:

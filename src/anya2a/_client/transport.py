@@ -12,6 +12,7 @@ import aiohttp
 from yarl import URL
 
 from anya2a._client.addresses import shown
+from anya2a._client.alarm import Alarm
 from anya2a._client.auth.trust import Trust
 from anya2a._model.errors import BadReply, Timeout, Unreachable, UsageError
 from anya2a._model.hosts import is_loopback
@@ -57,6 +58,7 @@ class _HttpResponse:
         self._ending = ending
         self._limit = limit
         self._size = 0
+        self._alarm = Alarm()
         self._body: bytes | None = None
         self.url = url
         self.status = raw.status
@@ -67,7 +69,8 @@ class _HttpResponse:
         try:
             chunk = content.read_nowait()
             if not chunk and not content.at_eof():
-                chunk = await _within(patience, content.readany())
+                with self._alarm.after(patience):
+                    chunk = await content.readany()
         except TimeoutError:
             raise Timeout(f"{shown(self.url)} was silent for {patience:g} seconds.") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
@@ -90,6 +93,7 @@ class _HttpResponse:
         return self._body
 
     def close(self, *, nearly_over: bool = False) -> None:
+        self._alarm.close()
         if self._raw.content.is_eof():
             self._raw.release()
         elif nearly_over:

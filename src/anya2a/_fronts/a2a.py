@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator
-from contextlib import ExitStack, aclosing
+from contextlib import aclosing
 from urllib.parse import parse_qsl
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from anya2a._fronts import operations
-from anya2a._fronts.callers import caller_of
+from anya2a._fronts.callers import StreamCount, caller_of
 from anya2a._fronts.cards import Cards, active_extensions, agent_base
 from anya2a._fronts.gate import sign_in_first
 from anya2a._fronts.replies import EventStream, json_response, read_body
@@ -42,8 +42,8 @@ class A2AFront:
         self._cards = cards
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with ExitStack() as held:
-            response = await self._respond(scope, receive, held)
+        with caller_of(scope).stream(wanted=False) as count:
+            response = await self._respond(scope, receive, count)
             await response(scope, receive, send)
 
     async def lobby(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -59,7 +59,7 @@ class A2AFront:
         response = await self._card(scope, hub, found[0], name, pinned)
         await response(scope, receive, send)
 
-    async def _respond(self, scope: Scope, receive: Receive, held: ExitStack) -> ASGIApp:
+    async def _respond(self, scope: Scope, receive: Receive, count: StreamCount) -> ASGIApp:
         hub, caller, verb, headers = await self._site.hub(), caller_of(scope), scope["method"], scope["headers_by_name"]
         name, pinned, path = _route(scope)
         wanted, reads = name or self._site.default or "", verb in ("GET", "HEAD")
@@ -92,7 +92,7 @@ class A2AFront:
                 base, version = _base(scope, agent_id, name, pinned), exchange.codec.version
                 return _response(exchange.reply(await self._cards.extended(hub, agent_id, base, version)))
             if call.streams:
-                held.enter_context(caller.stream())
+                count.take()
             return await self._serve(hub, agent_id, caller.owner, exchange, call)
         except Problem as error:
             code = Code.INVALID_REQUEST if error.status == 413 else Code.INTERNAL_ERROR
@@ -153,6 +153,7 @@ async def _frames(
     async with aclosing(events):
         if opening:
             yield opening
+            del opening  # A stream may stay open for days.
         frames: list[bytes] = []
         try:
             async for event in events:
@@ -162,6 +163,7 @@ async def _frames(
                 if joined := b"".join(frames):
                     frames.clear()
                     yield joined
+                    del joined
         except Exception as error:
             yield b"".join(frames) + exchange.error_frame(operations.for_caller(error))
 

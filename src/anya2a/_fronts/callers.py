@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Self
 
 from starlette.types import Scope
 
@@ -15,13 +14,13 @@ _FORGET_EVERY = 10_000
 
 
 class Caller:
-    __slots__ = ("_at", "_most_streams", "_rate", "_tokens", "owner", "streams")
+    __slots__ = ("_at", "_rate", "_tokens", "most_streams", "owner", "streams")
 
     def __init__(self, owner: str, rate: float | None, most_streams: int | None) -> None:
         self.owner = owner
         self.streams = 0
         self._rate = rate
-        self._most_streams = most_streams
+        self.most_streams = most_streams
         self._tokens = math.inf
         self._at = time.monotonic()
 
@@ -37,22 +36,39 @@ class Caller:
             raise Busy(f"You are over the limit of {self._rate:g} requests a second.", retry_after=wait)
         self._tokens -= 1
 
-    @contextmanager
-    def stream(self) -> Iterator[None]:
-        """Count one stream while it is open, or raise Busy."""
-        if self._most_streams and self.streams >= self._most_streams:
-            raise Busy(f"You have {self._most_streams} streams open, which is the limit.")
-        self.streams += 1
-        try:
-            yield
-        finally:
-            self.streams -= 1
+    def stream(self, *, wanted: bool = True) -> "StreamCount":
+        """For `with`. It counts one open stream or raises Busy, at once if that is `wanted` or else on `take`."""
+        count = StreamCount(self)
+        if wanted:
+            count.take()
+        return count
 
     @property
     def rested(self) -> bool:
         """Forgetting it would change nothing."""
         refill = max(_BURST_SECONDS, 1 / self._rate) if self._rate else 0
         return not self.streams and time.monotonic() > self._at + refill
+
+
+class StreamCount:
+    __slots__ = ("_caller", "_taken")
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._taken = False
+
+    def take(self) -> None:
+        caller = self._caller
+        if caller.most_streams and caller.streams >= caller.most_streams:
+            raise Busy(f"You have {caller.most_streams} streams open, which is the limit.")
+        caller.streams += 1
+        self._taken = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc: object) -> None:
+        self._caller.streams -= self._taken
 
 
 class Callers:

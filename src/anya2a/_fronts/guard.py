@@ -67,8 +67,10 @@ class Guard:
         if path not in _HEALTH_PATHS and (refusal := self._refusal(host, address, headers.get("origin"))):
             await problem(403, refusal)(scope, receive, send)
             return
-        added = {"headers_by_name": headers, "address": peer, "base_url": self._public_url or address + root}
-        await self._app({**scope, "path": root + path, **added}, receive, send)
+        scope.update(
+            path=root + path, headers_by_name=headers, address=peer, base_url=self._public_url or address + root
+        )
+        await self._app(scope, receive, send)
 
     def _is_proxy(self, peer: str) -> bool:
         try:

@@ -1,9 +1,9 @@
 """HTTP bodies in and out."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
 from typing import Any
 
 from starlette.requests import ClientDisconnect
@@ -14,6 +14,8 @@ from anya2a._model import exact
 from anya2a._model.errors import AgentError, Code, Error, Problem
 from anya2a._model.limits import MIB
 from anya2a._wire import sse
+
+logger = logging.getLogger("anya2a")
 
 
 class Endpoint:
@@ -73,55 +75,68 @@ def refusal(error: Error) -> Response:
     return problem(503, error.plain)
 
 
+_STREAM_HEADERS = (
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),  # Or nginx holds the events back.
+)
+
+
 class EventStream:
     """Sends frames as they come, and a comment when idle so that proxies keep the connection."""
+
+    __slots__ = ("_beating", "_frames", "_headers", "_heartbeat", "_last_sent", "_timer")
 
     def __init__(self, frames: AsyncGenerator[bytes], heartbeat: float, headers: Mapping[str, str]) -> None:
         self._frames = frames
         self._heartbeat = heartbeat
-        self._headers = {
-            "content-type": "text/event-stream; charset=utf-8",
-            "cache-control": "no-store",
-            "x-accel-buffering": "no",  # Or nginx holds the events back.
-            **headers,
-        }
+        self._headers = headers
         self._last_sent = time.monotonic()
+        self._beating: asyncio.Future[None] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = [(name.lower().encode(), value.encode()) for name, value in self._headers.items()]
+        headers = [
+            *_STREAM_HEADERS,
+            *((name.lower().encode(), value.encode()) for name, value in self._headers.items()),
+        ]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
+        self._timer = asyncio.get_running_loop().call_later(self._heartbeat, self._beat, send)
         pump = asyncio.create_task(self._pump(send), name="anya2a-stream")
-        gone = asyncio.create_task(_disconnect(receive), name="anya2a-disconnect")
         try:
-            while True:
-                idle = time.monotonic() - self._last_sent
-                if idle >= self._heartbeat:
-                    await self._write(send, sse.HEARTBEAT)
-                    continue
-                done, _ = await asyncio.wait(
-                    (pump, gone), timeout=self._heartbeat - idle, return_when="FIRST_COMPLETED"
-                )
-                if done:
-                    break
+            # A server also reports this once the reply is complete.
+            while (await receive())["type"] != "http.disconnect":
+                pass
         finally:
-            gone.cancel()
+            self._stop_beating()
             pump.cancel()  # A caller that leaves only detaches from its task.
-        if pump in done:
-            pump.result()
-            await send({"type": "http.response.body", "body": b""})
-        else:
+        if not pump.done():
             await asyncio.wait([pump])
+        if not pump.cancelled():
+            pump.result()
 
     async def _pump(self, send: Send) -> None:
-        async with aclosing(self._frames):
+        try:
             async for frame in self._frames:
-                await self._write(send, frame)
+                self._last_sent = time.monotonic()
+                await send({"type": "http.response.body", "body": frame, "more_body": True})
+                del frame
+        except Exception:
+            logger.exception("A stream failed")
+        finally:
+            self._stop_beating()
+            await self._frames.aclose()
+        await send({"type": "http.response.body", "body": b""})
 
-    async def _write(self, send: Send, data: bytes) -> None:
-        self._last_sent = time.monotonic()
-        await send({"type": "http.response.body", "body": data, "more_body": True})
+    def _beat(self, send: Send) -> None:
+        wait = self._last_sent + self._heartbeat - time.monotonic()
+        if wait < 0.01:  # uvloop's timers count whole milliseconds, and may be a little early.
+            wait = self._heartbeat
+            if self._beating is None or self._beating.done():
+                comment = {"type": "http.response.body", "body": sse.HEARTBEAT, "more_body": True}
+                self._beating = asyncio.ensure_future(send(comment))
+        self._timer = asyncio.get_running_loop().call_later(wait, self._beat, send)
 
-
-async def _disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
+    def _stop_beating(self) -> None:
+        self._timer.cancel()
+        if self._beating:
+            self._beating.cancel()

@@ -5,8 +5,8 @@ a slow reader costs no memory and a late one misses nothing.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator
+from typing import Self
 
 from anya2a._hub.pacer import Pacer
 from anya2a._model.errors import StorageError, TaskNotFound
@@ -17,9 +17,23 @@ from anya2a._store.log import Log
 class Feed:
     """What this process knows of one task's newest events."""
 
-    __slots__ = ("_waiters", "abandoned", "failure", "head", "pacer", "tail", "users", "version", "writers")
+    __slots__ = (
+        "_among",
+        "_task_id",
+        "_waiters",
+        "abandoned",
+        "failure",
+        "head",
+        "pacer",
+        "tail",
+        "users",
+        "version",
+        "writers",
+    )
 
-    def __init__(self, pacer: Pacer) -> None:
+    def __init__(self, task_id: str, among: dict[str, "Feed"], pacer: Pacer) -> None:
+        self._task_id = task_id
+        self._among = among
         self.pacer = pacer
         self.users = 0
         #: Turns in this process that append to the task. With none, only the log knows its head.
@@ -33,6 +47,15 @@ class Feed:
         self.abandoned = False
         self.version = 0
         self._waiters: list[asyncio.Future[None]] = []
+
+    def __enter__(self) -> Self:
+        self.users += 1
+        return self
+
+    def __exit__(self, *exc: object) -> None:
+        self.users -= 1
+        if not self.users:
+            del self._among[self._task_id]
 
     def publish(self, head: int, committed: list[LogEvent]) -> None:
         self.head, self.tail, self.failure, self.abandoned = head, committed, None, False
@@ -70,16 +93,9 @@ class Feeds:
         self._closed = False
         self.open: dict[str, Feed] = {}
 
-    @contextmanager
-    def using(self, task_id: str) -> Iterator[Feed]:
-        feed = self.open.get(task_id) or self.open.setdefault(task_id, Feed(self._pacer))
-        feed.users += 1
-        try:
-            yield feed
-        finally:
-            feed.users -= 1
-            if not feed.users:
-                del self.open[task_id]
+    def using(self, task_id: str) -> Feed:
+        """For `with`. The feed is kept for as long as anyone is inside one."""
+        return self.open.get(task_id) or self.open.setdefault(task_id, Feed(task_id, self.open, self._pacer))
 
     async def follow(self, task_id: str, cursor: int) -> AsyncGenerator[list[LogEvent]]:
         """Every event past `cursor`, in order. It ends only when this process can expect no more."""

@@ -60,8 +60,8 @@ class Run:
         self._log = log
         self._feed = feed
         self.hosted = hosted
-        self._alert = asyncio.Event()
-        self._journal = Journal(log, feed, claim.record, self._alert.set)
+        self._alerted: asyncio.Future[None] | None = None
+        self._journal = Journal(log, feed, claim.record, self._alert)
         self._cancel = claim.record.cancel
         self._stopping = False
         self._leaving = False
@@ -91,7 +91,7 @@ class Run:
             self.turn.notice_answer()
         if record.cancel:
             self._cancel = True
-            self._alert.set()
+            self._alert()
 
     def leave(self) -> None:
         """Stop without an outcome, because another process has the task or will resume it."""
@@ -104,14 +104,18 @@ class Run:
     def _stop(self, outcome: StatusUpdate | None = None, error: Error | None = None) -> None:
         if not self._stopping:
             self._stopping, self._outcome, self.error = True, outcome, error
-            self._alert.set()
+            self._alert()
+
+    def _alert(self) -> None:
+        if self._alerted and not self._alerted.done():
+            self._alerted.set_result(None)
 
     def _overdue(self) -> None:
         error = Timeout(f"The task ran past its deadline of {self.hosted.deadline:g} s.")
         self._stop(saying(State.FAILED, error.message), error)
 
     async def supervise(self, work: Work) -> None:
-        worker = asyncio.create_task(self._work(work), name=f"anya2a-turn-{self.record.id}")
+        worker = asyncio.create_task(self._work(work), name="anya2a-turn")
         timer = None
         if self.hosted.deadline is not None and self.record.state not in PAUSED:
             left = self.hosted.deadline - (self._log.now() - self.record.started) / 1000
@@ -122,8 +126,8 @@ class Run:
                 if self._cancel:
                     await self._obey_cancel()
                 else:
-                    await self._alert.wait()
-                    self._alert.clear()
+                    self._alerted = asyncio.get_running_loop().create_future()
+                    await self._alerted
         finally:
             self.turn.over = True
             if timer:

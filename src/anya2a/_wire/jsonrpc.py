@@ -9,8 +9,8 @@ from anya2a._model.task import StreamEvent, Task
 from anya2a._wire.binding import Dialect, Exchange
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
 from anya2a._wire.chunks import read_chunk
-from anya2a._wire.fields import Json
 from anya2a._wire.codec import Codec, code_of
+from anya2a._wire.fields import Json
 from anya2a._wire.v01 import V01, V01FastA2A
 from anya2a._wire.v03 import V03
 from anya2a._wire.v10 import V10, read_error_data
@@ -79,7 +79,9 @@ class RpcExchange(Exchange):
             if method in codec.methods:
                 self._use(codec)
                 self._op = codec.methods[method]
-                return self._op, self._params
+                # A send's are never read again, and would stay in memory for as long as its stream.
+                params, self._params = self._params, None if self._op in (Op.SEND, Op.STREAM) else self._params
+                return self._op, params
         raise AgentError(f"Method not found: {method[:100]}", code=Code.METHOD_NOT_FOUND)
 
     def _use(self, codec: Codec) -> None:

@@ -4,7 +4,7 @@ import base64
 import re
 import time
 from collections.abc import AsyncGenerator
-from contextlib import ExitStack, aclosing
+from contextlib import aclosing
 from typing import Any
 from urllib.parse import quote
 
@@ -58,9 +58,7 @@ class ChatFront:
             raise Problem(400, "Send a JSON object with a model and messages.")
         said = read_messages(body.get("messages"))
         turn = _Turn(hub, caller.owner, await _find(hub, caller.owner, body["model"]), said)
-        with ExitStack() as held:
-            if body.get("stream"):
-                held.enter_context(caller.stream())
+        with caller.stream(wanted=bool(body.get("stream"))):
             async with aclosing(turn.pieces()) as pieces:
                 await anext(pieces)  # The message is accepted, or refused with a plain reply.
                 head = {"id": f"chatcmpl-{turn.task_id}", "created": int(time.time()), "model": body["model"]}
