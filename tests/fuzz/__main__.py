@@ -26,7 +26,8 @@ folder.mkdir(exist_ok=True)
 corpus.mkdir(parents=True, exist_ok=True)
 for number, seed in enumerate(seeds(target)):
     (corpus / f"seed-{number}").write_bytes(seed)
-flags = [f"-max_total_time={seconds}", "-max_len=8192", "-timeout=20", "-verbosity=0", "-print_final_stats=1"]
+longest = 200 if target == "stream" else 8192  # A stream is also fed byte by byte.
+flags = [f"-max_total_time={seconds}", f"-max_len={longest}", "-timeout=20", "-verbosity=0", "-print_final_stats=1"]
 found = f"-artifact_prefix={folder / target}-"
 atheris.Setup([target, str(corpus), found, *flags], TARGETS[target], custom_mutator=mutate)
 atheris.Fuzz()

@@ -31,7 +31,7 @@ def seeds(target):
     status, artifact = Status(State.WORKING, message, datetime(2025, 1, 1, tzinfo=UTC)), Artifact("a", parts, "n")
     task = Task("t", "c", status, (artifact,), (message,))
     if target == "stream":
-        yield b"\3\xef\xbb\xbfdata: 1\r\n\r\nevent: ping\rdata: 2\r\r: note\nid: 1\ndata: 3\ndata:4\n\ndata: [DONE]"
+        yield b"\xef\xbb\xbfdata: 1\r\n\r\nevent: ping\rdata: 2\r\r: note\nid: 1\ndata: 3\r\ndata:4\n\ndata: [DONE]"
     elif target == "card":
         scheme = {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": "https://example.com/", "scopes": {}}}}
         more = {"url": "https://example.com/", "securitySchemes": {"s": scheme}, "security": [{"s": ["x"]}]}

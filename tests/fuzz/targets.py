@@ -22,17 +22,16 @@ from anya2a._wire.rest import RestExchange
 
 def stream(data):
     """However a stream is cut, it gives the events that a plain reading of the whole gives."""
-    size, body = data[0] % 9 + 1 if data else 1, data[1:]
     expected = []
-    lines = re.sub(b"\r\n?", b"\n", body).removeprefix(b"\xef\xbb\xbf")
+    lines = re.sub(b"\r\n?", b"\n", data).removeprefix(b"\xef\xbb\xbf")
     for block in (lines + b"\n\n").split(b"\n\n"):
         fields = [line.partition(b":") for line in block.split(b"\n")]
         names = [value.strip() for name, colon, value in fields if name == b"event" and colon]
         text = b"\n".join(value.removeprefix(b" ") for name, colon, value in fields if name == b"data" and colon)
         if (names or [b""])[-1] not in sse._FILLER_EVENTS and text.strip() not in sse._FILLER_DATA:
             expected.append(text)
-    for pieces in ([body], [body[at : at + size] for at in range(0, len(body), size)]):
-        parser = sse.Parser()
+    for size in (len(data) + 1, len(data) % 7 + 2, 1):
+        parser, pieces = sse.Parser(), [data[at : at + size] for at in range(0, len(data), size)]
         assert [event for piece in pieces for event in parser.feed(piece)] + parser.finish() == expected
 
 

@@ -145,7 +145,7 @@ class StandIn(Site):
         return self._envelope(request, shapes.wrapped("task", shapes.task(task)))
 
     async def _stream(self, request, task):
-        queue, last = asyncio.Queue(), False
+        queue, last, stream = asyncio.Queue(), False, web.Response()
         opening = self.shapes.wrapped("task", self.shapes.task(task))
         task.listeners.append(queue)
         try:
