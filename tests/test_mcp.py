@@ -162,8 +162,8 @@ async def test_files_and_data_are_mcp_content_and_large_ones_are_linked(tmp_path
 
 def test_a_long_answer_is_paged_whole_and_only_protocol_reaches_stdout(tmp_path):
     with StandIn("0.3") as agent:
-        configure(tmp_path, [*LOCAL, remote(agent)])
-        with Pipes(tmp_path, "--page-size", "100") as bridge:
+        configure(tmp_path, [*LOCAL, remote(agent)], pageSize=100)
+        with Pipes(tmp_path) as bridge:
             asked = bridge.call("send_message", agent_id="remote", message="ask")
             first = {"agent_id": "remote", "message": counted(120).strip(), "task_id": value_in(asked, "task_id")}
             pages = [bridge.call("send_message", **first)]

@@ -241,19 +241,13 @@ def mcp(
         float | None,
         typer.Option(metavar="SECONDS", help="When to hand back a task that is still working. [default: 45]"),
     ] = None,
-    max_message: Annotated[
-        int | None, typer.Option(metavar="BYTES", help="The longest message. [default: 1 MiB]")
-    ] = None,
-    page_size: Annotated[
-        int | None, typer.Option(metavar="CHARS", help="The most text in one result. [default: 10000]")
-    ] = None,
     config: Config = None,
     db: Db = None,
 ) -> None:
     """Offer the configured agents to an MCP client, over stdio."""
     from anya2a._cli import mcp
 
-    mcp.run({"skills": skills or None, "wait": wait, "maxMessage": max_message, "pageSize": page_size}, config, db)
+    mcp.run({"skills": skills or None, "wait": wait}, config, db)
 
 
 @app.command()
