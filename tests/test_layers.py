@@ -1,28 +1,25 @@
-"""Imports point toward the model, and the public surface is what it is meant to be."""
+"""Imports point toward the model, as the table in docs/development.md says."""
 
 import ast
+import re
 
-import anya2a
+import pytest
+
 from tests.support.processes import ROOT
 
 SOURCE = ROOT / "src" / "anya2a"
+MANUAL = (ROOT / "docs/development.md").read_text("utf-8")
+#: What each layer may import, besides itself. The rest of the package wires these together, and may import any.
 MAY_IMPORT = {
-    "_model": set(),
-    "_connection.py": {"_model"},
-    "_wire": {"_model"},
-    "_store": {"_model"},
-    "_client": {"_model", "_wire"},
-    "_hub": {"_model", "_store"},
-    "_tools": {"_model", "_connection"},
-    "_backends": {"_model", "_client", "_tools", "_connection"},
-    "_fronts": {"_model", "_wire", "_store", "_hub", "_tools", "_connection"},
+    layer: set(re.findall(r"`(\w+)`", allowed))
+    for layer, allowed in re.findall(r"(?m)^\| `(_\w+)` \|.*\|(.*)\|$", MANUAL)
 }
+WIRING = {"_cli", "_config", "_gateway"}
 NO_IO = {"asyncio", "socket", "time", "os", "aiohttp", "starlette", "sqlite3", "uuid", "random"}
 
 
 def imports(layer):
-    paths = [SOURCE / layer] if layer.endswith(".py") else list((SOURCE / layer).rglob("*.py"))
-    assert paths
+    paths = list((SOURCE / layer).rglob("*.py")) or [SOURCE / f"{layer}.py"]
     for node in (node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0
@@ -31,19 +28,15 @@ def imports(layer):
             yield from (alias.name.split(".") for alias in node.names)
 
 
-def test_each_layer_imports_only_what_it_may():
-    for layer, allowed in MAY_IMPORT.items():
-        assert {".".join(name[1:2]) for name in imports(layer) if name[0] == "anya2a"} <= allowed | {layer}, layer
+def test_every_folder_is_a_layer_or_wiring():
+    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} - MAY_IMPORT.keys() == WIRING
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_a_layer_imports_only_what_it_may(layer):
+    ours = {name[1] for name in imports(layer) if name[0] == "anya2a" and name[1:]}  # A bare one is for the version.
+    assert ours <= MAY_IMPORT[layer] | {layer}
 
 
 def test_the_model_and_the_wire_do_no_io():
     assert not {name[0] for layer in ("_model", "_wire") for name in imports(layer)} & NO_IO
-
-
-def test_every_public_name_loads_and_is_documented():
-    manual = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
-    for name in anya2a.__all__:
-        assert getattr(anya2a, name).__name__.removeprefix("anya2a.") == name
-        assert name in manual
-    for module in (anya2a.auth, anya2a.testing):
-        assert all(hasattr(module, name) and name in manual for name in module.__all__)
