@@ -10,8 +10,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 import anya2a
-from tests.support.accounts import AUTH, bearer, configured, new_key, office, rpc, scripted, token_of
-from tests.support.caller import Caller, fetch
+from tests.support.accounts import AUTH, configured, new_key, office, rpc, token_of
+from tests.support.caller import Caller, bearer, fetch
+from tests.support.configs import configure, scripted
 from tests.support.processes import eventually, run_cli
 from tests.support.site import Site
 
@@ -221,9 +222,7 @@ def test_an_issuer_that_is_down_is_not_the_callers_fault(tmp_path):
     ],
 )
 def test_an_unsafe_config_is_refused(tmp_path, provider, auth, cause):
-    (tmp_path / "agents.json").write_text(
-        json.dumps({"providers": [provider, scripted("b")], "server": {"auth": auth}})
-    )
+    configure(tmp_path, provider, scripted("b"), auth=auth)
     done = run_cli(tmp_path, "serve", "--port", "0")
     assert done.returncode == 2 and cause in done.stderr
 

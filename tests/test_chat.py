@@ -3,8 +3,9 @@
 import openai
 import pytest
 
-from tests.support.accounts import AUTH, configured, scripted, token_of
+from tests.support.accounts import AUTH, configured, token_of
 from tests.support.caller import fetch
+from tests.support.configs import scripted
 from tests.support.hubs import ECHO
 from tests.support.standin import StandIn, counted
 

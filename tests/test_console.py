@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.accounts import configured, new_key, office, scripted
+from tests.support.accounts import configured, new_key, office
 from tests.support.bridges import Pipes
 from tests.support.browser import chromium, element_count, expect_state, press, say, tab, visit
 from tests.support.caller import Caller, fetch
+from tests.support.configs import scripted
 from tests.support.hubs import ECHO, SCRIPTED
 from tests.support.many import add_personas, add_tasks
 from tests.support.model import ScriptedModel

@@ -17,8 +17,9 @@ from anya2a._model.content import FilePart, Message, TextPart
 from anya2a._model.task import Send
 from anya2a._wire.dialects import DIALECTS
 from tests.agents import samples
-from tests.support.accounts import AUTH, bearer, configured, scripted, token_of
-from tests.support.caller import Caller, fetch, open_url
+from tests.support.accounts import AUTH, configured, token_of
+from tests.support.caller import Caller, bearer, fetch, open_url
+from tests.support.configs import scripted
 from tests.support.databases import sql
 from tests.support.processes import eventually, free_port, scratch_env
 from tests.support.scripts import Script, card

@@ -7,8 +7,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from tests.support.accounts import signed_in
 from tests.support.caller import Caller, Outcome, fetch
-from tests.support.operator import CallerWith, bearer, configure, remote, scripted
+from tests.support.configs import configure, remote, scripted
 from tests.support.processes import ROOT, Gateway, eventually, free_port, missing
 from tests.support.standin import StandIn
 
@@ -75,7 +76,7 @@ def test_behind_nginx_a_replica_stops_with_no_call_failing(tmp_path):
 
     stop, done = threading.Event(), []
     with StandIn("1.0") as agent:
-        configure(tmp_path, remote("far", agent), scripted(), drainDelay=1, drain=120)
+        configure(tmp_path, remote(agent, "far"), scripted(), drainDelay=1, drain=120)
         with (
             Gateway(tmp_path, "--workers", "2") as leaving,
             Gateway(tmp_path) as staying,
@@ -104,7 +105,7 @@ def test_behind_nginx_a_replica_stops_with_no_call_failing(tmp_path):
 
 
 def test_the_compose_files_config_serves_only_callers_with_a_key(tmp_path):
-    key = bearer(tmp_path, "alice")
+    key = signed_in(tmp_path, "alice")
     with Gateway(tmp_path, "--config", ROOT / "deploy/config/agents.json") as gateway:
         assert fetch(gateway.url).status == 401
-        assert CallerWith(gateway.url, key | {"Host": "gateway-2:3008"}).send("one two").text.strip() == "2"
+        assert Caller(gateway.url, "1.0", headers=key | {"Host": "gateway-2:3008"}).send("one two").text.strip() == "2"

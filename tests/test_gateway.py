@@ -11,7 +11,8 @@ from starlette.routing import Mount
 import anya2a
 from tests.agents.samples import echo
 from tests.support.caller import Caller, Outcome, Refusal, fetch, open_url
-from tests.support.hubs import ECHO, SCRIPTED, serving
+from tests.support.configs import configure, scripted
+from tests.support.hubs import ECHO, serving
 from tests.support.processes import ROOT, Gateway, free_port, run_cli
 from tests.support.shapes import DIALECTS
 from tests.support.site import Site, result
@@ -19,16 +20,11 @@ from tests.support.site import Site, result
 CARD = ".well-known/agent-card.json"
 
 
-def configured(home, server, providers=({"type": "python", "name": "echo", "target": ECHO},)):
-    (home / "agents.json").write_text(json.dumps({"providers": providers, "server": server}))
-    return home
-
-
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
     providers = [
         {"type": "python", "name": "echo", "target": ECHO},
-        {"type": "python", "name": "scripted", "target": SCRIPTED},
+        scripted(),
         {"type": "python", "name": "kit", "target": f"{ROOT}/tests/agents/conformance.py:agent"},
         {"type": "a2a", "name": "down", "baseUrl": f"http://127.0.0.1:{free_port()}/secret-path"},
     ]
@@ -38,7 +34,7 @@ def gateway(tmp_path_factory):
         "allowedHosts": ["agents.test"],
         "allowedOrigins": ["https://app.test"],
     }
-    with Gateway(configured(tmp_path_factory.mktemp("gateway"), server, providers)) as gateway:
+    with Gateway(configure(tmp_path_factory.mktemp("gateway"), *providers, **server)) as gateway:
         yield gateway
 
 
@@ -157,7 +153,9 @@ def test_cards_name_the_address_that_the_caller_used(gateway):
 
 
 def test_forwarded_headers_count_from_a_trusted_proxy(tmp_path):
-    with Gateway(configured(tmp_path, {"trustedProxies": ["127.0.0.0/8"], "allowedHosts": ["a.test"]})) as gateway:
+    with Gateway(
+        configure(tmp_path, scripted("echo", target=ECHO), trustedProxies=["127.0.0.0/8"], allowedHosts=["a.test"])
+    ) as gateway:
         headers = {"X-Forwarded-Proto": "https", "X-Forwarded-Host": "a.test"}
         assert fetch(gateway.url + CARD, headers=headers).json["url"] == "https://a.test/jsonrpc"
         assert fetch(gateway.url + CARD, headers={"X-Forwarded-Host": "b.test"}).status == 403
@@ -166,7 +164,7 @@ def test_forwarded_headers_count_from_a_trusted_proxy(tmp_path):
 def test_exposure_without_auth_needs_the_insecure_flag(tmp_path):
     refused = run_cli(tmp_path, "serve", ECHO, "--host", "0.0.0.0")
     assert (refused.returncode, "--insecure" in refused.stderr) == (2, True)
-    configured(tmp_path, {"publicUrl": "https://a.test/agents/"})
+    configure(tmp_path, scripted("echo", target=ECHO), publicUrl="https://a.test/agents/")
     assert run_cli(tmp_path, "serve").returncode == 2
     with Gateway(tmp_path, "--insecure") as gateway:
         for headers in ({}, {"Host": "a.test", "Origin": "https://a.test"}):

@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.accounts import AUTH, bearer, configured, rpc, scripted, token_of
-from tests.support.caller import Caller, fetch, open_url
+from tests.support.accounts import AUTH, configured, rpc, token_of
+from tests.support.caller import Caller, bearer, fetch, open_url
+from tests.support.configs import scripted
 from tests.support.processes import eventually
 
 LIMITS = {"body": 100_000, "nesting": 12, "streams": 2, "tasks": 3, "clientTimeout": 1, "requestsPerSecond": 1000}

@@ -7,7 +7,8 @@ import json
 import mcp_types as types
 import pytest
 
-from tests.support.bridges import WAYS, Pipes, configure, mcp_client, text_from, value_in
+from tests.support.bridges import WAYS, Pipes, mcp_client, text_from, value_in
+from tests.support.configs import configure, remote
 from tests.support.hubs import ECHO, SCRIPTED, until
 from tests.support.processes import eventually
 from tests.support.site import Site
@@ -17,16 +18,12 @@ every_way = pytest.mark.parametrize("way", WAYS, ids="-".join)
 LOCAL = [{"type": "python", "name": "local", "target": SCRIPTED}, {"type": "python", "name": "echo", "target": ECHO}]
 
 
-def remote(agent, **keys):
-    return {"type": "a2a", "name": "remote", "baseUrl": agent.url, **keys}
-
-
 def state_at(agent):
     return [task.status["state"] for task in agent.tasks.values()]
 
 
 async def test_mistakes_name_the_valid_choices_and_details_stay_off_the_wire(tmp_path):
-    configure(tmp_path, LOCAL, maxMessage=1000)
+    configure(tmp_path, *LOCAL, mcp={"maxMessage": 1000})
     async with mcp_client(tmp_path) as client:
         for tool, arguments, said in (
             (
@@ -56,7 +53,7 @@ async def test_skills_are_tools_and_can_be_searched_and_a_silent_agent_holds_not
 
     with Skilled("A Weather Agent With A Rather Long Name", "forecast", "debug") as agent, Site(silent) as site:
         providers = [remote(agent, skills={"block": ["debug"]}), remote(site, name="silent"), LOCAL[1]]
-        configure(tmp_path, providers, skills=True, wait=3)
+        configure(tmp_path, *providers, mcp={"skills": True, "wait": 3})
         async with mcp_client(tmp_path) as client:
             forecast, echo = [tool.name for tool in (await client.list_tools()).tools][5:]
             assert (len(forecast) <= 46, "__forecast_" in forecast, echo) == (True, True, "a2a__echo__echo")
@@ -78,7 +75,7 @@ async def test_long_work_sends_progress_then_hands_back_what_get_task_completes(
     async def on_progress(done, total, message):
         progress.append(done)
 
-    configure(tmp_path, LOCAL, wait=1)
+    configure(tmp_path, *LOCAL, mcp={"wait": 1})
     async with mcp_client(tmp_path, way) as client:
         arguments = {"agent_id": "local", "message": f"hold {tmp_path / 'gate'}"}
         first = (await client.call_tool("send_message", arguments, progress_callback=on_progress)).content[0].text
@@ -97,7 +94,7 @@ async def test_cancelling_a_running_call_cancels_the_task(tmp_path, way):
         async def reached(state):
             return state_at(agent) == [state]
 
-        configure(tmp_path, [remote(agent)])
+        configure(tmp_path, remote(agent))
         async with mcp_client(tmp_path, way) as client:
             call = asyncio.create_task(client.call_tool("send_message", {"agent_id": "remote", "message": "hold"}))
             await until(lambda: reached("working"))
@@ -116,7 +113,7 @@ async def test_a_question_is_elicited_where_the_client_can(tmp_path, way):
         asked.append(params.message)
         return responses.pop(0)
 
-    configure(tmp_path, LOCAL)
+    configure(tmp_path, *LOCAL)
     async with mcp_client(tmp_path, way, elicitation_callback=elicit) as client:
         assert (await text_from(client, "send_message", agent_id="local", message="ask")).startswith(
             "[The agent asked: Which one? The user answered: red]\nYou chose red."
@@ -135,7 +132,7 @@ async def test_a_question_is_elicited_where_the_client_can(tmp_path, way):
 
 
 async def test_files_and_data_are_mcp_content_and_large_ones_are_linked(tmp_path):
-    configure(tmp_path, LOCAL, pageSize=200)
+    configure(tmp_path, *LOCAL, mcp={"pageSize": 200})
     async with mcp_client(tmp_path) as client:
 
         async def echoed(**arguments):
@@ -162,7 +159,7 @@ async def test_files_and_data_are_mcp_content_and_large_ones_are_linked(tmp_path
 
 def test_a_long_answer_is_paged_whole_and_only_protocol_reaches_stdout(tmp_path):
     with StandIn("0.3") as agent:
-        configure(tmp_path, [*LOCAL, remote(agent)], pageSize=100)
+        configure(tmp_path, *LOCAL, remote(agent), mcp={"pageSize": 100})
         with Pipes(tmp_path) as bridge:
             asked = bridge.call("send_message", agent_id="remote", message="ask")
             first = {"agent_id": "remote", "message": counted(120).strip(), "task_id": value_in(asked, "task_id")}
@@ -186,7 +183,7 @@ def test_offsets_lose_and_repeat_nothing_within_a_turn_or_across_turns(tmp_path)
             result = bridge.call("get_task", task_id=value_in(result, "task_id"), offset=value_in(result, "offset"))
         return text + result
 
-    configure(tmp_path, [{"type": "python", "name": "a", "target": SCRIPTED.replace(":scripted", ":two_turns")}])
+    configure(tmp_path, {"type": "python", "name": "a", "target": SCRIPTED.replace(":scripted", ":two_turns")})
     with Pipes(tmp_path, "--wait", "0.05") as bridge:
         first = collected(bridge, bridge.call("send_message", agent_id="a", message="go"))
         assert first.startswith("." * 300 + '\n{"turn":1}\n\nThe agent asks: More?')
@@ -198,7 +195,7 @@ def test_offsets_lose_and_repeat_nothing_within_a_turn_or_across_turns(tmp_path)
 
 
 def test_an_agent_that_stays_alive_for_its_answer(tmp_path):
-    configure(tmp_path, LOCAL)
+    configure(tmp_path, *LOCAL)
     with Pipes(tmp_path) as bridge:
         task = value_in(bridge.call("send_message", agent_id="local", message="wait-for-answer"), "task_id")
         assert 'agent_id="local/default"' in bridge.call("send_message", agent_id="echo", message="yes", task_id=task)
@@ -208,7 +205,7 @@ def test_an_agent_that_stays_alive_for_its_answer(tmp_path):
 @pytest.mark.parametrize("ending", ["kill", "terminate", "close"])
 def test_a_task_outlives_its_bridge_and_a_late_cancel_notice(tmp_path, ending):
     with StandIn("1.0") as agent:
-        configure(tmp_path, [remote(agent)])
+        configure(tmp_path, remote(agent))
         with Pipes(tmp_path, "--wait", "2") as one:
             request = one.start("send_message", agent_id="remote", message="hold")
             task = value_in(one.result(request)["content"][0]["text"], "task_id")
@@ -225,7 +222,7 @@ def test_a_task_outlives_its_bridge_and_a_late_cancel_notice(tmp_path, ending):
 
 
 def test_two_bridges_share_one_database(tmp_path):
-    configure(tmp_path, LOCAL)
+    configure(tmp_path, *LOCAL)
     with Pipes(tmp_path, "--wait", "0.5") as one, Pipes(tmp_path) as two:
         held, doomed = (
             one.call("send_message", agent_id="local", message=f"hold {gate}") for gate in (tmp_path / "gate", "")

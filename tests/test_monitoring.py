@@ -6,9 +6,11 @@ import sys
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tests.support.accounts import signed_in
 from tests.support.caller import Caller, Outcome, Refusal, fetch
+from tests.support.configs import configure, remote, scripted
 from tests.support.model import ScriptedModel, failure
-from tests.support.operator import CallerWith, Scrape, bearer, configure, remote, scripted
+from tests.support.operator import Scrape
 from tests.support.processes import Gateway, Server, eventually, free_port, run_cli
 from tests.support.site import Site
 from tests.support.standin import StandIn
@@ -78,7 +80,7 @@ def test_metrics_count_requests_turns_and_streams(tmp_path):
 def test_metrics_are_for_the_operator_and_name_no_owner_or_persona(tmp_path):
     with ScriptedModel("Hello.", "Hello.") as model:
         configure(tmp_path, scripted(), models={"m": {"baseUrl": model.base_url, "name": "m"}}, auth={"apiKeys": True})
-        operator, alice = bearer(tmp_path, "local"), bearer(tmp_path, "alice")
+        operator, alice = signed_in(tmp_path, "local"), signed_in(tmp_path, "alice")
         with Gateway(tmp_path) as gateway:
             for headers, status in ((alice, 404), ({}, 401)):
                 for verb in ("GET", "POST"):
@@ -86,7 +88,7 @@ def test_metrics_are_for_the_operator_and_name_no_owner_or_persona(tmp_path):
                     assert (ours.status, ours.json) == (none.status, none.json) == (status, none.json)
             made = [fetch(f"{gateway.url}api/personas", "POST", {"name": "Ann"}, alice).json for _ in range(2)]
             for persona in made:
-                assert CallerWith(persona["url"], alice).send("hi").text == "Hello."
+                assert Caller(persona["url"], "1.0", headers=alice).send("hi").text == "Hello."
             eventually(lambda: Scrape(gateway, operator)("anya2a_turns_total", agent="personas") == 2)
             assert not [word for word in ("alice", made[0]["id"]) if word in Scrape(gateway, operator).text]
 
@@ -104,7 +106,7 @@ def test_a_valid_traceparent_reaches_the_agent_with_no_sdk(tmp_path):
     }
     with StandIn("1.0") as agent, Gateway(tmp_path, agent.url) as gateway:
         for given, passed in cases.items():
-            CallerWith(gateway.url, {"traceparent": given, "tracestate": "a=1", "baggage": "b=2"}).send("hi")
+            Caller(gateway.url, "1.0", headers={"traceparent": given, "tracestate": "a=1", "baggage": "b=2"}).send("hi")
             seen = [last_send(agent).get(name) for name in ("traceparent", "tracestate", "baggage")]
             assert seen == [passed, passed and "a=1", None], given
 
@@ -129,7 +131,7 @@ def test_spans_reach_a_collector_and_join_the_callers_trace(tmp_path):
     with StandIn("1.0") as agent, Collector() as collector:
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "50"}
         with Gateway(tmp_path, f"far={agent.url}", env=env) as gateway:
-            task = CallerWith(gateway.url, {"traceparent": PARENT}).send("my secret")
+            task = Caller(gateway.url, "1.0", headers={"traceparent": PARENT}).send("my secret")
             told = last_send(agent)["traceparent"]
             fetch(f"{gateway.url}healthz")
             Caller(gateway.url, "1.0").send("fail")
@@ -206,7 +208,7 @@ def test_what_is_not_used_is_not_loaded(tmp_path):
     (tmp_path / "loaded.py").write_text("import sys\nasync def agent(turn): return ' '.join(sys.modules)")
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_SDK_DISABLED": "true"}
     with Gateway(tmp_path, "loaded:agent", env=env) as gateway:
-        caller = CallerWith(gateway.url, {"traceparent": PARENT})
+        caller = Caller(gateway.url, "1.0", headers={"traceparent": PARENT})
         assert not {"opentelemetry", "prometheus_client"} & set(caller.send("hi").text.split())
         Scrape(gateway)
         assert "prometheus_client" in caller.send("hi").text.split()
@@ -215,18 +217,21 @@ def test_what_is_not_used_is_not_loaded(tmp_path):
 def test_json_logs_name_each_task_and_hold_no_message_or_secret(tmp_path):
     tattler = {"type": "command", "name": "tattler", "command": ["sh", "-c", "cat >&2; exit 1"]}
     with StandIn("1.0") as agent, ScriptedModel(failure(400, "I will not read: classified")) as model:
-        far = remote("far", agent, auth={"scheme": "bearer", "envVar": "TOKEN"})
+        far = remote(agent, "far", auth={"scheme": "bearer", "envVar": "TOKEN"})
         persona = {"type": "persona", "name": "ann", "model": {"baseUrl": model.base_url, "name": "m"}}
         with Gateway(
             configure(tmp_path, scripted(), far, tattler, persona), "--json-logs", env={"TOKEN": "t0k3n"}
         ) as gateway:
             sent = [("scripted", "classified"), ("scripted", "crash"), ("tattler", "classified"), ("ann", "classified")]
-            tasks = [CallerWith(gateway.base(name), {"traceparent": PARENT}).send(text) for name, text in sent]
+            tasks = [
+                Caller(gateway.base(name), "1.0", headers={"traceparent": PARENT}).send(text) for name, text in sent
+            ]
             with pytest.raises(Refusal, match="not like that"):
                 Caller(gateway.base("far"), "1.0").send("refuse -32602")
             assert gateway.stop() == 0
     assert not [word for word in ("classified", "hunter2", "t0k3n", "not like that") if word in gateway.output]
-    lines = [json.loads(line) for line in gateway.output.splitlines()[5:]]
+    _banner, _, logged = gateway.output.partition("/console\n")
+    lines = [json.loads(line) for line in logged.splitlines()]
     ends = {line["taskId"]: line for line in lines if "outcome" in line}
     assert len(ends) == 5
     for task, (name, _) in zip(tasks, sent, strict=True):

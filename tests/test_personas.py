@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.support.accounts import AUTH, bearer, configured, office, scripted, token_of
-from tests.support.caller import Caller, fetch
+from tests.support.accounts import AUTH, configured, office, token_of
+from tests.support.caller import Caller, bearer, fetch
+from tests.support.configs import scripted
 from tests.support.model import ScriptedModel, call, failure, results
 from tests.support.processes import run_cli
 

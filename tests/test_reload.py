@@ -18,10 +18,12 @@ from anya2a._hub.tasks import HubTasks
 from anya2a._model.content import Message, TextPart
 from anya2a._model.task import Send
 from tests.agents import samples
+from tests.support.accounts import signed_in
 from tests.support.caller import Caller, Outcome, fetch
 from tests.support.clouds import Kibana
+from tests.support.configs import configure, remote, scripted
 from tests.support.model import ScriptedModel
-from tests.support.operator import CallerWith, Scrape, bearer, configure, reload, remote, scripted
+from tests.support.operator import Scrape, reload
 from tests.support.processes import ANYA2A, Gateway, eventually, scratch_env
 from tests.support.standin import StandIn
 
@@ -35,7 +37,7 @@ def served(gateway, headers=None):
 
 def test_agents_are_added_changed_and_removed_under_running_tasks(tmp_path):
     with StandIn("1.0") as kept, StandIn("1.0") as old, StandIn("0.3") as new:
-        configure(tmp_path, remote("kept", kept), remote("moved", old), scripted("gone"))
+        configure(tmp_path, remote(kept, "kept"), remote(old, "moved"), scripted("gone"))
         with Gateway(tmp_path) as gateway:
             callers = {name: Caller(gateway.base(name), "1.0") for name in ("kept", "moved", "gone")}
             callers["kept"].send("hi")
@@ -43,7 +45,7 @@ def test_agents_are_added_changed_and_removed_under_running_tasks(tmp_path):
             firsts = [next(stream) for stream in streams]
             eventually(lambda: old.received)
 
-            configure(tmp_path, remote("kept", kept), remote("moved", new), scripted("added"), default="added")
+            configure(tmp_path, remote(kept, "kept"), remote(new, "moved"), scripted("added"), default="added")
             assert reload(gateway) == "info: The config was reloaded.\n"
             callers["kept"].send("hi")
             assert [request.method for request in kept.seen] == ["GET", "POST", "POST"]  # It is not discovered again.
@@ -92,10 +94,10 @@ def test_owners_models_and_variables_change(tmp_path):
         models = {"m": {"baseUrl": "${MODEL}", "name": "m"}}
         configure(tmp_path, *providers, models=models, auth={"apiKeys": True})
         write("alice", one)
-        alice, bob = bearer(tmp_path, "alice"), bearer(tmp_path, "bob")
+        alice, bob = signed_in(tmp_path, "alice"), signed_in(tmp_path, "bob")
         with Gateway(tmp_path) as gateway:
             made = fetch(f"{gateway.url}api/personas", "POST", {"name": "Bea"}, alice).json
-            personas = [CallerWith(url, alice) for url in (gateway.base("ann"), made["url"])]
+            personas = [Caller(url, "1.0", headers=alice) for url in (gateway.base("ann"), made["url"])]
             assert [each.send("hi").text for each in personas] == ["One."] * 2
             assert ("scripted" in served(gateway, alice), "scripted" in served(gateway, bob)) == (True, False)
             write("bob", two)
@@ -121,7 +123,7 @@ def test_a_provider_of_many_agents_comes_and_goes(tmp_path):
 
 def test_a_config_that_cannot_be_served_leaves_the_old_one(tmp_path):
     auth, program = {"apiKeys": True}, {"type": "command", "name": "count", "command": ["wc"]}
-    key = bearer(configure(tmp_path, scripted(), auth=auth), "alice")
+    key = signed_in(configure(tmp_path, scripted(), auth=auth), "alice")
     cases = [
         ([scripted("a", tiemout=1)], {"auth": auth}, "tiemout"),
         ([], {"auth": auth}, "no agent to serve"),

@@ -10,8 +10,9 @@ import pytest
 
 import anya2a
 from anya2a._wire import jsonrpc, rest
-from tests.support.accounts import AUTH, SECRET, bearer, configured, new_key, office, scripted, token_of
-from tests.support.caller import Caller, fetch, open_url
+from tests.support.accounts import AUTH, SECRET, configured, new_key, office, token_of
+from tests.support.caller import Caller, bearer, fetch, open_url
+from tests.support.configs import scripted
 from tests.support.processes import eventually, free_port
 
 #: In everything that the owner has stored or configured.

@@ -10,8 +10,9 @@ from anya2a._fronts.webhooks.addresses import AddressRules
 from anya2a._fronts.webhooks.post import Poster
 from anya2a._model.errors import AgentError
 from anya2a._model.webhook import Webhook
-from tests.support.accounts import configured, rpc, scripted
+from tests.support.accounts import configured, rpc
 from tests.support.caller import Caller, Outcome, fetch
+from tests.support.configs import scripted
 from tests.support.processes import eventually, free_port
 from tests.support.shapes import Shapes
 from tests.support.site import Site

@@ -8,9 +8,10 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.support.caller import Caller, Outcome, fetch, open_url
+from tests.support.configs import configure, scripted
 from tests.support.hubs import SCRIPTED
-from tests.support.operator import Scrape, alive, children, configure, end, reload, scripted
-from tests.support.processes import Gateway, eventually, run_cli
+from tests.support.operator import Scrape, reload
+from tests.support.processes import Gateway, alive, children, end, eventually, run_cli
 
 WHO = """
 import os, pathlib, time

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.support.accounts import AUTH, bearer, configured, new_key
-from tests.support.caller import fetch
+from tests.support.accounts import AUTH, configured, new_key
+from tests.support.caller import bearer, fetch
 from tests.support.model import ScriptedModel, local_model
 from tests.support.peers import _command
 from tests.support.processes import scratch_env

@@ -13,10 +13,6 @@ from tests.support.processes import ANYA2A, Gateway, scratch_env
 WAYS = [("stdio", "legacy"), ("stdio", "auto"), ("http", "legacy"), ("http", "auto")]
 
 
-def configure(home, providers, **mcp):
-    (home / "agents.json").write_text(json.dumps({"providers": providers, "mcp": mcp}))
-
-
 @asynccontextmanager
 async def mcp_client(home, way=WAYS[0], **options):
     transport, mode = way

@@ -15,6 +15,10 @@ class Refusal(Exception):
         self.code, self.message = code, message
 
 
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
 def open_url(url, method="GET", body=None, headers=None):
     parts = urlsplit(url)
     connection = http.client.HTTPConnection(parts.netloc, timeout=60)
@@ -66,9 +70,9 @@ class Outcome:
 
 
 class Caller:
-    def __init__(self, base, dialect, token=None):
+    def __init__(self, base, dialect, token=None, headers=None):
         self.base, self.shapes = base, Shapes(dialect)
-        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.headers = bearer(token) | (headers or {})
 
     def send(self, *parts, streaming=False, **options):
         if streaming:

@@ -111,3 +111,19 @@ def run_cli(home, *arguments, stdin=b"", env=None):
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def children(pid):
+    listing = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,stat="], capture_output=True, text=True).stdout
+    rows = map(str.split, listing.splitlines())
+    return {int(child) for child, parent, state in rows if int(parent) == pid and state[0] != "Z"}
+
+
+def alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and state[0] != "Z"
+
+
+def end(pid):
+    if alive(pid):
+        os.kill(pid, signal.SIGKILL)
