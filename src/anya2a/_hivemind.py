@@ -22,7 +22,7 @@ from ovos_config import Configuration
 from ovos_utils.fakebus import FakeBus
 from ovos_utils.log import LOG
 
-from anya2a._blocking import BackgroundLoop
+from anya2a._background import BackgroundLoop
 from anya2a._config.voice import voice_for
 from anya2a._fronts.voice.voice import Speech, Utterance
 

@@ -2,18 +2,12 @@
 
 import asyncio
 import contextvars
-import importlib
-import importlib.util
 import inspect
-import sys
 import threading
-import traceback
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import Future
 from contextlib import aclosing
-from pathlib import Path
-from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.content import Message
@@ -120,47 +114,3 @@ async def _in_thread(function: Function, turn: Turn) -> Any:
 
     threading.Thread(target=contextvars.copy_context().run, args=(call,), name="anya2a-agent", daemon=True).start()
     return await asyncio.wrap_future(done)
-
-
-def load_function(target: str, folder: Path) -> Function:
-    """The function named by `module:function` or `path.py:function`."""
-    source, _, name = target.rpartition(":")
-    if not source or not name:
-        raise UsageError(f"{target!r} should be module:function or path/to/file.py:function.")
-    try:
-        module = _import(source, folder)
-    except UsageError:
-        raise
-    except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = "" if frame.filename.startswith("<") else f" ({frame.filename}, line {frame.lineno})"
-        raise UsageError(f"Cannot import {source}: {type(error).__name__}: {error}{where}") from error
-    function: Any = module
-    for attribute in name.split("."):
-        function = getattr(function, attribute, None)
-    if not callable(function):
-        raise UsageError(f"{getattr(module, '__file__', source)} has no function named {name}.")
-    return cast(Function, function)
-
-
-def _import(source: str, folder: Path) -> ModuleType:
-    path = (folder / source).resolve()
-    root = str(path.parent if source.endswith(".py") else folder.resolve())
-    if root not in sys.path:
-        sys.path.insert(0, root)
-    if not source.endswith(".py"):
-        return importlib.import_module(source)
-    name = path.stem
-    if (loaded := sys.modules.get(name)) and getattr(loaded, "__file__", None) != str(path):
-        name = f"{name}@{path.parent}".replace(".", "_")  # Another module has the plain name.
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        if not path.is_file() or spec is None or spec.loader is None:
-            raise UsageError(f"There is no file {path}.")
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, redirect_stdout
 from pathlib import Path
 
 import anya2a
-from anya2a._blocking import BackgroundLoop
+from anya2a._background import BackgroundLoop
 from anya2a._cli import display
 from anya2a._cli.files import prepare_folder
 from anya2a._cli.talk import INTERRUPTED, typed_lines

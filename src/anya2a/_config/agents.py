@@ -13,7 +13,7 @@ import msgspec
 from anya2a._backends.coding import clis
 from anya2a._backends.command import CommandAgent
 from anya2a._backends.deferred import DeferredAgent
-from anya2a._backends.function import FunctionAgent, load_function
+from anya2a._backends.function import FunctionAgent
 from anya2a._client.options import Options
 from anya2a._client.presets import elastic
 from anya2a._config.environment import expand
@@ -30,6 +30,7 @@ from anya2a._config.schema import (
     PersonaProvider,
     PythonProvider,
 )
+from anya2a._config.targets import load_function
 from anya2a._hub.directory import Catalog
 from anya2a._hub.run import Hosted
 from anya2a._model import exact, ids

@@ -1,4 +1,4 @@
-"""The cards that the gateway publishes, and its list of agents."""
+"""The cards that the gateway publishes."""
 
 import asyncio
 import hashlib
@@ -6,7 +6,6 @@ import json
 import logging
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from email.utils import formatdate
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -14,7 +13,6 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from anya2a._fronts.replies import json_response
 from anya2a._hub.hub import Hub
 from anya2a._model import exact, ids
 from anya2a._model.card import Card, Interface, SecurityScheme, simple_card
@@ -120,27 +118,3 @@ class Cards:
 def agent_base(gateway_url: str, agent_id: str) -> str:
     """It ends in a slash, because the JavaScript SDK drops the last segment otherwise."""
     return f"{gateway_url}/api/a2a/{ids.in_url(agent_id)}/"
-
-
-async def agent_ids_within(hub: Hub, owner: str, seconds: float = _CARD_WAIT) -> list[str]:
-    """An owner's agents, with those of the providers that list theirs in time."""
-    with suppress(TimeoutError):
-        await asyncio.wait_for(hub.agents.refresh(), seconds)
-    return await hub.agents.ids_of(owner)
-
-
-async def agents_response(hub: Hub, owner: str, gateway_url: str) -> Response:
-    agent_ids = await agent_ids_within(hub, owner)
-    cards = await asyncio.gather(*(own_card(hub, agent_id) for agent_id in agent_ids))
-    agents = [
-        {
-            "id": agent_id,
-            "url": agent_base(gateway_url, agent_id),
-            "name": card.name if card else ids.short(agent_id),
-            "description": card.description if card else "",
-            "skills": [{"id": s.id, "name": s.name, "description": s.description} for s in card.skills] if card else [],
-            "hasCard": card is not None,
-        }
-        for agent_id, card in zip(agent_ids, cards, strict=True)
-    ]
-    return json_response({"agents": agents})

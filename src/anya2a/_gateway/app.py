@@ -22,8 +22,9 @@ from anya2a._config.files import Config
 from anya2a._config.personas import troupe_of
 from anya2a._config.server import Jwt, Server
 from anya2a._fronts.a2a import A2AFront
+from anya2a._fronts.agents import agents_response
 from anya2a._fronts.callers import Callers, caller_of
-from anya2a._fronts.cards import Cards, agents_response
+from anya2a._fronts.cards import Cards
 from anya2a._fronts.chat.completions import ChatFront
 from anya2a._fronts.gate import Accounts, Gate, Verifier
 from anya2a._fronts.guard import Guard

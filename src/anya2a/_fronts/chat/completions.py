@@ -14,8 +14,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from anya2a._connection import Connection
+from anya2a._fronts.agents import agent_ids_within
 from anya2a._fronts.callers import caller_of
-from anya2a._fronts.cards import agent_ids_within
 from anya2a._fronts.chat.history import Said, digest, read_messages, with_transcript
 from anya2a._fronts.operations import for_caller
 from anya2a._fronts.replies import Endpoint, EventStream, json_response

@@ -15,8 +15,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from anya2a._fronts.agents import agent_ids_within
 from anya2a._fronts.callers import caller_of
-from anya2a._fronts.cards import agent_base, agent_ids_within
+from anya2a._fronts.cards import agent_base
 from anya2a._fronts.console import timeline, transcript
 from anya2a._fronts.replies import Endpoint, EventStream, json_response
 from anya2a._fronts.site import Site
