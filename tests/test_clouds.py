@@ -5,6 +5,7 @@ from datetime import datetime
 
 import botocore.auth
 import pytest
+from google.oauth2 import service_account
 from yarl import URL
 
 import anya2a
@@ -158,6 +159,15 @@ async def test_vertex(tmp_path, dialect):
             cloud.misses = 2
             assert (await agent.ask("count 3")).text == counted(3)
         assert (len(issuer.seen), len(cloud.received)) == (2, 3)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"scopes": "https://www.googleapis.com/auth/cloud-platform"}])
+async def test_google_credentials_with_no_scopes_of_their_own_get_ours(tmp_path, keywords):
+    with GoogleIssuer() as issuer, Vertex(issuer, "1.0-rest") as cloud:
+        account = service_account.Credentials.from_service_account_file(issuer.key_file(tmp_path))
+        provider = {"type": "vertex", "resource": RESOURCE, "baseUrl": cloud.url}
+        async with anya2a.connect(provider, auth=anya2a.auth.google(account, **keywords)) as agent:
+            assert (await agent.ask("count 3")).text == counted(3)
 
 
 async def test_copilot_studio_with_a_users_token(tmp_path):

@@ -26,7 +26,7 @@ class GoogleToken(Expiring):
             raise UsageError("Google credentials need google-auth. Install anya2a with its [google] extra.")
         super().__init__()
         self._credentials = credentials
-        self._scopes = list(scopes)
+        self._scopes = scopes.split() if isinstance(scopes, str) else list(scopes)
 
     async def fetch(self, request: Outgoing) -> tuple[str, float]:
         return await asyncio.to_thread(self._refresh)
@@ -46,13 +46,13 @@ class GoogleToken(Expiring):
         return credentials.token, (expiry.replace(tzinfo=UTC) - datetime.now(UTC)).total_seconds() if expiry else 300
 
     def _load(self) -> Any:
-        import google.auth
+        import google.auth.credentials
 
         auth: Any = google.auth
         if self._credentials is None:
             return auth.default(self._scopes)[0]
         if not isinstance(self._credentials, str | os.PathLike):
-            return self._credentials
+            return auth.credentials.with_scopes_if_required(self._credentials, self._scopes)
         try:
             info = json.loads(Path(self._credentials).read_bytes())
             return _from_info(info, self._scopes)
