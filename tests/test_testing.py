@@ -50,6 +50,17 @@ async def test_it_can_stand_in_for_an_agent_that_the_code_names(tmp_path, target
         await code_under_test()
 
 
+def test_an_inner_stand_in_gives_way_to_the_outer_one_again():
+    def answer():
+        with anya2a.connect_sync("weather") as agent:
+            return agent.ask("go").text
+
+    with ScriptedAgent("outer", instead_of="weather"):
+        with ScriptedAgent("inner", instead_of="weather"):
+            assert answer() == "inner"
+        assert answer() == "outer"
+
+
 def test_a_log_outlives_the_stand_in():
     with ScriptedAgent("kept", instead_of=PRODUCTION), anya2a.connect_sync(PRODUCTION, db="runs.db") as agent:
         task_id = agent.ask("go").task_id

@@ -39,6 +39,7 @@ class ScriptedAgent:
     ) -> None:
         self._steps = steps
         self._instead_of = instead_of and instead_of.rstrip("/")
+        self._displaced: str | None = None  # The stand-in of an outer `with`, such as a fixture's.
         self._server = _Server(self._play, dialect, streaming)
         #: Every message that it has been sent.
         self.received: list[Message] = []
@@ -52,11 +53,15 @@ class ScriptedAgent:
     def __enter__(self) -> Self:
         self._server.start()
         if self._instead_of:
+            self._displaced = _connect.STAND_INS.get(self._instead_of)
             _connect.STAND_INS[self._instead_of] = self.url
         return self
 
     def __exit__(self, *exc: object) -> None:
-        _connect.STAND_INS.pop(self._instead_of or "", None)
+        if self._instead_of and self._displaced:
+            _connect.STAND_INS[self._instead_of] = self._displaced
+        elif self._instead_of:
+            _connect.STAND_INS.pop(self._instead_of, None)
         self._server.stop()
 
     async def __aenter__(self) -> Self:
