@@ -370,3 +370,16 @@ def test_the_pydantic_ai_example(tmp_path):
         env = scratch_env(tmp_path, OPENAI_BASE_URL=f"{model.url}v1", **ENV)
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout) == (0, "It said: 0 1 2 \n"), done.stderr
+
+
+async def test_a_model_on_another_machine_needs_https_unless_http_is_allowed(tmp_path):
+    """Nothing is said in any of these, so no connection is made."""
+    url = "http://model.example/v1"
+    with pytest.raises(anya2a.UsageError, match="allow_http=True"):
+        anya2a.Conversation("m", base_url=url, api_key=KEY)
+    async with anya2a.Conversation("m", base_url=url, api_key=KEY, allow_http=True) as chat:
+        assert chat.messages == []
+    refused, allowed = (
+        run_cli(tmp_path, "chat", "--model", "m", "--model-url", url, *flags) for flags in ([], ["--allow-http"])
+    )
+    assert (refused.returncode, "--allow-http" in refused.stderr, allowed.returncode) == (2, True, 0)

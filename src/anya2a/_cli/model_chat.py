@@ -38,7 +38,13 @@ def run(
     prepare_folder(folder)
     logging.getLogger("anya2a.turns").setLevel(logging.ERROR)  # A failed call is shown as its result.
     toolset = anya2a.Toolset(*agents, **settings)
-    conversation = Conversation(model, toolset=toolset, instructions=instructions, base_url=model_url)
+    conversation = Conversation(
+        model,
+        toolset=toolset,
+        instructions=instructions,
+        base_url=model_url,
+        allow_http=bool(settings.get("allow_http")),
+    )
     stack = AsyncExitStack()
     loop = BackgroundLoop(stack.aclose)
     try:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from importlib.util import find_spec
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -12,7 +11,7 @@ from anya2a._config.environment import expand
 from anya2a._config.files import Config
 from anya2a._config.schema import ModelSettings, PersonaProvider
 from anya2a._model.errors import UsageError
-from anya2a._model.hosts import is_loopback
+from anya2a._model.hosts import is_protected
 from anya2a._model.persona import Persona
 from anya2a._tools.model import Model
 
@@ -57,7 +56,8 @@ def _maker(settings: ModelSettings) -> Callable[[], Actor]:
     key = os.environ.get(settings.env_var, "") if settings.env_var else ""
     if settings.env_var and not key:
         raise UsageError(f"The variable {settings.env_var}, the key of the model {settings.name}, is not set.")
-    parts = urlsplit(settings.base_url)
-    if parts.scheme == "http" and not (settings.allow_http or is_loopback(parts.hostname or "")):
+    if not (settings.allow_http or is_protected(settings.base_url)):
         raise UsageError(f"The model {settings.name} is on another machine, so it needs https://, or allowHttp.")
-    return lambda: Actor(Model(settings.name, settings.base_url, key, settings.options), settings.memory)
+    return lambda: Actor(
+        Model(settings.name, settings.base_url, key, settings.options, allow_http=settings.allow_http), settings.memory
+    )

@@ -50,6 +50,7 @@ class Conversation:
         instructions: str | None = None,
         base_url: str | None = None,
         api_key: str | None = None,
+        allow_http: bool = False,
         max_rounds: int = _ROUNDS,
         approve: Callable[[str, dict[str, Any]], bool | Awaitable[bool]] | None = None,
         options: Mapping[str, Any] | None = None,
@@ -57,7 +58,8 @@ class Conversation:
         if max_rounds < 1:
             raise UsageError("max_rounds must be 1 or more.")
         functions = [Function(tool) for tool in tools]
-        self._begin(Model(model, base_url, api_key, options or {}), toolset, instructions, uuid.uuid4().hex)
+        endpoint = Model(model, base_url, api_key, options or {}, allow_http=allow_http)
+        self._begin(endpoint, toolset, instructions, uuid.uuid4().hex)
         self._functions, self._max_rounds, self._approve = functions, max_rounds, approve
 
     @classmethod

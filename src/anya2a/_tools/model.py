@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from anya2a._model.errors import Error, Refused, Timeout, Unreachable, UsageError
+from anya2a._model.hosts import is_protected
 
 _OUR_OPTIONS = {"model", "messages", "tools", "stream"}
 #: Characters of an endpoint's error that are repeated. A proxy may answer with a whole page.
@@ -24,7 +25,9 @@ class Call:
 
 
 class Model:
-    def __init__(self, name: str, base_url: str | None, api_key: str | None, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, name: str, base_url: str | None, api_key: str | None, options: Mapping[str, Any], *, allow_http: bool
+    ) -> None:
         try:
             import openai
         except ImportError as error:
@@ -39,6 +42,11 @@ class Model:
             raise UsageError("The model's key has a character that cannot be sent in a header.")
         if base_url and not _is_http(base_url):
             raise UsageError("Write the model's URL as in http://127.0.0.1:8080/v1.")
+        if base_url and not (allow_http or is_protected(base_url)):
+            raise UsageError(
+                f"The model {name} is on another machine, so it needs https://. To send in the clear anyway, use"
+                " --allow-http or allow_http=True."
+            )
         self._name, self._options = name, dict(options)
         # The client insists on a key, and an endpoint that needs none ignores it.
         self._client = openai.AsyncOpenAI(base_url=base_url, api_key=self._key or "none")
