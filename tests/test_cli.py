@@ -256,5 +256,5 @@ def test_help_loads_no_server_or_http_code(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "anya2a", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True, env=scratch_env(tmp_path))
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
-    assert "typer" in loaded
+    assert "click" in loaded
     assert not loaded & {"aiohttp", "starlette", "uvicorn", "http", "ssl", "asyncio", "sqlite3", "yarl", "rich"}

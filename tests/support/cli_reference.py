@@ -1,9 +1,8 @@
 """The text of docs/cli.md."""
 
-from typer.main import get_command
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from anya2a._cli.main import app
+from anya2a._cli.commands import app
 
 INTRODUCTION = """\
 # Command line
@@ -27,7 +26,7 @@ def _sections(command, words):
 
 
 def reference():
-    return "\n".join([INTRODUCTION, *_sections(get_command(app), [])])
+    return "\n".join([INTRODUCTION, *_sections(app, [])])
 
 
 if __name__ == "__main__":

@@ -1,19 +1,19 @@
 """The commands of `db`."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from anya2a._model.errors import UsageError
 
-db_app = typer.Typer(help="Move the log to another database.", no_args_is_help=True)
+
+@click.group()
+def db() -> None:
+    """Move the log to another database."""
 
 
-@db_app.command("copy")
-def copy_log(
-    source: Annotated[str, typer.Argument(metavar="FROM", help="A SQLite file or a postgresql:// URL.")],
-    target: Annotated[str, typer.Argument(metavar="TO", help="The same, new or empty.")],
-) -> None:
+@db.command("copy")
+@click.argument("source", metavar="FROM", help="A SQLite file or a postgresql:// URL.")
+@click.argument("target", metavar="TO", help="The same, new or empty.")
+def copy_log(source: str, target: str) -> None:
     """Copy every task, key, persona and webhook. Stop the processes that use FROM first."""
     from anya2a._config.files import database_path
     from anya2a._store.copy import copy
