@@ -19,7 +19,7 @@ class SigV4(Auth):
 
     def __init__(self, region: str | None, service: str, profile: str | None, credentials: Any) -> None:
         if find_spec("botocore") is None:
-            raise UsageError("SigV4 needs botocore. Install anya2a with its [aws] extra.")
+            raise UsageError("SigV4 needs an extra: pip install 'anya2a[aws]'")
         if isinstance(credentials, tuple) and not (2 <= len(credentials) <= 3 and all(credentials[:2])):
             raise UsageError("AWS keys are an access key id, a secret access key, and optionally a session token.")
         self._region = region

@@ -23,7 +23,7 @@ class GoogleToken(Expiring):
 
     def __init__(self, credentials: Any, scopes: Sequence[str]) -> None:
         if not all(map(find_spec, ("google", "google.auth", "requests"))):
-            raise UsageError("Google credentials need google-auth. Install anya2a with its [google] extra.")
+            raise UsageError("Google credentials need an extra: pip install 'anya2a[google]'")
         super().__init__()
         self._credentials = credentials
         self._scopes = scopes.split() if isinstance(scopes, str) else list(scopes)

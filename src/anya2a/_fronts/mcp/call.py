@@ -69,7 +69,7 @@ class Call:
         agent = Connection._over(HubTasks(self._hub, agent_id, self._owner, outside=True))
         stream = agent.stream(*parts, task=task, context=context, metadata=metadata)
         # Neither the time limit nor a cancel may cut this short: without the id, the task would be lost.
-        self._opening = asyncio.ensure_future(anext(stream))
+        self._opening = asyncio.create_task(anext(stream), name="anya2a-mcp-send")
         task_id = (await asyncio.shield(self._opening)).task_id or ""
         with suppress(TimeoutError):
             # Only the sender is told of an error that the agent answered with.
