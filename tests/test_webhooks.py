@@ -13,6 +13,7 @@ from anya2a._model.webhook import Webhook
 from tests.support.accounts import configured, rpc
 from tests.support.caller import Caller, Outcome, fetch
 from tests.support.configs import scripted
+from tests.support.databases import sql
 from tests.support.processes import eventually, free_port
 from tests.support.shapes import Shapes
 from tests.support.site import Site
@@ -114,6 +115,18 @@ def test_a_receiver_that_fails_now_and_then_gets_each_event_in_order(gateway):
     with Receiver(refuses=lambda count: count in (1, 4, 5, 20)) as receiver:
         send_with(Caller(gateway.url, "1.0"), "count 30", receiver.url)
         assert receiver.outcome().text == counted(30)
+
+
+def test_no_commit_leaves_a_webhook_waiting_for_a_task_that_is_over(tmp_path):
+    """A crash after such a commit would keep the task from retention for ever."""
+    with configured(tmp_path, [scripted()], webhookHosts=["127.0.0.1"]) as gateway, Receiver() as receiver:
+        sql(gateway.db, "CREATE TABLE moves (delivered)")
+        noting = "INSERT INTO moves VALUES (new.delivered)"
+        sql(gateway.db, f"CREATE TRIGGER note AFTER UPDATE ON webhooks WHEN new.due BEGIN {noting}; END")
+        send_with(Caller(gateway.url, "1.0"), "count 3", receiver.url)
+        eventually(lambda: sql(gateway.db, "SELECT due FROM webhooks") == [(None,)])
+        [(held, head)] = sql(gateway.db, "SELECT max(delivered), (SELECT max(last_event) FROM events) FROM moves")
+    assert held < head
 
 
 def test_a_receiver_that_is_down_across_a_crash_misses_nothing(tmp_path):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _agent = click.argument("agent", help="A URL, an AgentCore ARN, or an id from the config.")
 _header = click.option("--header", "-H", multiple=True, metavar="'NAME: VALUE'", help="Repeatable.")
 _dialect = click.option(
-    "--dialect", metavar="D", help="Speak 1.0, 1.0-rest, 0.3, 0.3-rest, 0.2 or 0.1, whatever the card says."
+    "--dialect", metavar="D", help="Speak 1.0, 1.0-rest, 1.0-grpc, 0.3, 0.3-rest, 0.2 or 0.1, whatever the card says."
 )
 _timeout = click.option("--timeout", type=float, metavar="SECONDS", help="The longest silence to wait through.")
 _deadline = click.option("--deadline", type=float, metavar="SECONDS", help="The longest that a turn may take.")

@@ -93,7 +93,8 @@ class Courier:
                 if why := await self._poster.post(delivery.webhook, body):
                     return _after_failure(delivery, why)
                 delivery.delivered, delivery.failures = number, 0
-                if not await self._hold(delivery):
+                # The last is stored with the verdict below. A crash between two writes would leave it never done with.
+                if number < record.head and not await self._hold(delivery):
                     return None
         delivery.delivered = record.head
         return None if record.state in TERMINAL else now_ms()
