@@ -18,7 +18,7 @@ from benchmarks.results import OURS
 #: The SDK with its own defaults, which the targets are set against.
 SDK = "a2a-sdk"
 TUNED, LEGACY, SDK_SQLITE = f"{SDK}, tuned", f"{SDK}, tuned, legacy handler", f"{SDK} on SQLite"
-LITELLM, NGINX = "LiteLLM", "nginx"
+LITELLM, LITELLM_TUNED, NGINX = "LiteLLM", "LiteLLM, tuned", "nginx"
 
 # The SDK traces by default, once one of its dependencies has brought in OpenTelemetry.
 UNTRACED = ("env", "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED=false")
@@ -65,26 +65,25 @@ def _sdk(prefix: tuple[str, ...], options: str, upstream: str) -> AbstractContex
     return _serving(port, *prefix, *program(PEER_PYTHON, "sdk_relay", upstream, f"--port={port}", *options.split()))
 
 
-def _litellm(upstream: str) -> AbstractContextManager[Server]:
+def _litellm(upstream: str, *, tuned: bool = False) -> AbstractContextManager[Server]:
     """With no database, callbacks or key to check, as the others check none."""
     port = free_port()
     card_params = {**card(upstream), "url": upstream, "protocolVersion": "1.0"}
     config = {
         "agents": [{"agent_name": "bench", "agent_card_params": card_params}],
-        "general_settings": {"dangerously_permit_weak_or_unset_master_key": True, "disable_spend_logs": True},
+        "general_settings": {"dangerously_permit_weak_or_unset_master_key": True, "disable_spend_logs": tuned},
         "litellm_settings": {"telemetry": False},
     }
     logging = {"version": 1, "disable_existing_loggers": False, "loggers": {"uvicorn.access": {"propagate": False}}}
     env = {
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-        "LITELLM_LOG": "ERROR",
-        "LITELLM_MODE": "PRODUCTION",
         # The defaults would allow 500 streams from one agent.
         "AIOHTTP_CONNECTOR_LIMIT": "100000",
         "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "100000",
+        **({"LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"} if tuned else {}),
     }
     options = f"--config config.yaml --log_config log.json --host 127.0.0.1 --port {port} --telemetry False"
-    command = (*UNTRACED, str(Path(LITELLM_PYTHON).with_name("litellm")), *options.split())
+    command = (*(UNTRACED if tuned else ()), str(Path(LITELLM_PYTHON).with_name("litellm")), *options.split())
     files = {"config.yaml": json.dumps(config), "log.json": json.dumps(logging)}
     return _serving(port, *command, path="a2a/bench", files=files, env=env)
 
@@ -99,6 +98,7 @@ def _nginx(upstream: str) -> AbstractContextManager[Server]:
 _RELAYS: dict[str, Start] = {
     OURS: gateway,
     LITELLM: _litellm,
+    LITELLM_TUNED: partial(_litellm, tuned=True),
     SDK: partial(_sdk, (), ""),
     TUNED: partial(_sdk, UNTRACED, "--tuned"),
     LEGACY: partial(_sdk, UNTRACED, "--tuned --legacy"),

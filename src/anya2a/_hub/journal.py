@@ -37,11 +37,10 @@ def appending(change: Append, event: E) -> E:
 
 
 class Journal:
-    def __init__(self, log: Log, feed: Feed, record: Record, on_error: Callable[[], None]) -> None:
+    def __init__(self, log: Log, feed: Feed, record: Record) -> None:
         self._log = log
         self._feed = feed
         self._record = record
-        self._on_error = on_error
         self._loop = asyncio.get_running_loop()
         self._committed = record.head
         self._next = Append(record.head)
@@ -54,6 +53,7 @@ class Journal:
         self.spent = 0
         #: Why nothing more is being committed.
         self.error: StorageError | LeaseLost | None = None
+        self.on_error: Callable[[], None] | None = None
 
     @property
     def behind(self) -> bool:
@@ -118,7 +118,8 @@ class Journal:
             self._next, self._events, self._dirty, self._backlog = Append(self._committed), [], False, 0
             self._sent += self._waiting
             self._waiting = []
-            self._on_error()
+            if self.on_error:
+                self.on_error()
         for waiter in self._sent:
             if not waiter.done():
                 waiter.set_result(None)

@@ -61,7 +61,7 @@ class Run:
         self._feed = feed
         self.hosted = hosted
         self._alerted: asyncio.Future[None] | None = None
-        self._journal = Journal(log, feed, claim.record, self._alert)
+        self._journal = Journal(log, feed, claim.record)
         self._cancel = claim.record.cancel
         self._stopping = False
         self._leaving = False
@@ -121,6 +121,7 @@ class Run:
             left = self.hosted.deadline - (self._log.now() - self.record.started) / 1000
             # A turn resumed past its deadline still gets a moment to find that it had finished.
             timer = asyncio.get_running_loop().call_later(max(left, min(self.hosted.deadline, 1)), self._overdue)
+        self._journal.on_error = self._alert
         try:
             while not (self._stopping or self._journal.error):
                 if self._cancel:
@@ -130,6 +131,7 @@ class Run:
                     await self._alerted
         finally:
             self.turn.over = True
+            self._journal.on_error = None  # Or the two would keep each other, and the reply, in memory.
             if timer:
                 timer.cancel()
             worker.cancel()

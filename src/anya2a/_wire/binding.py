@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ _ANY_STREAM = Call(Op.STREAM)
 _EXTENSION_URI = re.compile(r"[!-~]+")
 
 
+@lru_cache(maxsize=16)
 def major_minor(version: str) -> str | None:
     match = _VERSION.fullmatch(version.strip())
     return f"{int(match[1])}.{int(match[2] or 0)}" if match else None
