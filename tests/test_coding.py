@@ -198,6 +198,18 @@ async def test_turns_queue_and_processes_are_bounded(work):
         (work.parent / "b").touch()
 
 
+async def test_a_conversation_has_one_turn_at_a_time_across_processes(work):
+    async with coder(work) as agent, coder(work) as other:
+        await holding(agent, "a")
+        lines = [each.stream(text, context="a") for each, text in ((other, "x"), (agent, "y"), (other, "recall"))]
+        dropped, *_ = [(await anext(line)).task_id for line in lines]
+        await other.cancel(dropped)
+        assert (await other.ask("free", context="b")).text == "free"
+        (work.parent / "a").touch()
+        said = ["".join([event.text async for event in line]) for line in lines]
+    assert said == ["", "y", "hold ../a;y;"]
+
+
 async def test_an_idle_process_ends_and_its_conversation_goes_on(work):
     async with coder(work, idle=0.1) as agent:
         await agent.ask("one", context="a")

@@ -92,8 +92,14 @@ class Fleet(ExitStack):
 
     async def _kill(self, replica):
         replica.kill()
-        self._earlier_output.append(replica.output)
-        await asyncio.to_thread(replica.start)
+        while True:
+            self._earlier_output.append(replica.output)
+            try:
+                return await asyncio.to_thread(replica.start)
+            except AssertionError:
+                # One that starts while the database is away exits, and a supervisor would start it again.
+                if replica.process.poll() != 2 or "Cannot use the database" not in replica.output:
+                    raise
 
     async def _pause(self, replica, seconds):
         replica.process.send_signal(signal.SIGSTOP)

@@ -118,7 +118,8 @@ class Hub:
         task = replace(fold(events, before), cursor=change.head)
         if record.definition != hosted.definition and hosted.agent.host_bound:
             return (None, task) if await self.log.claim(record, await self._offer(), change) else None
-        claiming = partial(self.log.claim, replace(record, definition=hosted.definition), self.lease.holder, change)
+        ours = replace(record, definition=hosted.definition)
+        claiming = partial(self.log.claim, ours, self.lease.holder, change, bound=hosted.agent.host_bound)
         run = await self._start(hosted, claiming, hosted.agent.run, send, record.owner)
         return (run, task) if run else None
 
@@ -126,7 +127,7 @@ class Hub:
         """Run a turn that another host accepted, if its conversation is kept here."""
         if hosted := self.same_agent(record):
             request = await snapshots.request_of(self.log, record)
-            claiming = partial(self.log.claim, record, self.lease.holder)
+            claiming = partial(self.log.claim, record, self.lease.holder, bound=True)
             with suppress(Busy):
                 await self._start(hosted, claiming, hosted.agent.run, request, record.owner)
 

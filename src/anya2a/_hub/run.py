@@ -21,7 +21,7 @@ from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.limits import MAX_REPLY
 from anya2a._model.task import PAUSED, TERMINAL, Send, State, StatusUpdate
 from anya2a._store.log import Log
-from anya2a._store.records import Claim, Record
+from anya2a._store.records import Claim, Record, read_saved
 
 logger = logging.getLogger("anya2a.turns")
 
@@ -30,6 +30,7 @@ INTERRUPTED = "The task was interrupted: the process running it stopped. It was 
 #: Seconds that an agent gets to stop work elsewhere, and then to unwind.
 CANCEL_WAIT = 8
 _UNWIND_WAIT = 3
+_LINE_LOOK = 0.1
 
 
 class Hosted(Struct, frozen=True):
@@ -62,6 +63,7 @@ class Run:
         self.hosted = hosted
         self._alerted: asyncio.Future[None] | None = None
         self._journal = Journal(log, feed, claim.record)
+        self._ahead = claim.ahead
         self._cancel = claim.record.cancel
         self._stopping = False
         self._leaving = False
@@ -151,6 +153,8 @@ class Run:
 
     async def _work(self, work: Work) -> None:
         try:
+            if self._ahead:
+                await self._wait_in_line()
             await work(self.turn)
         except Error as error:
             if not self._stopping:
@@ -163,6 +167,12 @@ class Run:
             self._stop(self.turn.outcome or saying(State.COMPLETED))
         finally:
             self._stop(saying(State.FAILED, "The agent failed with an error. The details are in its log."))
+
+    async def _wait_in_line(self) -> None:
+        """A conversation on a host's disk has one turn at a time, whichever processes run them."""
+        while self._ahead & await self._log.running_beside(self.record):  # noqa: ASYNC110
+            await asyncio.sleep(_LINE_LOOK)
+        self.turn.context_saved = read_saved(await self._log.context_saved(self.record))
 
     async def _outcome_of(self, error: Error) -> StatusUpdate:
         if error.unsent and self.turn.is_answer:

@@ -124,7 +124,7 @@ class Agent(ABC):
 
     #: `resume` can carry on a turn that has saved something.
     resumes: bool = False
-    #: Its conversations live on one machine's disk.
+    #: Its conversations live on one machine's disk, and each has one turn at a time.
     host_bound: bool = False
     #: A caller that waits gets what it wrote as one message, not as a task.
     replies_in_message: bool = False

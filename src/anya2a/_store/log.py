@@ -73,11 +73,13 @@ class Log:
             db.run("insert_task", msgspec.structs.astuple(record)[:12])
             _insert_events(db, record, first)
             _count(db, record.owner, record.agent, 1)
-            return Claim(record, Context(record.id, stored=False) if new_context else _context(db, record))
+            return Claim(record, Context(record.id, stored=False)) if new_context else _claim(db, record, bound)
 
         return await self._db.write(work)
 
-    async def claim(self, seen: Record, holder: str, change: Append | None = None) -> Claim | None:
+    async def claim(
+        self, seen: Record, holder: str, change: Append | None = None, *, bound: bool = False
+    ) -> Claim | None:
         """Become the holder of a paused, offered or lapsed task. None if the task has moved on since `seen` was read.
 
         `change` is committed with the claim. It either settles the task or begins a turn under `seen.definition`.
@@ -94,7 +96,7 @@ class Log:
                 if not change.settles:
                     db.run("begin_turn", keys)
                 _append(db, msgspec.structs.replace(seen, epoch=seen.epoch + 1), change)
-            return Claim(_records(db, "task", keys)[0], _context(db, seen))
+            return _claim(db, _records(db, "task", keys)[0], bound)
 
         return await self._db.write(work)
 
@@ -165,6 +167,12 @@ class Log:
     async def context_definition(self, record: Record) -> str | None:
         """The definition that the tasks in this one's context were run under, if it has any."""
         return await self._db.read(lambda db: _definition(db, record))
+
+    async def running_beside(self, record: Record) -> frozenset[str]:
+        return await self._db.read(lambda db: _running_beside(db, record))
+
+    async def context_saved(self, record: Record) -> bytes | None:
+        return next((saved for _, saved in await self._db.rows("context", **_context_keys(record))), None)
 
     async def signalled(self, holder: str) -> list[Record]:
         """The holder's tasks that have a cancel or an answer waiting."""
@@ -239,6 +247,16 @@ def _context_keys(record: Record) -> dict[str, str]:
 
 def _definition(db: Connector, record: Record) -> str | None:
     return next((definition for (definition,) in db.run("context_definition", _context_keys(record)).fetchall()), None)
+
+
+def _running_beside(db: Connector, record: Record) -> frozenset[str]:
+    keys = {**_context_keys(record), "id": record.id, "now": db.now()}
+    return frozenset(task_id for (task_id,) in db.run("running_in_context", keys).fetchall())
+
+
+def _claim(db: Connector, record: Record, bound: bool) -> Claim:
+    context = _context(db, record)  # Which locks it, so of two claims at once, one sees the other.
+    return Claim(record, context, _running_beside(db, record) if bound else frozenset())
 
 
 def _context(db: Connector, record: Record) -> Context:

@@ -84,6 +84,8 @@ class Claim(Struct, frozen=True):
 
     record: Record
     context: Context
+    #: In a context that is bound, the tasks whose turns were running when this one was claimed.
+    ahead: frozenset[str] = frozenset()
 
 
 class Append(Struct):

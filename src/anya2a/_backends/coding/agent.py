@@ -1,12 +1,9 @@
 """A coding CLI as an agent. A context is one of the CLI's conversations, which the CLI keeps on this host."""
 
-import asyncio
 import logging
 import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
@@ -44,14 +41,6 @@ class Setup(Struct, frozen=True, kw_only=True):
     idle: float
 
 
-class _Conversation:
-    """Shared by the turns that overlap, since one that waits was given what was saved before the one ahead ran."""
-
-    def __init__(self, saved: Mapping[str, Any]) -> None:
-        self.saved = dict(saved)
-        self.lock = asyncio.Lock()
-
-
 class CodingAgent(Agent):
     host_bound = True
 
@@ -60,7 +49,6 @@ class CodingAgent(Agent):
         self._setup = setup
         self._asks = setup.permissions != "allow"
         self._pool = Pool(setup.concurrency, setup.idle)
-        self._conversations: WeakValueDictionary[str, _Conversation] = WeakValueDictionary()
         advice = f"To get {cli.title}, run: npm install -g {cli.package}" if cli.package else ""
         find_program(setup.command[0], setup.cwd, cli.environment(setup.cwd, setup.env, self._asks), advice)
         if not cli.package and setup.permissions == "read-only":
@@ -84,13 +72,12 @@ class CodingAgent(Agent):
         hops = depth.depth_of(turn.message) + 1
         if refusal := _refusal(text, hops):
             return await turn.status(State.REJECTED, refusal)
-        conversation = self._conversations.setdefault(turn.conversation, _Conversation(turn.context_saved))
-        saved = conversation.saved
+        saved = dict(turn.context_saved)
         if saved.get("host", host) != host:
             why = f"This conversation cannot go on here: {self._cli.title} keeps it on another host."
             return await turn.status(State.FAILED, f"{why} Send the message there, or start a new context.")
         # A process is used again only if no other process has had a turn since, and its depth is still right.
-        async with conversation.lock, self._pool.slot(turn.conversation, (saved.get("task"), hops)) as kept:
+        async with self._pool.slot(turn.conversation, (saved.get("task"), hops)) as kept:
             session = kept or await self._start(saved.get("session"), hops)
             try:
                 exchange = Exchange(turn, saved, self._cli.title, setup.permissions, setup.approval_timeout)

@@ -45,6 +45,9 @@ SELECT id FROM tasks {by_context} WHERE context_id = :context_id AND owner = :ow
 -- name: context_definition
 SELECT definition FROM tasks WHERE id = ({context_tasks} LIMIT 1)
 
+-- name: running_in_context
+{context_tasks} AND id <> :id AND holder IS NOT NULL AND NOT {offered} AND NOT {lapsed}
+
 -- name: filters
 owner = :owner AND (state = :state OR :state IS NULL) AND updated >= :since
 
