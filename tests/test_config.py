@@ -127,3 +127,13 @@ def test_agents_named_on_the_command_line(what, name):
     hosted = host(provider_for(what), load_config())
     assert hosted.id == f"{name}/default"
     assert "secret" not in hosted.definition
+
+
+@pytest.mark.parametrize(
+    ("function", "name"), [("agent", "named"), ("main", "named"), ("run", "named"), ("poet", "poet"), ("bard", "bard")]
+)
+async def test_a_function_whose_name_says_nothing_has_its_modules_on_its_card(tmp_path, function, name):
+    functions = "".join(f"def {each}(turn): ...\n" for each in ("agent", "main", "run", "poet"))
+    (tmp_path / "named.py").write_text(functions + "bard = lambda turn: ''")
+    card = await host(provider_for(f"named.py:{function}"), load_config()).agent.card()
+    assert (card.name, card.skills[0].id) == (name, name)

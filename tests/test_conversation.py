@@ -263,6 +263,26 @@ async def test_a_failure_is_translated_and_leaves_no_trace_in_the_history(respon
     assert KEY not in "".join(traceback.format_exception(caught.value))
 
 
+async def test_an_endpoints_own_options_go_in_the_body():
+    with ScriptedModel("Fine.") as model:
+        options = {"top_k": 3, "seed": 1, "timeout": 30, "extra_body": {"min_p": 0.5}}
+        async with talk_to(model, options=options) as chat:
+            await chat.ask("Hi")
+    sent = {key: value for key, value in model.requests[0].items() if key != "messages"}
+    assert sent == {"model": "m", "stream": True, "top_k": 3, "seed": 1, "min_p": 0.5}
+
+
+@pytest.mark.parametrize(("headers", "sent"), [({"X-Team": "a"}, None), ({"authorization": "Own x"}, "Own x")])
+async def test_with_no_key_none_is_sent(monkeypatch, headers, sent):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with ScriptedModel("Fine.") as model:
+        options = {"extra_headers": headers}
+        async with anya2a.Conversation("m", base_url=model.base_url, api_key="", options=options) as chat:
+            await chat.ask("Hi")
+    assert model.seen[0].headers.get("Authorization") == sent
+    assert all(model.seen[0].headers[name] == value for name, value in headers.items())
+
+
 async def test_a_silent_model_times_out():
     with ScriptedModel(HANG, HANG, HANG) as model:
         async with talk_to(model, options={"timeout": 0.2}) as chat:
@@ -275,6 +295,9 @@ async def test_a_silent_model_times_out():
     [
         ({"max_rounds": 0}, "max_rounds must be 1 or more"),
         ({"options": {"stream": False}}, "options cannot set stream"),
+        ({"options": {"extra_body": {"model": "x"}}}, "options cannot set model"),
+        ({"options": {"extra_headers": "a: b"}}, "extra_headers must be an object"),
+        ({"options": {"timeout": "5s"}}, "timeout must be a number"),
         ({"base_url": "127.0.0.1:8080"}, "Write the model's URL as in"),
         ({"api_key": "dummy\nkey"}, "cannot be sent in a header"),
         ({"tools": [lambda: 1]}, "it needs a name"),

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.accounts import AUTH, configured, office, token_of
 from tests.support.caller import Caller, bearer, fetch
-from tests.support.configs import scripted
+from tests.support.configs import configure, scripted
 from tests.support.model import ScriptedModel, call, failure, results
 from tests.support.processes import run_cli
 
@@ -23,7 +23,7 @@ def model():
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory, model):
     settings = {"baseUrl": model.base_url, "name": "big"}
-    models = {"big": settings, "small": settings | {"name": "small", "memory": 25, "options": {"temperature": 0}}}
+    models = {"big": settings, "small": settings | {"name": "small", "memory": 25, "options": {"temperature": 0, "top_k": 3}}}
     innkeeper = {"type": "persona", "name": "innkeeper", "instructions": "You keep the inn.", "tools": ["anns", "open"]}
     providers = [scripted("open"), scripted("anns", owner="ann", description="Ann's own.")]
     providers += [innkeeper | {"model": settings | {"envVar": "MODEL_KEY"}}]
@@ -77,7 +77,8 @@ def test_a_persona_is_made_changed_and_deleted_with_no_restart(gateway, model):
     assert Caller(persona["url"], "0.1", ANN).send("Hello").text == "Hi."
     assert (model.requests[-1]["model"], model.requests[-1]["temperature"]) == ("small", 0)
     assert said(model)[0] == ("system", "Be brief.")
-    assert "not-for-this-model" not in model.seen[-1].headers["Authorization"]
+    assert model.requests[-1]["top_k"] == 3
+    assert "Authorization" not in model.seen[-1].headers
     assert api(gateway, "PUT", path, {"name": "Oren"}).json == persona | {"name": "Oren", "instructions": ""}
 
     assert api(gateway, "DELETE", path).status == 204
@@ -194,3 +195,12 @@ def test_a_mistake_in_a_model_is_found_at_start(tmp_path, model, cause):
     (tmp_path / "agents.json").write_text(json.dumps({"providers": [{"type": "persona", "name": "p", "model": model}]}))
     done = run_cli(tmp_path, "serve", "--port", "0")
     assert done.returncode == 2 and cause in done.stderr
+
+
+@pytest.mark.parametrize("command", [("send", "p", "Hi"), ("send", "p", "Hi", "--json"), ("chat", "p")])
+def test_a_command_that_runs_the_persona_shows_why_its_model_failed(tmp_path, command):
+    with ScriptedModel(failure(404, "There is no model m.")) as model:
+        persona = {"type": "persona", "name": "p", "model": {"baseUrl": model.base_url, "name": "m"}}
+        done = run_cli(configure(tmp_path, persona), *command, stdin=b"Hi\n")
+    assert done.returncode == 1 and "answered HTTP 404: There is no model m." in done.stderr
+    assert "gateway" not in done.stderr

@@ -17,9 +17,13 @@ from anya2a._model.task import State
 
 Function = Callable[[Any], Any]
 
+#: Function names that say less than their module's.
+GENERIC_NAMES = ("agent", "main", "run", "<lambda>", "partial")
+
 
 class FunctionAgent(Agent):
-    def __init__(self, function: Function, description: str | None = None) -> None:
+    def __init__(self, function: Function, description: str | None = None, known_as: str | None = None) -> None:
+        """`known_as` names the card if the function's own name says nothing."""
         name = getattr(function, "__name__", type(function).__name__)
         try:
             inspect.signature(function).bind(None)
@@ -32,6 +36,7 @@ class FunctionAgent(Agent):
             inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
             for each in (function, type(function).__call__)
         )
+        name = known_as if known_as and name in GENERIC_NAMES else name
         self._card = simple_card(name, description or inspect.getdoc(function) or f"The Python function {name}.")
 
     async def card(self) -> Card:

@@ -19,7 +19,7 @@ from anya2a._tools.conversation import Conversation
 from anya2a._tools.model import Model
 from anya2a._tools.toolbox import Toolbox
 
-logger = logging.getLogger("anya2a.turns")
+logger = logging.getLogger("anya2a")
 
 #: Personas may call each other. One that is this many calls deep gets no tools, which ends any loop.
 MAX_DEPTH = 3
@@ -93,7 +93,7 @@ class PersonaAgent(Agent):
             if type(error) is not Error:
                 raise
             logger.warning("Task %s: %s", turn.task_id, Quoted(error))  # It names the model's address.
-            await turn.status(State.FAILED, "The persona's model failed. The details are in the gateway's log.")
+            await turn.status(State.FAILED, "The persona's model failed. The details are in its log.")
         if contexts := {agent: context for (_, agent), context in toolbox._contexts.items()}:
             await turn.save(context={"contexts": contexts}, wait=False)
 

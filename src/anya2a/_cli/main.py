@@ -9,9 +9,9 @@ from anya2a._cli.commands import app
 
 
 def main() -> None:
-    from anya2a._cli.text import LogFormatter, exit_status, warn
+    from anya2a._cli.text import LogFormatter, LogHandler, exit_status, warn
 
-    handler = logging.StreamHandler()
+    handler = LogHandler()
     handler.setFormatter(LogFormatter())
     logging.getLogger("anya2a").addHandler(handler)
     logging.getLogger("anya2a").propagate = False

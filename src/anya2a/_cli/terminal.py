@@ -1,5 +1,6 @@
 """A turn on a terminal: Markdown as it is written, under a spinner with the task's state."""
 
+import sys
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
@@ -56,7 +57,13 @@ class Terminal(Display):
         self._pieces: list[str] = []
         self._tail = ""
         self._spinner = Spinner("dots", Text("sending", "dim"))
-        self._live = Live(console=self._console, get_renderable=self._frame, transient=True, refresh_per_second=12)
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._frame,
+            transient=True,
+            refresh_per_second=12,
+            redirect_stderr=sys.stderr.isatty(),
+        )
         self._live.start()
 
     def event(self, event: Event) -> None:

@@ -59,6 +59,17 @@ def exit_status(error: Error) -> int:
     return 4 if isinstance(error, Unreachable | Timeout) else 1
 
 
+class LogHandler(logging.Handler):
+    """It finds stderr anew for each line. A live display replaces stderr, and draws over what goes around it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            sys.stderr.write(f"{self.format(record)}\n")
+            sys.stderr.flush()
+        except Exception:
+            self.handleError(record)
+
+
 class LogFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return safe(f"{record.levelname.lower()}: {super().format(record)}")

@@ -30,7 +30,7 @@ from anya2a._config.schema import (
     PersonaProvider,
     PythonProvider,
 )
-from anya2a._config.targets import load_function
+from anya2a._config.targets import load_function, name_of
 from anya2a._hub.directory import Catalog
 from anya2a._hub.run import Hosted
 from anya2a._model import exact, ids
@@ -88,7 +88,8 @@ def host_function(name: str, function: Callable[..., object]) -> Hosted:
     if not ids.is_id_part(name):
         raise UsageError(f"The name {name!r} must be 1 to 128 letters, digits, '_', '.' or '-'.")
     where = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', name)}"
-    return Hosted(f"{name}/{ids.DEFAULT}", FunctionAgent(function), _digest(["python", where, str(Path.cwd())]))
+    agent = FunctionAgent(function, known_as=name)
+    return Hosted(f"{name}/{ids.DEFAULT}", agent, _digest(["python", where, str(Path.cwd())]))
 
 
 def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callable[[], T]:
@@ -110,7 +111,7 @@ def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callabl
 
 def _local(provider: PythonProvider | CommandProvider | AnyCoding, folder: Path) -> Agent:
     if isinstance(provider, PythonProvider):
-        return FunctionAgent(load_function(provider.target, folder), provider.description)
+        return FunctionAgent(load_function(provider.target, folder), provider.description, name_of(provider.target))
     cwd = folder / Path(provider.cwd).expanduser()
     if isinstance(provider, CommandProvider):
         return CommandAgent(provider.name, provider.command, cwd, provider.env, provider.description)

@@ -8,8 +8,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
-from anya2a._backends.function import Function
+from anya2a._backends.function import GENERIC_NAMES, Function
 from anya2a._model.errors import UsageError
+
+
+def name_of(target: str) -> str:
+    """What to call the agent: by its function, or by its module if that says more."""
+    source, _, function = target.rpartition(":")
+    module = Path(source).stem if source.endswith(".py") else source.rpartition(".")[2]
+    return module if function in GENERIC_NAMES else function
 
 
 def load_function(target: str, folder: Path) -> Function:

@@ -17,13 +17,12 @@ from anya2a._config.schema import (
     CommandProvider,
     PythonProvider,
 )
+from anya2a._config.targets import name_of
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_url
 
 #: No one's own module has this name, since the standard library does.
 _COMMAND_PREFIX = "cmd:"
-#: Function names that say less than their module's.
-_GENERIC_NAMES = ("agent", "main", "run")
 
 
 def remote_at(address: str, name: str | None = None) -> AnyRemote | None:
@@ -51,8 +50,7 @@ def provider_for(what: str) -> AnyProvider:
             return CommandProvider(name=name or _slug(Path(command[0]).stem), command=command)
         source, _, function = what.rpartition(":")
         if source and function.replace(".", "").isidentifier():
-            module = Path(source).stem if source.endswith(".py") else source.rpartition(".")[2]
-            return PythonProvider(name=name or _slug(module if function in _GENERIC_NAMES else function), target=what)
+            return PythonProvider(name=name or _slug(name_of(what)), target=what)
     except ValueError as error:
         raise UsageError(f"Cannot serve this: {error}.") from None
     choices = f"a URL, module:function, 'cmd:PROGRAM ARG...', or one of claude, {', '.join(ACP_CLIS)}"

@@ -1,5 +1,6 @@
 """An LLM behind an OpenAI-compatible endpoint. No error that leaves this module holds the key."""
 
+import inspect
 import os
 import uuid
 from collections.abc import AsyncGenerator, Mapping
@@ -32,8 +33,7 @@ class Model:
             import openai
         except ImportError as error:
             raise UsageError("Talking to a model needs an extra: pip install 'anya2a[openai]'") from error
-        if taken := options.keys() & _OUR_OPTIONS:
-            raise UsageError(f"options cannot set {min(taken)}, since the conversation does.")
+        _check_options(options)
         base_url = base_url or os.environ.get("OPENAI_BASE_URL") or None
         self._key = (os.environ.get("OPENAI_API_KEY", "") if api_key is None else api_key).strip()
         if not (self._key or base_url):
@@ -48,8 +48,15 @@ class Model:
                 " --allow-http or allow_http=True."
             )
         self._name, self._options = name, dict(options)
-        # The client insists on a key, and an endpoint that needs none ignores it.
+        # The client insists on a key, and would take OPENAI_API_KEY. It sends none if each request omits the header.
         self._client = openai.AsyncOpenAI(base_url=base_url, api_key=self._key or "none")
+        headers = options.get("extra_headers") or {}
+        if not self._key and "authorization" not in map(str.lower, headers):
+            self._options["extra_headers"] = {**headers, "Authorization": openai.omit}
+        # The client takes only OpenAI's own fields as keywords. Other endpoints have more, such as top_k.
+        known = inspect.signature(self._client.chat.completions.create).parameters
+        if others := {key: self._options.pop(key) for key in options if key not in known}:
+            self._options["extra_body"] = {**others, **(options.get("extra_body") or {})}
 
     async def aclose(self) -> None:
         await self._client.close()
@@ -121,6 +128,16 @@ class _Calls:
         if piece.function:
             call.name = piece.function.name or call.name
             call.arguments += piece.function.arguments or ""
+
+
+def _check_options(options: Mapping[str, Any]) -> None:
+    for key in ("extra_body", "extra_headers", "extra_query"):
+        if not isinstance(options.get(key) or {}, Mapping):
+            raise UsageError(f"In options, {key} must be an object.")
+    if isinstance(options.get("timeout"), str | list | dict):
+        raise UsageError("In options, timeout must be a number of seconds.")
+    if taken := {*options, *(options.get("extra_body") or ())} & _OUR_OPTIONS:
+        raise UsageError(f"options cannot set {min(taken)}, since the conversation does.")
 
 
 def _is_http(url: str) -> bool:

@@ -47,7 +47,7 @@ class Session(ABC):
             logger.warning("%s could not be started: %s", self.cli.title, why)
         else:
             logger.warning("%s stopped. Its stderr ended: %r", self.cli.title, Quoted(self.child.stderr))
-        raise CliFailed("stopped before it finished. The details are in the gateway's output.")
+        raise CliFailed("stopped before it finished. The details are in its log.")
 
     def logged_out(self) -> CliFailed:
         return CliFailed(f"is not logged in. {self.cli.login}, on the machine that runs it.")
