@@ -1,6 +1,7 @@
 """API keys, JWTs, and which agents an account may use."""
 
 import json
+import re
 import time
 
 import jwt
@@ -10,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 import anya2a
-from tests.support.accounts import AUTH, configured, new_key, office, rpc, token_of
+from tests.support.accounts import AUTH, SECRET, configured, new_key, office, rpc, token_of
 from tests.support.caller import Caller, bearer, fetch
 from tests.support.configs import configure, scripted
 from tests.support.processes import eventually, run_cli
@@ -49,7 +50,12 @@ def test_a_key_is_shown_once_and_works_until_it_is_revoked(gateway):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(("create", " "), "owner's name"), (("create", "a", "--expires", "soon"), '"12h"'), (("revoke", "x"), "no such")],
+    [
+        (("create", " "), "owner's name"),
+        (("create", "a", "--expires", "soon"), '"12h"'),
+        (("create", "a", "--expires", "90"), "its unit"),
+        (("revoke", "x"), "no such"),
+    ],
 )
 def test_a_mistake_with_keys_is_explained(gateway, arguments, cause):
     done = office(gateway, "keys", *arguments)
@@ -85,6 +91,24 @@ def test_a_key_and_a_token_name_the_same_account(gateway):
 def test_a_signed_token_that_is_not_a_users_is_refused(gateway, claims):
     assert status(gateway, token_of("ann", aud=["x", "authenticated"])) == 200
     assert status(gateway, token_of("ann", **claims)) == 401
+
+
+def test_the_operator_is_told_once_which_claim_of_a_signed_token_failed(tmp_path):
+    auth = {"jwt": AUTH["jwt"] | {"issuer": "ours"}}
+    with configured(tmp_path, [scripted()], auth=auth) as gateway:
+        assert status(gateway, token_of("ann", SECRET[::-1], aud="theirs")) == 401
+        assert "refused" not in gateway.output
+        faults = [{"aud": "theirs"}, {"iss": "theirs"}, {"iss": None}, {"role": "theirs"}]
+        tokens = [token_of(owner, **{"iss": "ours", **claims}) for claims in faults for owner in ("ann", "bo")]
+        replies = [fetch(f"{gateway.url}api/agents", headers=bearer(token)) for token in (None, *tokens)]
+    assert [(reply.status, reply.json) for reply in replies] == [(401, replies[0].json)] * 9
+    assert re.findall(r"signed token was refused: ([^,.]*)", gateway.output) == [
+        "its aud is not 'authenticated'",
+        "its iss is not 'ours'",
+        "it has no iss",
+        "its role is not a user's",
+    ]
+    assert not [text for text in ("theirs", *tokens) if text in gateway.output]
 
 
 def test_a_token_that_was_accepted_stops_at_its_expiry(gateway):

@@ -4,7 +4,7 @@ import openai
 import pytest
 
 from tests.support.accounts import AUTH, configured, token_of
-from tests.support.caller import fetch
+from tests.support.caller import bearer, fetch
 from tests.support.configs import scripted
 from tests.support.hubs import ECHO
 from tests.support.standin import StandIn, counted
@@ -111,3 +111,11 @@ def test_a_failure_is_an_error_and_the_message_is_not_sent_again(client, gateway
 def test_a_bad_request_says_why(client, messages):
     with pytest.raises(openai.BadRequestError, match="must be"):
         client.chat.completions.create(model="scripted", messages=messages)
+
+
+@pytest.mark.parametrize("base", ["", "v1/v1/", "api/a2a/echo/", "api/a2a/nobody/"])
+@pytest.mark.parametrize(("verb", "path"), [("GET", "models"), ("POST", "chat/completions")])
+def test_a_wrong_base_url_gets_a_hint_once_signed_in(gateway, base, verb, path):
+    known, unknown = (fetch(gateway.url + base + path, verb, headers=bearer(token)) for token in (token_of("a"), None))
+    assert known.status == 404 and "/v1" in known.json["error"]["message"]
+    assert (unknown.status, unknown.json) == (401, fetch(f"{gateway.url}nothing").json)

@@ -15,6 +15,7 @@ from rich.console import Console
 
 from anya2a._cli.terminal import _rendered
 from tests.support.caller import Caller
+from tests.support.configs import configure
 from tests.support.hubs import ECHO, SCRIPTED
 from tests.support.processes import ANYA2A, Gateway, Server, eventually, free_port, run_cli, scratch_env
 from tests.support.standin import StandIn
@@ -237,6 +238,39 @@ def test_a_terminal_gets_markdown_and_a_spinner_but_no_agents_escapes(cli, tmp_p
         process.wait()
         os.close(ours)
     assert b"\x1b]0;" not in screen
+
+
+def test_a_terminal_does_not_draw_over_the_cause_of_a_failure(tmp_path):
+    script = "echo one; echo two; sleep 0.5; echo broken >&2; exit 3"
+    configure(tmp_path, {"type": "command", "name": "c", "command": ["sh", "-c", script]})
+    ours, theirs = pty.openpty()
+    env = scratch_env(tmp_path, TERM="xterm", COLUMNS="80", LINES="24")
+    screen = b""
+    with subprocess.Popen([*ANYA2A, "send", "c", "hi"], cwd=tmp_path, env=env, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        with suppress(OSError):
+            while data := os.read(ours, 65536):
+                screen += data
+    os.close(ours)
+    # The frame is erased first, and drawn again below the line.
+    assert b"\x1b[2Kwarning: sh exited with 3. Its stderr ended: 'broken" in screen
+
+
+@pytest.mark.parametrize("command", ["keys list", "keys revoke x", "personas list", "tasks list", "tasks get x"])
+def test_a_named_database_is_not_made_by_a_command_that_adds_nothing(cli, tmp_path, command):
+    done = cli(*command.split(), "--db", "typo.db")
+    assert (done.returncode, done.stderr) == (2, "anya2a: There is no database typo.db.\n")
+    assert not (tmp_path / "typo.db").exists()
+
+
+def test_only_the_default_database_counts_as_empty_when_it_is_missing(cli):
+    assert cli("tasks", "list", env={"ANYA2A_DB": "typo.db"}).returncode == 2
+    assert cli("keys", "list", "--json").stdout == "[]\n"
+
+
+def test_the_demos_analyst_counts_one_word(tmp_path):
+    configure(tmp_path, {"type": "python", "name": "a", "target": "anya2a._cli.demo_agents:analyst"})
+    assert "I read **1 word**." in run_cli(tmp_path, "send", "a", "hello").stdout
 
 
 def test_a_narrow_table_loses_no_text():

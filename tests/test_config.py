@@ -5,11 +5,12 @@ import os
 
 import pytest
 
-from anya2a import UsageError
+from anya2a import UsageError, create_app
 from anya2a._config.agents import host
 from anya2a._config.files import load_config
 from anya2a._config.schema import A2AProvider, Document, Server
 from anya2a._config.words import provider_for
+from tests.support.configs import configure
 
 CLEAN = '{\n"providers": [{"type": "a2a", "name": "w", "baseUrl": "https://a.test", "timeout": 30}]\n}\n'
 MEANT = Document(providers=[A2AProvider(name="w", base_url="https://a.test", timeout=30)])
@@ -47,7 +48,7 @@ def test_the_same_config_however_it_was_saved(tmp_path, name, content):
         (CLEAN.replace('"type": "a2a", ', ""), "type is missing. Choose from"),
         (CLEAN.replace("30", "-1"), r"providers\[0\].timeout: .*> 0"),
         (CLEAN.replace('"w"', '"a b"'), "the name 'a b' must be"),
-        (CLEAN.replace("30", '30, "timeout": 5'), "'timeout' is given twice"),
+        (CLEAN.replace("30", '30, "timeout": 5'), r"'timeout' is given twice in one object\.$"),
         (CLEAN.replace("30", '30, "Timeout": 5'), "timeout is given twice"),
         (CLEAN.replace("30", "30,"), "not valid JSON.*line 2.*trailing commas"),
         (
@@ -67,7 +68,24 @@ def test_the_same_config_however_it_was_saved(tmp_path, name, content):
         ('{"server": {"retention": "soon"}}', "retention takes seconds"),
         ('{"server": {"publicUrl": "a.test"}}', "publicUrl takes URLs"),
         ('{"server": {"publicUrl": "${NOT_SET}"}}', "NOT_SET is not set"),
+        ('{"server": {"publicUrl": "https://a.test:port"}}', "publicUrl takes URLs"),
         ('{"server": {"trustedProxies": ["proxy"]}}', "trustedProxies takes"),
+        ('{"server": {"trustedProxies": ["10.0.0.1:80"]}}', "trustedProxies takes"),
+        ('{"server": {"allowedHosts": ["http://gw.test"]}}', "allowedHosts takes"),
+        ('{"server": {"allowedHosts": ["gw.test/"]}}', "allowedHosts takes"),
+        ('{"server": {"allowedHosts": ["*.gw.test"]}}', "allowedHosts takes"),
+        ('{"server": {"allowedOrigins": ["app.test"]}}', "allowedOrigins takes"),
+        ('{"server": {"allowedOrigins": [""]}}', "allowedOrigins takes"),
+        ('{"server": {"allowedOrigins": ["https://app.test/chat"]}}', "allowedOrigins takes"),
+        ('{"server": {"allowedOrigins": ["https://*.app.test"]}}', "allowedOrigins takes"),
+        ('{"server": {"auth": {}}}', "server.auth: it is empty"),
+        ('{"server": {"auth": {"jwt": null}}}', "server.auth: it is empty"),
+        ('{"server": {"port": 8000}}', "server: 'port' is not set in the config. Use `anya2a serve --port`"),
+        ('{"server": {"Host": "::"}}', "serve --host`"),
+        ('{"workers": 2}', "serve --workers`"),
+        ('{"models": {"big": {"baseUrl": "a.test", "name": "m"}}}', "models.big: write a model's baseUrl"),
+        ('{"models": {"big": {"baseUrl": "https://a.test", "name": 1}}}', "models.big.name: Expected `str`"),
+        (CLEAN.replace("30", '30, "headers": {"X-Team": []}'), r"providers\[0\].headers.X-Team: Expected `str`"),
         ('{"providers": [{"type": "command", "name": "c", "command": "wc -w"}]}', r"command: Expected `array`"),
         (json.dumps({"providers": json.loads(CLEAN)["providers"] * 2}), "two providers are named 'w'"),
     ],
@@ -77,6 +95,36 @@ def test_a_mistake_names_the_file_and_the_cause(tmp_path, content, message):
     (tmp_path / "agents.json").write_text(content)
     with pytest.raises(UsageError, match=rf"agents\.json.*{message}"):
         load_config()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"endpoint": "127.0.0.1:23051"}, "endpoint must be a URL"),
+        ({"baseUrl": "a.test"}, "baseUrl must be a URL"),
+        ({"baseUrl": "http://a.test"}, ".* needs https"),
+        ({"dialect": "9"}, ".*dialect"),
+    ],
+)
+def test_a_mistake_in_a_remote_agent_names_the_file_and_the_provider(tmp_path, keys, message):
+    config = load_config(configure(tmp_path, json.loads(CLEAN)["providers"][0] | keys) / "agents.json")
+    with pytest.raises(UsageError, match=rf"agents\.json: w: {message}"):
+        host(config.document.providers[0], config).agent.prepare()
+
+
+def test_a_wrong_default_lists_the_agents():
+    with pytest.raises(UsageError, match=r"^server\.default: There is no agent 'x'.* The agents are: w\.$"):
+        create_app(config=json.loads(CLEAN) | {"server": {"default": "x"}})
+
+
+def test_hosts_origins_and_auth_as_they_may_be_written():
+    stated = {
+        "allowedHosts": ["GW.test:8443", "10.0.0.1", "::1", "[fd00::1]:80"],
+        "allowedOrigins": ["https://App.test:443/", "http://localhost:5173"],
+        "auth": {"apiKeys": False},
+    }
+    server = load_config({"server": stated}).document.server
+    assert (server.origins(), server.auth.on) == (["https://app.test", "http://localhost:5173"], False)
 
 
 def test_where_the_config_is_looked_for(tmp_path):

@@ -78,7 +78,7 @@ def fails(code, message="no", retry=False):
 async def test_credentials_go_only_to_an_address_that_the_user_gave():
     async with serving(fails(Code.UNAUTHENTICATED)) as agent:
         settings = {"card": card(agent.url), "auth": auth.bearer("sesame"), "headers": {"X-Team": "blue"}}
-        with pytest.raises(anya2a.Refused, match="give it as the endpoint"):
+        with pytest.raises(anya2a.Refused, match=r"with gRPC UNAUTHENTICATED\..*give it as the endpoint"):
             await ask("http://127.0.0.1:9", **settings)
         assert await ask("http://127.0.0.1:9", endpoint=agent.url, **settings) == "hi"
     unnamed, named = agent.heard

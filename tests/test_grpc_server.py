@@ -213,7 +213,8 @@ def test_bad_requests_get_their_codes(port):
         return code, details[0]["reason"]
 
     assert reason("SendMessage", {}) == reason("GetTask", {}) == (Code.INVALID_ARGUMENT, "INVALID_PARAMS")
-    assert reason("GetTask", {"id": "é" * 1024}) == (Code.NOT_FOUND, "TASK_NOT_FOUND")
+    assert reason("GetTask", {"id": "é" * 512}) == (Code.NOT_FOUND, "TASK_NOT_FOUND")
+    assert reason("GetTask", {"id": "é" * 513}) == (Code.INVALID_ARGUMENT, "INVALID_PARAMS")
     assert reason("SendMessage", saying("hi", metadata=nested(25))) == (Code.INVALID_ARGUMENT, "INVALID_REQUEST")
     assert reason("ListTasks", {}, metadata=[("a2a-version", "9.0")]) == (Code.UNIMPLEMENTED, "VERSION_NOT_SUPPORTED")
     assert port.failure("SendMessage", saying("x" * 2_000_000))[0] == Code.RESOURCE_EXHAUSTED

@@ -235,7 +235,7 @@ def test_json_logs_name_each_task_and_hold_no_message_or_secret(tmp_path):
     ends = {line["taskId"]: line for line in lines if "outcome" in line}
     assert len(ends) == 5
     for task, (name, _) in zip(tasks, sent, strict=True):
-        wanted = {"outcome": task.state, "agent": f"{name}/default", "traceId": TRACE, "level": "info"}
+        wanted = {"outcome": task.state, "agent": name, "traceId": TRACE, "level": "info"}
         assert ends[task.id].items() >= wanted.items()
     [crash] = [line for line in lines if line["level"] == "error"]
     assert (crash["taskId"], crash["error"]) == (tasks[1].id, "RuntimeError")

@@ -23,7 +23,10 @@ def model():
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory, model):
     settings = {"baseUrl": model.base_url, "name": "big"}
-    models = {"big": settings, "small": settings | {"name": "small", "memory": 25, "options": {"temperature": 0, "top_k": 3}}}
+    models = {
+        "big": settings,
+        "small": settings | {"name": "small", "memory": 25, "options": {"temperature": 0, "top_k": 3}},
+    }
     innkeeper = {"type": "persona", "name": "innkeeper", "instructions": "You keep the inn.", "tools": ["anns", "open"]}
     providers = [scripted("open"), scripted("anns", owner="ann", description="Ann's own.")]
     providers += [innkeeper | {"model": settings | {"envVar": "MODEL_KEY"}}]

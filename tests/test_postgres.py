@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -19,7 +20,7 @@ from anya2a._store.connector import PostgresUrl
 from tests.support.caller import Caller, fetch
 from tests.support.databases import PASSWORD, Cluster, sql
 from tests.support.hubs import ECHO, begun, ended, opened, say, text_of
-from tests.support.processes import ANYA2A, Server, run_cli, scratch_env
+from tests.support.processes import ANYA2A, Server, eventually, run_cli, scratch_env
 from tests.support.standin import counted
 
 
@@ -175,6 +176,20 @@ async def test_no_refusal_shows_the_password(cluster, url):
     assert "SECRET" not in f"{error.value} {error.value.__cause__}"
 
 
+def test_readiness_is_answered_promptly_in_an_outage(tmp_path):
+    with (
+        Cluster() as cluster,
+        Server([*ANYA2A, "serve", ECHO, "--port", 0, "--db", cluster.database()], tmp_path) as gateway,
+    ):
+        cluster.stop(crash=True)
+        for _ in range(2):
+            began = time.monotonic()
+            assert fetch(f"{gateway.url}readyz").status == 503
+            assert time.monotonic() - began < 3
+        cluster.start()
+        eventually(lambda: fetch(f"{gateway.url}readyz").status == 200)
+
+
 def test_the_commands_and_a_gateway_share_a_url(db, tmp_path):
     env = {"ANYA2A_DB": db.url}
     with Server([*ANYA2A, "serve", ECHO, "--port", 0], tmp_path, env) as gateway:
@@ -195,6 +210,6 @@ def test_the_commands_and_a_gateway_share_a_url(db, tmp_path):
 def test_the_driver_loads_only_when_used_and_its_absence_is_explained(tmp_path):
     program = "import sys; sys.modules['psycopg'] = None; from anya2a._cli.main import main; main()"
     for db, status in (("log.db", 0), ("postgresql://127.0.0.1:1/x", 2)):
-        command = [sys.executable, "-c", program, "tasks", "list", "--db", db]
+        command = [sys.executable, "-c", program, "keys", "create", "ann", "--db", db]
         done = subprocess.run(command, env=scratch_env(tmp_path), capture_output=True, text=True)
         assert (done.returncode, "anya2a[postgres]" in done.stderr) == (status, status == 2)

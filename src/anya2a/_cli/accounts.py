@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from anya2a._cli.text import one_line, warn, write, write_json, write_table
 from anya2a._config.directory import directory_of
-from anya2a._config.files import Config, database_path, load_config
+from anya2a._config.files import Config, database_path, existing_database, load_config
 from anya2a._config.server import seconds_of
 from anya2a._hub.hub import Hub
 from anya2a._hub.personas import OwnPersonas, as_fields, own_id
@@ -31,10 +31,12 @@ class Office:
     def create_key(self, owner: str, expires: str | None) -> None:
         _check_owner(owner)
         try:
-            until = None if expires is None else now_ms() + round(seconds_of(expires, "--expires") * 1000)
+            until = (
+                None if expires is None else now_ms() + round(seconds_of(expires, "--expires", needs_unit=True) * 1000)
+            )
         except ValueError as error:
             raise UsageError(f"{error}.") from None
-        write(self._run(lambda hub: hub.log.keys.create(owner, until)) + "\n")
+        write(self._run(lambda hub: hub.log.keys.create(owner, until), adds=True) + "\n")
         if not self._config.document.server.auth.api_keys:
             warn('warning: the gateway takes keys only if its config has "server": {"auth": {"apiKeys": true}}.')
 
@@ -48,7 +50,7 @@ class Office:
 
     def create_persona(self, owner: str, fields: dict[str, Any]) -> None:
         _check_owner(owner)
-        write(self._run(lambda hub: self._personas(hub, owner).create(fields)).id + "\n")
+        write(self._run(lambda hub: self._personas(hub, owner).create(fields), adds=True).id + "\n")
 
     def list_personas(self, owner: str | None, as_json: bool) -> None:
         personas = [as_fields(each) for each in self._run(lambda hub: hub.log.personas.of(owner))]
@@ -73,9 +75,11 @@ class Office:
     def _personas(self, hub: Hub, owner: str) -> OwnPersonas:
         return OwnPersonas(hub, owner, list(self._config.document.models))
 
-    def _run(self, work: Callable[[Hub], Awaitable[T]]) -> T:
+    def _run(self, work: Callable[[Hub], Awaitable[T]], *, adds: bool = False) -> T:
+        location = database_path(self._db) if adds else existing_database(self._db)
+
         async def run() -> T:
-            async with open_hub(database_path(self._db), directory_of(self._config), recover=False) as hub:
+            async with open_hub(location, directory_of(self._config), recover=False) as hub:
                 return await work(hub)
 
         try:

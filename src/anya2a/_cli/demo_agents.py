@@ -34,6 +34,8 @@ async def analyst(turn: Turn) -> None:
     top = counts.most_common(3)
     table = "".join(f"| `{word}` | {count} |\n" for word, count in top)
     summary = f"I read **{counts.total()} words**, {len(counts)} of them different."
+    if counts.total() == 1:
+        summary = "I read **1 word**."
     await _type_out(turn, f"## Word report\n\n{summary}\n\n| word | times |\n|---|--:|\n{table}")
     csv = "word,times\n" + "".join(f"{word},{count}\n" for word, count in counts.most_common())
     await turn.write(

@@ -13,7 +13,7 @@ from anya2a._cli.files import prepare_folder
 from anya2a._cli.talk import INTERRUPTED, follow
 from anya2a._cli.text import one_line, warn, write, write_json, write_table
 from anya2a._config.agents import host, host_all
-from anya2a._config.files import database_path, load_config, no_config
+from anya2a._config.files import existing_database, load_config, no_config
 from anya2a._config.schema import A2AProvider
 from anya2a._config.words import remote_at
 from anya2a._connection import Connection, as_state
@@ -39,11 +39,12 @@ def list_tasks(
 ) -> None:
     agent_id = agent and _logged_id(agent)
     query = Query(context, as_state(state), page_size=limit)
+    load_config(config)  # Its .env may name the database.
+    location = existing_database(db)
 
     async def read() -> tuple[Task, ...]:
-        load_config(config)  # Its .env may name the database.
         # With no agents, the hub takes nothing over, and shows what has lost its process as interrupted.
-        async with open_hub(database_path(db), [], recover=False) as hub:
+        async with open_hub(location, [], recover=False) as hub:
             return (await HubTasks(hub, agent_id).list(query)).tasks
 
     tasks = asyncio.run(read())
@@ -104,7 +105,7 @@ def _connect(task_id: str, config: Path | None, db: str | None) -> SyncConnectio
 @asynccontextmanager
 async def _open(task_id: str, config: Path | None, db: str | None) -> AsyncIterator[Tasks]:
     agents = host_all(load_config(config))
-    async with open_hub(database_path(db), agents, recover=False) as hub:
+    async with open_hub(await asyncio.to_thread(existing_database, db), agents, recover=False) as hub:
         await _learn_agent(hub, task_id)
         yield HubTasks(hub, None)
 

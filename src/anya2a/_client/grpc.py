@@ -46,6 +46,7 @@ class GrpcResponse:
         self._over = False
         self.url = url
         self.status = 200
+        self.status_text = "gRPC OK"
         self.headers: dict[str, str] = {}
 
     async def begin(self, wait: float | None) -> None:
@@ -111,7 +112,7 @@ class GrpcResponse:
         name, said = error.code().name, error.details() or error.code().name
         trailer = (error.trailing_metadata() or grpc.aio.Metadata()).get(protobuf.STATUS_TRAILER)
         details, wait = protobuf.read_details(trailer if isinstance(trailer, bytes) else b"")
-        self.status = _STATUSES.get(name, 500)
+        self.status, self.status_text = _STATUSES.get(name, 500), f"gRPC {name}"
         if wait is not None and name in _RETRY_STATUSES:
             self.status, self.headers = _RETRY_STATUSES[name], {"Retry-After": f"{wait:f}"}
         elif name in _BROKEN and not details:

@@ -168,11 +168,11 @@ class Http:
                 advice = (
                     f"Credentials go only to {self.url.origin()}. If you trust this address, give it as the endpoint."
                 )
-            return Refused(f"{where} refused the call with HTTP {status}. {advice}", unsent=True)
+            return Refused(f"{where} refused the call with {response.status_text}. {advice}", unsent=True)
         if status == 429:
-            return Refused(f"{where} is limiting the rate of calls (HTTP 429).", unsent=True)
+            return Refused(f"{where} is limiting the rate of calls ({response.status_text}).", unsent=True)
         if status in (502, 503, 504):
-            return Unreachable(f"{where} is unavailable (HTTP {status}).", unsent=status == 503)
+            return Unreachable(f"{where} is unavailable ({response.status_text}).", unsent=status == 503)
         return None
 
     def redacted(self, error: E) -> E:

@@ -42,10 +42,11 @@ class Idle(Timeout):
 class HttpFailure(AgentError):
     """An HTTP error with no A2A error in it."""
 
-    def __init__(self, status: int, body: bytes) -> None:
+    def __init__(self, response: Response, body: bytes) -> None:
+        status = response.status
         code = Code.INVALID_REQUEST if 400 <= status < 500 else Code.INTERNAL_ERROR
         code = Code.METHOD_NOT_FOUND if status in (404, 405, 501) else code
-        super().__init__(f"The agent answered HTTP {status}. {_explanation(body)}".strip(), code=code)
+        super().__init__(f"The agent answered {response.status_text}. {_explanation(body)}".strip(), code=code)
         self.status = status
 
 
@@ -173,7 +174,7 @@ class Route(Struct, frozen=True):
         # A proxy's 502 says nothing. A protocol error under that status is the agent's own word.
         if refusal and (stated is None or response.status not in (502, 504)):
             raise refusal
-        raise preset.failure(response.status, http.redacted(stated or HttpFailure(response.status, body)))
+        raise preset.failure(response.status, http.redacted(stated or HttpFailure(response, body)))
 
 
 async def _begun(replies: Replies, url: URL, wait: float | None) -> Replies:

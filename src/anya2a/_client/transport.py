@@ -43,6 +43,10 @@ class Response(Protocol):
     @property
     def headers(self) -> Mapping[str, str]: ...
 
+    @property
+    def status_text(self) -> str:
+        """The status in its own protocol's words, for messages."""
+
     async def read_some(self, patience: float | None) -> bytes:
         """The next bytes, or none at the end. After a Timeout it can be read on."""
 
@@ -63,6 +67,10 @@ class _HttpResponse:
         self.url = url
         self.status = raw.status
         self.headers = raw.headers
+
+    @property
+    def status_text(self) -> str:
+        return f"HTTP {self.status}"
 
     async def read_some(self, patience: float | None) -> bytes:
         content = self._raw.content

@@ -66,10 +66,13 @@ def host(
     if not isinstance(provider, AnyRemote):
         build = _when_needed(provider, config, lambda ready: _local(ready, config.folder))
         return hosted(ids.DEFAULT, build, _local_definition(provider, config.folder))
-    options = _when_needed(provider, config, lambda ready: options_for(ready, config, given))
     definition = _remote_definition(provider, config.folder, auth_label(given))
     if not isinstance(provider, ElasticProvider):
-        return hosted(ids.DEFAULT, lambda: _remote(options(), shares_contexts), definition)
+        build = _when_needed(
+            provider, config, lambda ready: _remote(options_for(ready, config, given), shares_contexts)
+        )
+        return hosted(ids.DEFAULT, build, definition)
+    options = _when_needed(provider, config, lambda ready: options_for(ready, config, given))
 
     def kibana_agent(own_id: str) -> Hosted:
         return hosted(own_id, lambda: _remote(elastic.agent_options(options(), own_id), shares_contexts), definition)

@@ -17,6 +17,7 @@ from anya2a._config.validate import validate
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MIB
 from anya2a._store.connector import Location, PostgresUrl
+from anya2a._store.database import connect
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -63,6 +64,14 @@ def database_path(given: str | os.PathLike[str] | None) -> Location:
     return Path(text).expanduser()
 
 
+def existing_database(given: str | None) -> Location:
+    """For a command that adds nothing. A database that was named and is missing is a slip, not an empty one."""
+    location = database_path(given)
+    if given or os.environ.get("ANYA2A_DB"):
+        connect(location, create=False).close()
+    return location
+
+
 def _find(given: str | os.PathLike[str] | None) -> Path | None:
     if named := given or os.environ.get("ANYA2A_CONFIG"):
         return Path(named).expanduser()
@@ -88,7 +97,8 @@ def _read(path: Path) -> Any:
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        advice = "" if is_toml else " JSON takes no comments, trailing commas or single quotes."
+        syntax = isinstance(error, json.JSONDecodeError) and error.doc.strip()
+        advice = " JSON takes no comments, trailing commas or single quotes." if syntax else ""
         raise UsageError(f"{path} is not valid {'TOML' if is_toml else 'JSON'}: {error}.{advice}") from None
 
 

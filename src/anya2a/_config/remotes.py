@@ -28,6 +28,9 @@ from anya2a._model.hosts import is_url
 
 def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any]) -> Options:
     """`overrides` are arguments of `connect`. An Elastic provider's URL is the root of its API."""
+    for key, address in (("baseUrl", provider.base_url), ("endpoint", overrides.get("endpoint", provider.endpoint))):
+        if isinstance(address, str) and address and not is_url(address):
+            raise UsageError(f"{key} must be a URL that starts with https:// or http://.")
     region = scope = None
     preset: Preset
     usual: AnyScheme = NoScheme()

@@ -1,13 +1,13 @@
 """What `agents.json` may say. Keys are camelCase in the file."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
 from anya2a._config.auth import AnyScheme, TlsFiles
 from anya2a._config.section import Seconds, Section, Text
-from anya2a._config.server import Server
+from anya2a._config.server import SERVE_FLAGS, Server
 from anya2a._model import ids, persona
 from anya2a._model.hosts import is_url
 from anya2a._model.limits import MAX_REPLY, MIB
@@ -163,6 +163,8 @@ class McpSettings(Section, frozen=True, kw_only=True):
 
 
 class Document(Section, frozen=True, kw_only=True):
+    flags: ClassVar[dict[str, str]] = SERVE_FLAGS
+
     providers: list[AnyProvider] = []
     models: dict[str, ModelSettings] = {}
     server: Server = Server()

@@ -2,8 +2,8 @@
 
 import re
 from contextlib import suppress
-from ipaddress import ip_network
-from typing import Annotated, Literal
+from ipaddress import ip_address, ip_network
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
@@ -14,16 +14,26 @@ from anya2a._model.limits import MAX_DEPTH, MAX_REQUEST
 
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
+_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]+)(:[0-9]{1,5})?")
+
+#: What `anya2a serve` takes as flags, and a config does not, by the keys that people try.
+SERVE_FLAGS = {
+    **{name: f"--{name}" for name in ("port", "host", "workers", "insecure", "db")},
+    "bind": "--host",
+    "database": "--db",
+    "jsonlogs": "--json-logs",
+}
 
 Count = Annotated[int, Meta(gt=0, le=2**31)]
 _Wait = Annotated[float, Meta(ge=0, le=86_400)]
 
 
-def seconds_of(duration: str, what: str) -> float:
+def seconds_of(duration: str, what: str, *, needs_unit: bool = False) -> float:
     match = _DURATION.fullmatch(duration.strip().lower())
     unit = next((seconds for name, seconds in _UNITS.items() if match and name.startswith(match[2])), None)
-    if not match or not unit or not 0 < float(match[1]) * unit <= 1e9:
-        raise ValueError(f'{what} takes seconds, or a time like "90m", "12h" or "30d"')
+    if not match or not unit or (needs_unit and not match[2]) or not 0 < float(match[1]) * unit <= 1e9:
+        takes = "a time with its unit," if needs_unit else "seconds, or a time"
+        raise ValueError(f'{what} takes {takes} like "90m", "12h" or "30d"')
     return float(match[1]) * unit
 
 
@@ -44,6 +54,10 @@ class Jwt(Section, frozen=True, kw_only=True):
 
 
 class Auth(Section, frozen=True, kw_only=True):
+    if_empty: ClassVar[str | None] = (
+        'it is empty, so no caller would be checked. Give it "apiKeys": true or "jwt", or remove it'
+    )
+
     api_keys: bool = False
     jwt: Jwt | None = None
 
@@ -70,6 +84,8 @@ class Signing(Section, frozen=True, kw_only=True):
 
 
 class Server(Section, frozen=True, kw_only=True):
+    flags: ClassVar[dict[str, str]] = SERVE_FLAGS
+
     default: str | None = None
     public_url: str | None = None
     grpc_port: Annotated[int, Meta(ge=0, le=65535)] | None = None
@@ -92,11 +108,19 @@ class Server(Section, frozen=True, kw_only=True):
     limits: Limits = Limits()
 
     def __post_init__(self) -> None:
-        for key, urls in (("publicUrl", [self.public_url]), ("allowedOrigins", self.allowed_origins)):
-            for url in filter(None, urls):
-                parts = urlsplit(url)
-                if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.username:
-                    raise ValueError(f"{key} takes URLs like https://agents.example.com, with no query or user")
+        if self.public_url and not _is_address(self.public_url):
+            raise ValueError("publicUrl takes URLs like https://agents.example.com, with no query or user")
+        for origin in self.allowed_origins:
+            if not _is_address(origin) or urlsplit(origin).path.strip("/") or not is_host(urlsplit(origin).netloc):
+                raise ValueError(
+                    "allowedOrigins takes URLs like https://app.example.com, with no path, query, user or wildcard"
+                )
+        for host in self.allowed_hosts:
+            if not is_host(host):
+                raise ValueError(
+                    "allowedHosts takes ASCII host names or addresses like agents.example.com, with no scheme, path or"
+                    " wildcard"
+                )
         for proxy in self.trusted_proxies:
             if not _is_network(proxy):
                 raise ValueError(f"trustedProxies takes addresses or ranges like 10.0.0.0/8, not {proxy!r}")
@@ -105,8 +129,28 @@ class Server(Section, frozen=True, kw_only=True):
                 raise ValueError(f"webhookHosts takes host names, addresses or ranges, with no port, not {host!r}")
         self.retention_seconds()
 
+    def origins(self) -> list[str]:
+        """`allowed_origins`, as browsers write them."""
+        origins = [origin.lower().rstrip("/") for origin in self.allowed_origins]
+        return [origin.removesuffix(":443" if origin.startswith("https:") else ":80") for origin in origins]
+
     def retention_seconds(self) -> float | None:
         return seconds_of(self.retention, "retention") if isinstance(self.retention, str) else self.retention
+
+
+def is_host(text: str) -> bool:
+    """Whether a request's `Host` could match it."""
+    with suppress(ValueError):
+        return bool(ip_address(text))
+    return _HOST.fullmatch(text.lower()) is not None
+
+
+def _is_address(url: str) -> bool:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        plain = not (parts.query or parts.fragment or parts.username) and parts.port != 0
+        return plain and parts.scheme in ("http", "https") and bool(parts.hostname)
+    return False
 
 
 def _is_network(text: str) -> bool:

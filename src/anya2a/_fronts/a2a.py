@@ -32,6 +32,8 @@ _RPC_PATHS = ("", "/jsonrpc", "/rpc")
 _CARD_PATHS = (*WELL_KNOWN, *_RPC_PATHS)
 _FRAMES_AT_ONCE = 256
 _NO_AGENT = "There is no agent at this address. /api/agents lists them; keep the closing slash of an agent's URL."
+_OPENAI_PATHS = ("/chat/completions", "/models")
+_NO_V1 = "There is no such route. An OpenAI client's base URL is the gateway's address and /v1; its model is an agent."
 
 
 class A2AFront:
@@ -67,7 +69,7 @@ class A2AFront:
         if reads and path in _CARD_PATHS:
             found = found or hub.agents.find_public(wanted)
         if len(found) != 1:
-            raise Problem(404, _NO_AGENT)
+            raise Problem(404, _NO_V1 if path.endswith(_OPENAI_PATHS) else _NO_AGENT)
         agent_id = found[0]
         if reads and path in _CARD_PATHS:
             return await self._card(scope, hub, agent_id, name, pinned)
@@ -83,6 +85,8 @@ class A2AFront:
         elif path in _CARD_PATHS:
             allowed = "GET" if path in WELL_KNOWN else "GET, POST"
             raise Problem(405, f"This route takes only {allowed}.", {"Allow": allowed})
+        elif path.endswith(_OPENAI_PATHS):
+            raise Problem(404, _NO_V1)
         else:
             raise Problem(404, "There is no such route. An agent's card names its endpoints.")
         exchange.max_depth = self._site.max_depth

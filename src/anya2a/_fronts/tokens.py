@@ -25,6 +25,8 @@ _STALE = 600
 _FETCH_SECONDS = 5
 #: Seconds that the issuer's clock may be ahead of ours.
 _SKEW = 30
+#: Seconds between two lines about the same claim.
+_BETWEEN_WARNINGS = 60
 _HMAC = ["HS256", "HS384", "HS512"]
 
 
@@ -37,6 +39,7 @@ class Tokens:
         self._secret = secret
         self._allow_anonymous = allow_anonymous
         self._keys = _KeySet(jwks_url, issuer) if jwks_url or not secret else None
+        self._warned: dict[str, float] = {}
 
     async def __call__(self, token: str) -> tuple[str, float] | None:
         """The token's owner and its expiry, or None if it is not a user's valid token."""
@@ -49,10 +52,33 @@ class Tokens:
                 claims = self._claims(token, key, [key.algorithm_name]) if key else None
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError) as error:
             logger.info("A token was refused: %s", error)
+            self._warn(self._failed_claim(error))
             return None
-        if not claims or float(claims["exp"]) <= time.time() or not self._is_user(claims):
+        if not claims or float(claims["exp"]) <= time.time():
+            return None
+        if fault := self._not_a_users(claims):
+            self._warn(fault)
             return None
         return claims["sub"], float(claims["exp"])
+
+    def _failed_claim(self, error: Exception) -> str | None:
+        """PyJWT raises these only once the signature is found good, so they point to a setting or to the issuer."""
+        match error:
+            case jwt.InvalidAudienceError():
+                return f"its aud is not {self._audience!r}, which server.auth.jwt.audience asks for"
+            case jwt.InvalidIssuerError():
+                return f"its iss is not {self._issuer!r}, which server.auth.jwt.issuer asks for"
+            case jwt.MissingRequiredClaimError():
+                return f"it has no {error.claim}"
+            case jwt.ImmatureSignatureError():
+                return "its nbf or iat is in the future. Check the clocks"
+        return None
+
+    def _warn(self, fault: str | None) -> None:
+        """A fault holds nothing from the token, so there are few of them."""
+        if fault and time.monotonic() > self._warned.get(fault, -math.inf) + _BETWEEN_WARNINGS:
+            self._warned[fault] = time.monotonic()
+            logger.warning("A correctly signed token was refused: %s.", fault)
 
     def _claims(self, token: str, key: str | jwt.PyJWK, algorithms: list[str]) -> dict[str, Any]:
         return jwt.decode(
@@ -65,13 +91,16 @@ class Tokens:
             leeway=_SKEW,
         )
 
-    def _is_user(self, claims: dict[str, Any]) -> bool:
+    def _not_a_users(self, claims: dict[str, Any]) -> str | None:
         """Supabase signs its public `anon` key and its `service_role` key as it signs its users' tokens."""
         role = claims.get("role", "authenticated")
         if role in ("anon", "service_role") or (self._audience == "authenticated" and role != "authenticated"):
-            return False
-        owner = claims["sub"]
-        return is_owner(owner) and owner != LOCAL and (self._allow_anonymous or not claims.get("is_anonymous"))
+            return "its role is not a user's"
+        if not is_owner(claims["sub"]) or claims["sub"] == LOCAL:
+            return "its sub cannot name an account"
+        if claims.get("is_anonymous") and not self._allow_anonymous:
+            return "it has is_anonymous, and server.auth.jwt.allowAnonymous is not set"
+        return None
 
 
 class _KeySet:

@@ -57,6 +57,8 @@ _STREAMS = _TASKS = 100
 _SHORTEST_SECRET = 32
 #: Seconds for a request that found an agent just before a reload to begin its turn.
 _RETIRE_AFTER = 2
+#: Seconds that `/readyz` waits for the log, which would itself wait out an outage. Kubernetes gives a probe 1.
+_READY_WAIT = 0.9
 
 
 class Gateway:
@@ -125,7 +127,7 @@ class Gateway:
     def _build(self, settings: Server) -> ASGIApp:
         a2a = self._a2a
         app = _routed(self._open_routes, Gate(_routed(self._account_routes, a2a), a2a.lobby, self._accounts))
-        if origins := [origin.lower().rstrip("/") for origin in settings.allowed_origins]:
+        if origins := settings.origins():
             app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
         return Guard(
             app,
@@ -208,7 +210,10 @@ class Gateway:
     async def _readyz(self, request: Request) -> Response:
         try:
             hub = await self._lazy.open()
-            await hub.log.task("")
+            async with asyncio.timeout(_READY_WAIT):
+                await hub.log.task("")
+        except TimeoutError:
+            return problem(503, "The gateway's task log does not answer.")
         except Error as error:
             return problem(503, error.plain)
         leaving = self._leaving or hub.closing

@@ -65,8 +65,9 @@ def default_agent(settings: Server, agents: list[Hosted | Catalog]) -> str | Non
     agent_ids = [each.id for each in agents if isinstance(each, Hosted)]
     default = settings.default or (agent_ids[0] if len(agent_ids) == len(agents) == 1 else None)
     if default and len(agent_ids) == len(agents):  # Otherwise it may be one that a provider has yet to list.
-        try:
-            ids.resolve(default, agent_ids)
-        except UsageError as error:
-            raise UsageError(f"server.default: {error}") from None
+        if len(found := ids.matches(default, agent_ids)) > 1:
+            raise UsageError(f"server.default: {default!r} could mean {' or '.join(found)}. Give the whole id.")
+        if not found:
+            known = f"The agents are: {', '.join(map(ids.short, agent_ids))}." if agent_ids else "There are none."
+            raise UsageError(f"server.default: There is no agent {default!r} among the providers. {known}")
     return default

@@ -14,6 +14,7 @@ from anya2a._config.agents import host
 from anya2a._config.environment import expand
 from anya2a._config.files import Config, database_path, no_config
 from anya2a._config.schema import AnyProvider, AnyRemote, Document, ModelSettings, PersonaProvider
+from anya2a._config.server import is_host
 from anya2a._config.words import provider_for
 from anya2a._gateway.app import Gateway
 from anya2a._gateway.checks import check_agents, check_exposure, checked_access, default_agent
@@ -64,7 +65,7 @@ class Lineup:
 
     def gateway(self) -> Gateway:
         config, server = self.config, self.config.document.server
-        if self.flags.bind not in WILDCARD_HOSTS:
+        if self.flags.bind not in WILDCARD_HOSTS and is_host(self.flags.bind):
             server = replace(server, allowed_hosts=[*server.allowed_hosts, self.flags.bind])
         config = replace(config, document=replace(config.document, server=server))
         return Gateway(self.agents, config, database_path(self.flags.db), self.access)

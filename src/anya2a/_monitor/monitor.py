@@ -132,5 +132,5 @@ def _name_turn(run: Run) -> bool:
     """If turns are logged, have each line that this one logs name it."""
     if logged := logger.isEnabledFor(logging.INFO):
         trace = {"traceId": headers["traceparent"][3:35]} if (headers := TRACE_HEADERS.get()) else {}
-        TURN.set({"taskId": run.record.id, "agent": run.hosted.id, **trace})
+        TURN.set({"taskId": run.record.id, "agent": ids.short(run.hosted.id), **trace})
     return logged

@@ -68,7 +68,7 @@ def checked(given: str | Mapping[str, Any] | None, arguments: Arguments) -> dict
             values[name] = int(str(value).removesuffix(".0"))
         elif name != "data" and not isinstance(value, str):
             raise mistake(f"{name} must be a string.")
-        elif name.endswith("_id") and len(value) > MAX_ID:
+        elif name.endswith("_id") and len(value.encode(errors="replace")) > MAX_ID:
             raise mistake(f"{name} is too long to be an id.")
     if missing := [name for name, each in arguments.items() if each.required and name not in values]:
         raise mistake(f"{missing[0]} is missing.")

@@ -55,8 +55,8 @@ def read_string(fields: Json, key: str) -> str | None:
 def read_id(fields: Json, key: str) -> str | None:
     """An id from a caller."""
     value = read_string(fields, key)
-    if value and (len(value) > MAX_ID or "\0" in value):
-        raise Malformed(f"{key} must be at most {MAX_ID} characters, none of them NUL")
+    if value and (len(value.encode(errors="replace")) > MAX_ID or "\0" in value):
+        raise Malformed(f"{key} must be at most {MAX_ID:,} bytes, none of them NUL")
     return value
 
 
