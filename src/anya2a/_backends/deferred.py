@@ -1,6 +1,7 @@
 """An agent that is built when first used, and again at each use until that works."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.interfaces import Agent, Turn
@@ -24,8 +25,8 @@ class DeferredAgent(Agent):
     async def capabilities(self) -> Capabilities:
         return await self.prepare().capabilities()
 
-    async def run(self, turn: Turn) -> None:
-        await self.prepare().run(turn)
+    def run(self, turn: Turn) -> Coroutine[Any, Any, None]:
+        return self.prepare().run(turn)
 
     async def resume(self, turn: Turn) -> None:
         await self.prepare().resume(turn)

@@ -5,7 +5,7 @@ and `Origin` stops one that posts here directly.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
@@ -32,6 +32,11 @@ def _host_name(host: str) -> str | None:
     return match[1].strip("[]").rstrip(".") if match else None
 
 
+@lru_cache(maxsize=64)
+def _header_name(name: bytes) -> str:
+    return name.decode("latin-1")  # Open streams then share one copy.
+
+
 class Guard:
     """Adds `headers_by_name`, the caller's `address` and `base_url`, which has no closing slash, to the scope."""
 
@@ -51,8 +56,8 @@ class Guard:
         self._origins = {_origin(url) for url in (*allowed_origins, *([public_url] if public_url else []))}
         self._proxies = [ip_network(proxy, strict=False) for proxy in trusted_proxies]
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        headers = {_header_name(name): value.decode("latin-1") for name, value in scope["headers"]}
         root, path = scope.get("root_path", ""), scope["path"]
         path = _SLASHES.sub("/", path.removeprefix(root)).rstrip("/") or "/"
         scheme, host = scope["scheme"], headers.get("host", "")
@@ -65,12 +70,11 @@ class Guard:
             scheme = proto if proto in ("http", "https") else scheme
         address = f"{scheme}://{host}"
         if path not in _HEALTH_PATHS and (refusal := self._refusal(host, address, headers.get("origin"))):
-            await problem(403, refusal)(scope, receive, send)
-            return
+            return problem(403, refusal)(scope, receive, send)
         scope.update(
             path=root + path, headers_by_name=headers, address=peer, base_url=self._public_url or address + root
         )
-        await self._app(scope, receive, send)
+        return self._app(scope, receive, send)
 
     def _is_proxy(self, peer: str) -> bool:
         try:

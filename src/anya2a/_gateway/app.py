@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from importlib import import_module
@@ -232,9 +232,9 @@ def _routed(routes: Sequence[Route], otherwise: ASGIApp) -> ASGIApp:
     router = Router(routes, redirect_slashes=False, default=otherwise)
     starts = tuple(route.path.partition("{")[0] for route in routes)
 
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+    def app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         ours = scope["path"].startswith(starts, len(scope.get("root_path", "")))
-        await (router if ours else otherwise)(scope, receive, send)
+        return (router if ours else otherwise)(scope, receive, send)
 
     return app
 
