@@ -15,7 +15,7 @@ from benchmarks.processes import LITELLM_PYTHON, OUR_PYTHON, PATIENCE, PEER_PYTH
 from benchmarks.programs.script import card
 from benchmarks.results import OURS
 
-#: The SDK with its own defaults, which the targets are set against.
+#: Targets are set against the SDK and LiteLLM with their own defaults.
 SDK = "a2a-sdk"
 TUNED, LEGACY, SDK_SQLITE = f"{SDK}, tuned", f"{SDK}, tuned, legacy handler", f"{SDK} on SQLite"
 LITELLM, LITELLM_TUNED, NGINX = "LiteLLM", "LiteLLM, tuned", "nginx"

@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks import calls, load
-from benchmarks.contenders import LEGACY, SDK, SDK_SQLITE, TUNED, Start, agent, relays
+from benchmarks.contenders import LEGACY, LITELLM_TUNED, SDK, SDK_SQLITE, TUNED, Start, agent, relays
 from benchmarks.results import KIB, MIB, Comparison, Goal, Result
 from benchmarks.rounds import Plan, columns, interleave
 
@@ -12,7 +12,7 @@ STREAMS = 2_000
 
 def measure(plan: Plan) -> list[Result]:
     streams = plan.sized(STREAMS)
-    starts, absent = relays(TUNED, LEGACY, SDK_SQLITE)  # Each would add most of a minute.
+    starts, absent = relays(LITELLM_TUNED, TUNED, LEGACY, SDK_SQLITE)  # Each would add most of a minute.
     with agent() as upstream:
         samplers = {name: partial(_memory, start, upstream, streams) for name, start in starts.items()}
         whole, each = columns(interleave(samplers, plan.long_rounds, absent, warm_up=False))

@@ -4,13 +4,13 @@ import time
 from functools import partial
 
 from benchmarks import calls, load
-from benchmarks.contenders import LEGACY, LITELLM, TUNED, Start, agent, relays
+from benchmarks.contenders import LEGACY, LITELLM, LITELLM_TUNED, TUNED, Start, agent, relays
 from benchmarks.results import MIB, MILLISECONDS, Comparison, Goal, Result
 from benchmarks.rounds import Plan, columns, interleave
 
 
 def measure(plan: Plan) -> list[Result]:
-    starts, absent = relays(TUNED, LEGACY)
+    starts, absent = relays(LITELLM_TUNED, TUNED, LEGACY)
     with agent() as upstream:
         samplers = {name: partial(_start, start, upstream) for name, start in starts.items()}
         memory, seconds = columns(interleave(samplers, plan.rounds, absent))
