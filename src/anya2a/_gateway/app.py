@@ -29,7 +29,7 @@ from anya2a._fronts.chat.completions import ChatFront
 from anya2a._fronts.gate import Accounts, Gate, Verifier
 from anya2a._fronts.guard import Guard
 from anya2a._fronts.personas import PersonasFront
-from anya2a._fronts.replies import Endpoint, json_response, problem
+from anya2a._fronts.replies import Endpoint, check_length, json_response, problem
 from anya2a._fronts.site import Site
 from anya2a._fronts.webhooks.addresses import AddressRules
 from anya2a._fronts.webhooks.courier import LOOK_SECONDS, Courier
@@ -180,6 +180,7 @@ class Gateway:
         await reply(scope, receive, send)
 
     async def _serve_mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
+        check_length(scope, self._site.max_body)
         if self._mcp is None:
             # In a thread, since the import takes a second that every other caller would wait through.
             await asyncio.to_thread(import_module, "anya2a._fronts.mcp.http")

@@ -10,7 +10,6 @@ from starlette.types import Receive, Scope, Send
 
 from anya2a._fronts.callers import caller_of
 from anya2a._fronts.mcp.bridge import Bridge
-from anya2a._fronts.replies import check_length
 
 #: Seconds after which an unused session ends, and a bridge with it.
 _IDLE = 1800
@@ -26,7 +25,6 @@ class HttpBridges:
         self._served: dict[str, _Served] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        check_length(scope, self._max_body)
         caller = caller_of(scope)
         if caller.owner not in self._served:
             for owner in [owner for owner, served in self._served.items() if served.idle]:
