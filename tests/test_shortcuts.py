@@ -11,11 +11,11 @@ from anya2a import Artifact, TextPart
 from anya2a._client.alarm import Alarm
 from anya2a._hub.pacer import Pacer
 from anya2a._model import exact
-from anya2a._model.task import ArtifactUpdate
+from anya2a._model.task import ArtifactUpdate, State, Status, StatusUpdate
 from anya2a._wire.binding import Dialect
 from anya2a._wire.call import Call, Op
-from anya2a._wire.chunks import ChunkWriter, read_chunk
 from anya2a._wire.dialects import DIALECTS
+from anya2a._wire.shortcuts import ChunkWriter, read_plain
 from tests.support import strategies
 
 texts = st.builds(TextPart, st.text(max_size=8))
@@ -37,9 +37,16 @@ def frame(dialect, update, codec=None):
 
 
 @pytest.mark.parametrize("dialect", ["1.0", "0.3", "0.2"])
-def test_a_plain_chunk_takes_the_short_cut(dialect):
-    update = ArtifactUpdate(Artifact("x", (TextPart('"é\n'),)), True, task_id="t", context_id="c")
-    assert read_chunk(frame(dialect, update)) == update
+@pytest.mark.parametrize(
+    "update",
+    [
+        ArtifactUpdate(Artifact("x", (TextPart('"é\n'),)), True, task_id="t", context_id="c"),
+        StatusUpdate(Status(State.COMPLETED), task_id="t", context_id="c"),
+    ],
+    ids=["chunk", "state"],
+)
+def test_a_plain_update_takes_the_short_cut(dialect, update):
+    assert read_plain(frame(dialect, update)) == update
 
 
 @pytest.mark.parametrize("dialect", ["1.0", "0.3", "0.2"])
@@ -47,6 +54,22 @@ def test_a_plain_chunk_takes_the_short_cut(dialect):
 @given(update=updates)
 def test_a_chunk_reads_as_it_does_the_general_way(dialect, reader, update):
     data, reader = frame(dialect, update), DIALECTS[reader]
+    general = Dialect.read(reader, Op.STREAM, data, reader.codec.fresh())
+    assert reader.read(Op.STREAM, data, reader.codec.fresh()) == general
+
+
+@pytest.mark.parametrize("reader", ["1.0", "0.3"])
+@given(
+    wrapped=st.booleans(),
+    state=st.sampled_from(["TASK_STATE_WORKING", "input-required", "cancelled", "Completed", "odd", "", 2, None]),
+    timestamp=st.sampled_from(["2026-01-02T03:04:05.678Z", "2026-01-02T03:04:05", "2026-01-02T03:04+02:00", "", "no"]),
+    more=st.fixed_dictionaries({}, optional={"final": st.sampled_from([True, False, None, "false"])}),
+    extra=st.sampled_from([{}, {}, {}, {"metadata": {"a": 1}}, {"new": 1}, {"id": "other"}]),
+)
+def test_a_state_reads_as_it_does_the_general_way(reader, wrapped, state, timestamp, more, extra):
+    update = {"taskId": "t", "contextId": "c", "status": {"state": state, "timestamp": timestamp}, **more, **extra}
+    result = {"statusUpdate": update} if wrapped else {"kind": "status-update", **update}
+    data, reader = exact.dumps({"jsonrpc": "2.0", "id": 1, "result": result}), DIALECTS[reader]
     general = Dialect.read(reader, Op.STREAM, data, reader.codec.fresh())
     assert reader.read(Op.STREAM, data, reader.codec.fresh()) == general
 

@@ -62,7 +62,7 @@ class Replies:
         self._begun = self._over = self._closed = False
         self._frames: list[bytes] = []  # The next is last.
         self._parser = sse.Parser()
-        self._ahead: Any = None
+        self._ahead: StreamEvent | None = None
         self.streamed = False
 
     @property
@@ -71,7 +71,7 @@ class Replies:
 
     def peek(self) -> StreamEvent | None:
         """The event that has been read ahead, without taking it."""
-        return cast("StreamEvent | None", self._ahead)
+        return self._ahead
 
     async def read_ahead(self, silence: float | None, *, idle: bool = False) -> None:
         """Drop the event that was read ahead, and read another."""
@@ -89,7 +89,7 @@ class Replies:
         With `idle`, it also raises Idle when `silence` seconds bring only heartbeats.
         """
         if self._ahead is not None:
-            event, self._ahead = self.peek(), None
+            event, self._ahead = self._ahead, None
             return event
         began = None
         while not self._frames:

@@ -15,9 +15,9 @@ from anya2a._model.limits import MAX_DEPTH, MAX_REPLY_DEPTH
 from anya2a._model.task import ArtifactUpdate, StreamEvent, Task
 from anya2a._wire import sse
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
-from anya2a._wire.chunks import ChunkWriter
 from anya2a._wire.codec import Codec
 from anya2a._wire.fields import Json, Malformed
+from anya2a._wire.shortcuts import ChunkWriter
 
 VERSIONS = ("1.0", "0.3", "0.2", "0.1")
 _VERSION = re.compile(r"v?([0-9]{1,4})(?:\.([0-9]{1,4}))?(?:[.-].*)?")

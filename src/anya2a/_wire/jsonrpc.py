@@ -8,9 +8,9 @@ from anya2a._model.errors import AgentError, Code, Error, agent_error
 from anya2a._model.task import StreamEvent, Task
 from anya2a._wire.binding import Dialect, Exchange
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
-from anya2a._wire.chunks import read_chunk
 from anya2a._wire.codec import Codec, code_of
 from anya2a._wire.fields import Json
+from anya2a._wire.shortcuts import read_plain
 from anya2a._wire.v01 import V01, V01FastA2A
 from anya2a._wire.v03 import V03
 from anya2a._wire.v10 import V10, read_error_data
@@ -38,7 +38,7 @@ class RpcDialect(Dialect):
 
     def read(self, op: Op, data: bytes, codec: Codec) -> Result | StreamEvent | Json:
         streamed = (op is Op.STREAM or op is Op.SUBSCRIBE) and codec.version != "0.1"
-        return (streamed and read_chunk(data)) or super().read(op, data, codec)
+        return (streamed and read_plain(data)) or super().read(op, data, codec)
 
     def read_error(self, document: Any, status: int) -> AgentError | None:
         error = document.get("error") if type(document) is dict else None
