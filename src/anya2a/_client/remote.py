@@ -1,5 +1,6 @@
 """`Tasks` for an agent at a URL."""
 
+import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
@@ -14,7 +15,6 @@ from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, Error, Timeout, Unreachable
 from anya2a._model.fold import Fold
-from anya2a._model.ids import new_id
 from anya2a._model.task import (
     PAUSED,
     SETTLED,
@@ -152,7 +152,7 @@ class Remote:
 
 
 def _with_id(request: Send) -> Send:
-    return request if request.message.id else replace(request, message=replace(request.message, id=new_id()))
+    return request if request.message.id else replace(request, message=replace(request.message, id=str(uuid.uuid4())))
 
 
 def _said(task: Task) -> tuple[Message, ...]:

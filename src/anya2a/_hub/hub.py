@@ -15,10 +15,9 @@ from anya2a._hub.feed import Feeds
 from anya2a._hub.journal import appending
 from anya2a._hub.lease import LEASE_SECONDS, Lease
 from anya2a._hub.run import INTERRUPTED, Hosted, Run, Work
-from anya2a._hub.stamps import placed, saying, stamped
+from anya2a._hub.stamps import new_id, placed, saying, stamped
 from anya2a._model.errors import Problem, StorageError, UsageError
 from anya2a._model.fold import fold
-from anya2a._model.ids import new_id
 from anya2a._model.interfaces import Tasks, Turn
 from anya2a._model.task import PAUSED, LogEvent, Send, State, StatusUpdate, Task
 from anya2a._store.log import Log

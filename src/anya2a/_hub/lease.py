@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from anya2a._model.ids import new_id
+from anya2a._hub.stamps import new_id
 from anya2a._store.log import Log
 from anya2a._store.records import OFFER, now_ms
 

@@ -1,14 +1,23 @@
-"""What the hub puts on messages and statuses: their place, and the log's time."""
+"""The hub's ids and times."""
 
+import os
+import time
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from anya2a._model.content import OWN_KEY, Message, TextPart
 from anya2a._model.errors import AgentError, Error
-from anya2a._model.ids import new_id
 from anya2a._model.task import State, Status, StatusUpdate
 from anya2a._store.records import Record
+
+
+def new_id() -> str:
+    """A UUID of version 7 (RFC 9562). Ids in order of time keep index writes on a few pages."""
+    millis, nanos = divmod(time.time_ns(), 1_000_000)
+    clock, rest = f"{millis:012x}", os.urandom(8).hex()
+    variant = "89ab"[int(rest[0], 16) & 3]
+    return f"{clock[:8]}-{clock[8:]}-7{nanos * 4096 // 1_000_000:03x}-{variant}{rest[1:4]}-{rest[4:]}"
 
 
 def as_time(millis: int) -> datetime:

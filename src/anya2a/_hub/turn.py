@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from anya2a._hub import snapshots
 from anya2a._hub.journal import Journal
-from anya2a._hub.stamps import placed, saying, stamped
+from anya2a._hub.stamps import new_id, placed, saying, stamped
 from anya2a._model import exact
 from anya2a._model.content import Artifact, Content, Message, TextPart, as_parts, checked_json
 from anya2a._model.errors import BadReply, Error, UsageError
-from anya2a._model.ids import new_id
 from anya2a._model.interfaces import Tasks, Turn
 from anya2a._model.task import SETTLED, ArtifactUpdate, Send, State, Status, StatusUpdate, Task, Update
 from anya2a._model.transcript import latest_turns

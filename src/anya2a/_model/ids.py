@@ -1,8 +1,6 @@
-"""Ids: new ones, agents' (`provider/agentId`), owners' names and the mark of a key."""
+"""Agent ids, which are `provider/agentId`, owners' names and the mark of a key."""
 
-import os
 import re
-import time
 from collections.abc import Collection
 
 from anya2a._model import persona
@@ -15,14 +13,6 @@ DEFAULT = "default"
 KEY_PREFIX = "aa2a_"
 
 _PART = re.compile(r"(?!\.\.?$)[a-zA-Z0-9_.-]{1,128}")
-
-
-def new_id() -> str:
-    """A UUID of version 7 (RFC 9562). Ids in order of time keep index writes on a few pages."""
-    millis, nanos = divmod(time.time_ns(), 1_000_000)
-    clock, rest = f"{millis:012x}", os.urandom(8).hex()
-    variant = "89ab"[int(rest[0], 16) & 3]
-    return f"{clock[:8]}-{clock[8:]}-7{nanos * 4096 // 1_000_000:03x}-{variant}{rest[1:4]}-{rest[4:]}"
 
 
 def is_id_part(text: str) -> bool:
