@@ -109,7 +109,6 @@ async def test_whatever_a_function_raises_fails_only_its_task(tmp_path, work):
     [
         lambda turn: object(),
         lambda turn: {"a": object()},
-        lambda turn: "\ud800",
         lambda turn: TextPart(5),
         lambda turn: turn.status("done"),
         lambda turn: turn.emit("text"),

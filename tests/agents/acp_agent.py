@@ -65,6 +65,10 @@ class Scripted:
             case ["relay", url]:
                 command = [sys.executable, "-m", "anya2a", "send", url, text]
                 await self.say(session_id, "+" + subprocess.run(command, stdout=-1, stderr=-2, text=True).stdout)
+            case ["half"]:
+                update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "a\ud83d b"}}
+                notice = {"method": "session/update", "params": {"sessionId": session_id, "update": update}}
+                os.write(1, json.dumps({"jsonrpc": "2.0", **notice}).encode() + b"\n")
             case ["crash"]:
                 sys.stderr.write("private detail\n")
                 os._exit(1)

@@ -1,10 +1,20 @@
-"""JSON whose numbers leave as they came, however large or precise."""
+"""JSON whose numbers leave as they came, however large or precise.
 
+Half a surrogate pair, which JavaScript makes when it cuts an emoji, is not text that UTF-8 can hold. It is read and
+written as U+FFFD. It is looked for only once msgspec has refused it.
+"""
+
+import re
 from typing import Any
 
 import msgspec
 
 from anya2a._model.limits import MAX_DEPTH
+
+#: A whole pair or an escaped backslash, which are kept, or else a half: escaped, or encoded as if it were a character.
+_HALVES = re.compile(
+    rb"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}|\xed[\xa0-\xbf][\x80-\xbf]", re.I
+)
 
 
 class TooDeep(ValueError):
@@ -34,7 +44,23 @@ def _write_other(value: object) -> object:
 
 
 _decode = msgspec.json.Decoder(float_hook=read_float).decode
-dumps = msgspec.json.Encoder(enc_hook=_write_other).encode
+_encode = msgspec.json.Encoder(enc_hook=_write_other).encode
+
+
+def mended(value: Any) -> Any:
+    """A JSON value in whose text the halves of a pair are joined, and a half that is alone is replaced."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {mended(key): mended(item) for key, item in value.items()}
+    return [mended(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return _encode(mended(msgspec.to_builtins(value, builtin_types=[_Spelled, msgspec.Raw])))
 
 
 def loads(raw: bytes, max_depth: int = MAX_DEPTH) -> Any:
@@ -43,8 +69,10 @@ def loads(raw: bytes, max_depth: int = MAX_DEPTH) -> Any:
         value = _decode(raw.removeprefix(b"\xef\xbb\xbf"))
     except RecursionError:
         raise TooDeep(max_depth) from None
-    except msgspec.DecodeError as error:
-        raise ValueError(str(error)) from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if (whole := _HALVES.sub(lambda found: found[1] or b"\\ufffd", raw)) == raw:
+            raise ValueError(str(error)) from error
+        return loads(whole, max_depth)
     # Counting brackets is far cheaper than walking, and clears nearly every document.
     if raw.count(b"{") + raw.count(b"[") > max_depth and _deeper_than(value, max_depth):
         raise TooDeep(max_depth)
