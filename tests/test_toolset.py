@@ -189,6 +189,25 @@ async def test_cancelling_a_call_cancels_its_task(weather):
     assert (call.cancelled(), task.status["state"]) == (True, "canceled")
 
 
+@pytest.mark.parametrize(
+    ("cancels", "state", "told"), [(True, "canceled", "Its task was canceled."), (False, "working", "It may still")]
+)
+async def test_the_deadline_cancels_the_task_and_names_it(weather, cancels, state, told):
+    weather.cancels = cancels
+    async with anya2a.Toolset(weather.url, deadline=1) as toolset:
+        result = await toolset.call(FORECAST, {"query": "hold"})
+    [task] = weather.tasks.values()
+    assert (task.status["state"], result.is_error) == (state, True)
+    assert result.text.startswith(f"The agent timed out. {told}") and result.text.endswith(f'(task_id="{task.id}")')
+
+
+async def test_a_call_that_fails_after_its_task_began_names_the_task(weather):
+    async with anya2a.Toolset(weather.url, max_reply=3000) as toolset:
+        result = await toolset.call(FORECAST, {"query": "count 500 0.001"})
+    [task] = weather.tasks
+    assert result.is_error and f'task_id="{task}"' in result.text
+
+
 def test_the_tools_command(tmp_path, weather):
     provider = {"type": "a2a", "name": "w", "baseUrl": weather.url, "skills": {"allow": ["forecast"]}}
     (tmp_path / "agents.json").write_text(json.dumps({"providers": [provider]}))

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 from anya2a._connection import Connection
-from anya2a._model.answer import Reply
 from anya2a._model.card import Card
 from anya2a._model.content import Part
-from anya2a._model.errors import Error, UsageError
+from anya2a._model.errors import Error, Timeout, UsageError
+from anya2a._model.task import State
 from anya2a._tools import results
 from anya2a._tools.arguments import attachments, checked
 from anya2a._tools.results import ToolResult
@@ -50,8 +50,7 @@ class Toolbox:
         try:
             return await self._run(tools[name], arguments, conversation)
         except Error as error:
-            # The addresses in other errors are for the program's owner, not for the model's provider.
-            return ToolResult(error.message if isinstance(error, UsageError) else error.plain, is_error=True)
+            return _failure(error, error.task_id)
 
     async def _run(self, tool: Tool, arguments: str | Mapping[str, Any] | None, conversation: str | None) -> ToolResult:
         values, agent = checked(arguments, tool.arguments), self._connections[tool.agent_key]
@@ -65,8 +64,14 @@ class Toolbox:
             async for event in stream:
                 arrived += event.artifact.parts if event.artifact else ()
         except asyncio.CancelledError:
-            await _abandon(agent, stream.reply)
+            await _cancel(agent, stream.reply.task_id)
             raise
+        except Timeout as error:
+            task = stream.reply.task_id or error.task_id or task
+            canceled = await _cancel(agent, task)
+            return _failure(error, task, "Its task was canceled." if canceled else "It may still do the work.")
+        except Error as error:
+            return _failure(error, stream.reply.task_id or error.task_id or task)
         reply = stream.reply
         if conversation is not None and reply.context_id:
             self._contexts[conversation, tool.agent_key] = reply.context_id
@@ -85,8 +90,15 @@ def no_such_tool(name: str, valid: Collection[str]) -> str:
     return f"There is no tool {str(name)[:100]!r}, or it is not allowed. The tools are: {', '.join(valid) or 'none'}."
 
 
-async def _abandon(agent: Connection, reply: Reply) -> None:
-    """No one else has this task's id, so no one would ever read its answer."""
-    if reply.task_id:
+def _failure(error: Error, task_id: str | None, outcome: str = "") -> ToolResult:
+    # The addresses in other errors are for the program's owner, not for the model's provider.
+    why = error.message if isinstance(error, UsageError) else error.plain
+    return ToolResult(" ".join(filter(None, (why, outcome, task_id and f'(task_id="{task_id}")'))), is_error=True)
+
+
+async def _cancel(agent: Connection, task_id: str | None) -> bool:
+    """Whether the task has stopped. No one is left to read its answer."""
+    if task_id:
         with suppress(Error, TimeoutError):
-            await asyncio.wait_for(agent.cancel(reply.task_id), _CANCEL_SECONDS)
+            return (await asyncio.wait_for(agent.cancel(task_id), _CANCEL_SECONDS)).state == State.CANCELED
+    return False
