@@ -26,6 +26,7 @@ from anya2a._hub.upkeep import open_hub
 from anya2a._model import ids, persona
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Tasks
+from anya2a._store.connector import Location
 
 #: A URL, an AgentCore ARN, an id from the config, or one provider as the config would have it.
 Target = str | Mapping[str, Any]
@@ -104,7 +105,7 @@ async def _tasks(
     agent: Target, settings: Settings, logged: bool, recover: bool, blocking: bool
 ) -> AsyncIterator[Tasks]:
     if isinstance(agent, str) and (everyone := _with_persona(agent, settings)):
-        async with open_hub(database_path(settings.get("db")), everyone, recover=False) as hub:
+        async with open_hub(_database(agent, settings), everyone, recover=False) as hub:
             found = await everyone.find(agent)
             yield HubTasks(hub, found[0] if len(found) == 1 else ids.resolve(agent, everyone.ids()))
         return
@@ -114,8 +115,15 @@ async def _tasks(
         async with aclosing(backend.remote) as remote:
             yield remote
     else:
-        async with open_hub(database_path(settings.get("db")), [hosted], recover=recover) as hub:
+        async with open_hub(_database(agent, settings), [hosted], recover=recover) as hub:
             yield HubTasks(hub, hosted.id)
+
+
+def _database(agent: Target, settings: Settings) -> Location:
+    """For an agent of the config, its `.env` may name the database."""
+    configured = isinstance(agent, str) and not (remote_at(agent) or _stand_in(agent))
+    config = load_config(settings.get("config")) if configured else no_config()
+    return database_path(settings.get("db"), config.env.variables())
 
 
 def _with_persona(name: str, settings: Settings) -> Directory | None:

@@ -3,11 +3,11 @@
 import asyncio
 import codecs
 import logging
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from anya2a._backends.child import CHUNK, Child, as_input, find_program
+from anya2a._backends.variables import passed_on
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.errors import Quoted
 from anya2a._model.interfaces import Agent, Turn
@@ -21,15 +21,21 @@ MAX_PROCESSES = 32
 
 class CommandAgent(Agent):
     def __init__(
-        self, name: str, command: Sequence[str], cwd: Path, env: Mapping[str, str], description: str | None = None
+        self,
+        name: str,
+        command: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        variables: Callable[[], Mapping[str, str]],
+        description: str | None = None,
     ) -> None:
         self._command = list(command)
         self._cwd = cwd
-        self._env = env
+        self._environment: Callable[[], dict[str, str]] = lambda: {**passed_on(variables()), **env}
         self._slots = asyncio.Semaphore(MAX_PROCESSES)
         # The arguments stay out of the card, since they may hold a secret.
         self._card = simple_card(name, description or f"Runs {Path(command[0]).name} on the text that it is sent.")
-        find_program(command[0], cwd, {**os.environ, **env})
+        find_program(command[0], cwd, self._environment())
 
     async def card(self) -> Card:
         return self._card
@@ -41,7 +47,7 @@ class CommandAgent(Agent):
         stdin = as_input(turn.message).encode()
         async with self._slots:
             await turn.status(State.WORKING)
-            child = await Child.start(self._command, self._cwd, {**os.environ, **self._env})
+            child = await Child.start(self._command, self._cwd, self._environment())
             try:
                 child.stdin.write(stdin)  # Buffered, so a program that never reads cannot hold us up.
                 child.stdin.close()

@@ -1,6 +1,7 @@
 """The entry point: signals, log lines and exit statuses."""
 
 import logging
+import os
 import signal
 import sys
 
@@ -10,7 +11,10 @@ from anya2a._cli.commands import app
 
 def main() -> None:
     from anya2a._cli.text import LogFormatter, LogHandler, exit_status, warn
+    from anya2a._config.environment import Environment
 
+    Environment.export_first_file()
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Or it prints each failure that we go on to report.
     handler = LogHandler()
     handler.setFormatter(LogFormatter())
     logging.getLogger("anya2a").addHandler(handler)

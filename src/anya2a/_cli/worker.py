@@ -15,7 +15,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from anya2a._cli.serve import announce, set_up_logs
-from anya2a._config.environment import EnvFile
+from anya2a._config.environment import Environment
 from anya2a._config.files import Config
 from anya2a._gateway.lineup import Lineup
 from anya2a._gateway.process import run_server
@@ -50,8 +50,7 @@ class _Worker:
         run_server(self._server, self._listener, self._report_for_duty, shared=True)
 
     def _line_up(self, config: Config, before: Lineup | None) -> Lineup:
-        env = EnvFile(config.folder / ".env")
-        env.load()
+        env = Environment(config.folder / ".env")
         checks = logging.getLogger("anya2a.checks")
         checks.setLevel(logging.ERROR)  # The parent has given these warnings.
         lineup = Lineup(self._flags, replace(config, env=env), before)
@@ -111,6 +110,7 @@ def main(descriptor: int) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     os.set_inheritable(descriptor, False)
     pipe = Connection(descriptor)
+    Environment.export_first_file()
     try:
         _Worker(pipe).run()
     except Error as error:

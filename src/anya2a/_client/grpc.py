@@ -5,25 +5,22 @@ channel is connected first, and only a failure there, or a status that asks for 
 """
 
 import asyncio
-import os
 import re
 from collections.abc import Mapping
 
+import grpc
 from yarl import URL
 
 from anya2a._client.addresses import origin
+from anya2a._client.auth.proxies import proxy_for
 from anya2a._client.auth.trust import Trust
 from anya2a._client.transport import Untrusted
 from anya2a._model import exact
 from anya2a._model.errors import BadReply, Code, Error, Timeout, Unreachable, UsageError
-from anya2a._model.hosts import is_loopback
 from anya2a._wire import protobuf, sse
 from anya2a._wire.call import Call
 from anya2a._wire.fields import Malformed, present
 from anya2a._wire.v10 import V10
-
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Or it prints each failure that we go on to raise.
-import grpc
 
 _STATUSES = {"UNAUTHENTICATED": 401, "PERMISSION_DENIED": 403, "NOT_FOUND": 404, "INVALID_ARGUMENT": 422}
 #: Only with `RetryInfo`, since the library itself gives these codes to calls that the agent may have taken.
@@ -127,7 +124,8 @@ class GrpcResponse:
 
 
 class GrpcTransport:
-    def __init__(self, connect_seconds: float, max_reply: int) -> None:
+    def __init__(self, connect_seconds: float, max_reply: int, variables: Mapping[str, str]) -> None:
+        self._variables = variables
         self._connect_seconds = connect_seconds
         self._max_reply = max_reply
         self._channels: dict[object, grpc.aio.Channel] = {}
@@ -168,9 +166,11 @@ class GrpcTransport:
         return channel
 
     def _open(self, url: URL, trust: Trust | None) -> grpc.aio.Channel:
+        proxy = proxy_for(url, self._variables, "grpc", "https", "http")  # In gRPC's own order.
         options = {
             "grpc.max_receive_message_length": min(self._max_reply, 2**31 - 1),
-            "grpc.enable_http_proxy": int(not is_loopback(url.host or "")),
+            "grpc.enable_http_proxy": int(proxy is not None),
+            "grpc.http_proxy": proxy or "",
             "grpc.service_config_disable_resolution": 1,  # A DNS record could otherwise turn resending on.
             "grpc.use_local_subchannel_pool": 1,
             # A channel that has failed stays so until it reconnects, which by default may be two minutes later.

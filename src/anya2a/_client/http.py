@@ -35,10 +35,11 @@ class Http:
     def __init__(self, options: Options) -> None:
         given = [agent_url(url, options.allow_http) for url in (options.url, options.endpoint) if url]
         self.options = options
-        self.transport = Transport(options.patience, options.max_reply)
+        self._variables = (options.auth or Auth())._variables
+        self.transport = Transport(options.patience, options.max_reply, self._variables)
         self._queries = {origin(url): url.query for url in reversed(given)}
         self._queries |= {origin(url): url.query for url in given if url.query}
-        self._auth = options.auth
+        self._auth = options.auth if options.auth and options.auth.label != Auth.label else None
         if (url := next((url for url in given if url.user is not None), None)) is not None:
             pair = base64.b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
             self._auth = Several([Header("Authorization", Value(pair), "Basic"), options.auth or Auth()])
@@ -122,7 +123,7 @@ class Http:
         url = url.with_user(None).update_query(query) if query or url.user is not None else url
         if auth is None:
             return await self.transport.exchange(method, url, headers, body, None, wait)
-        first = await self._sign(auth, Outgoing(method, url, dict(headers), body, self.card, self._post_form))
+        first = await self._sign(auth, method, url, headers, body)
         response = await self.transport.exchange(
             method, first.url, first.headers, body, auth.tls(own_origin=True), wait
         )
@@ -130,14 +131,15 @@ class Http:
             return response
         await self.error_body(response)
         auth.forget(first)
-        second = await self._sign(auth, Outgoing(method, url, dict(headers), body, self.card, self._post_form))
+        second = await self._sign(auth, method, url, headers, body)
         if second.secrets == first.secrets:
             return response
         return await self.transport.exchange(method, second.url, second.headers, body, auth.tls(own_origin=True), wait)
 
-    async def _sign(self, auth: Auth, request: Outgoing) -> Outgoing:
-        if self.options.before_signing:
-            self.options.before_signing()
+    async def _sign(
+        self, auth: Auth, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
+    ) -> Outgoing:
+        request = Outgoing(method, url, dict(headers), body, self.card, self._post_form, self._variables())
         await auth.sign(request)
         for secret in request.secrets:
             self._secrets[secret] = self._secrets.pop(secret, None)

@@ -4,8 +4,8 @@ None of aiohttp's exceptions is chained, since some quote the URL, and a URL may
 """
 
 import asyncio
-import urllib.request
-from collections.abc import Awaitable, Mapping
+import os
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import aiohttp
@@ -13,9 +13,9 @@ from yarl import URL
 
 from anya2a._client.addresses import shown
 from anya2a._client.alarm import Alarm
+from anya2a._client.auth.proxies import proxy_for
 from anya2a._client.auth.trust import Trust
 from anya2a._model.errors import BadReply, Timeout, Unreachable, UsageError
-from anya2a._model.hosts import is_loopback
 from anya2a._model.limits import MIB
 from anya2a._wire.grpc import GRPC, NEEDS_EXTRA
 
@@ -115,7 +115,10 @@ class _HttpResponse:
 
 
 class Transport:
-    def __init__(self, patience: float, max_reply: int) -> None:
+    def __init__(
+        self, patience: float, max_reply: int, variables: Callable[[], Mapping[str, str]] = lambda: os.environ
+    ) -> None:
+        self._variables = variables
         self._connect_seconds = min(patience, _CONNECT_SECONDS)
         self._max_reply = max_reply
         self._session: aiohttp.ClientSession | None = None
@@ -193,24 +196,14 @@ class Transport:
             from anya2a._client.grpc import GrpcTransport
         except ImportError as error:
             raise UsageError(NEEDS_EXTRA, unsent=True) from error
-        self._grpc = GrpcTransport(self._connect_seconds, self._max_reply)
+        self._grpc = GrpcTransport(self._connect_seconds, self._max_reply, self._variables())
         return self._grpc
 
     def _proxy(self, url: URL) -> str | None:
         """aiohttp's `trust_env` would look this up for every request, and would add credentials from ~/.netrc."""
         key = (url.scheme, url.host)
         if key not in self._proxies:
-            proxies = urllib.request.getproxies()
-            proxy = proxies.get(url.scheme) or proxies.get("all")
-            if not proxy or is_loopback(url.host or "") or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
-                proxy = None
-            elif "://" not in proxy:
-                proxy = f"http://{proxy}"
-            elif not proxy.lower().startswith("http"):
-                raise UsageError(
-                    "The proxy variables name a proxy that is not HTTP. SOCKS is not supported.", unsent=True
-                )
-            self._proxies[key] = proxy
+            self._proxies[key] = proxy_for(url, self._variables())
         return self._proxies[key]
 
 

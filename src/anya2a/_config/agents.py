@@ -64,7 +64,7 @@ def host(
         cast = _when_needed(provider, config, lambda ready: configured_persona(ready, config))
         return hosted(ids.DEFAULT, cast, _digest(["persona", str(config.folder)]))
     if not isinstance(provider, AnyRemote):
-        build = _when_needed(provider, config, lambda ready: _local(ready, config.folder))
+        build = _when_needed(provider, config, lambda ready: _local(ready, config))
         return hosted(ids.DEFAULT, build, _local_definition(provider, config.folder))
     definition = _remote_definition(provider, config.folder, auth_label(given))
     if not isinstance(provider, ElasticProvider):
@@ -103,25 +103,26 @@ def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callabl
         if not config.source:
             return make(provider)  # It was named directly, so its text is literal.
         try:
-            if config.env:
-                config.env.load()
-            return make(msgspec.convert(expand(msgspec.to_builtins(provider)), type(provider)))
+            stated = expand(msgspec.to_builtins(provider), config.env.variables())
+            return make(msgspec.convert(stated, type(provider)))
         except UsageError as error:
             raise UsageError(f"{config.source}: {provider.name}: {error.message}", unsent=True) from error
 
     return made
 
 
-def _local(provider: PythonProvider | CommandProvider | AnyCoding, folder: Path) -> Agent:
+def _local(provider: PythonProvider | CommandProvider | AnyCoding, config: Config) -> Agent:
+    folder, variables = config.folder, config.env.variables
     if isinstance(provider, PythonProvider):
         return FunctionAgent(load_function(provider.target, folder), provider.description, name_of(provider.target))
     cwd = folder / Path(provider.cwd).expanduser()
     if isinstance(provider, CommandProvider):
-        return CommandAgent(provider.name, provider.command, cwd, provider.env, provider.description)
+        return CommandAgent(provider.name, provider.command, cwd, provider.env, variables, provider.description)
     from anya2a._backends.coding.agent import CodingAgent, Setup
 
     setup = msgspec.convert(msgspec.structs.asdict(provider) | {"cwd": cwd}, Setup)
-    return CodingAgent(clis.CLAUDE if isinstance(provider, ClaudeProvider) else clis.recognise(provider.command), setup)
+    cli = clis.CLAUDE if isinstance(provider, ClaudeProvider) else clis.recognise(provider.command)
+    return CodingAgent(cli, setup, variables)
 
 
 def _remote(options: Options, shares_contexts: bool) -> Agent:

@@ -1,6 +1,6 @@
 """All of a config's agents, and who may use each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from anya2a._config.agents import host_all
 from anya2a._config.environment import expand
@@ -11,8 +11,10 @@ from anya2a._hub.directory import Access, Directory
 
 
 def directory_of(config: Config) -> Directory:
-    return Directory(host_all(config), access_to(config.document.providers), troupe_of(config))
+    return Directory(host_all(config), access_to(config.document.providers, config.env.variables()), troupe_of(config))
 
 
-def access_to(providers: Iterable[AnyProvider]) -> dict[str, Access]:
-    return {each.name: Access(expand(each.owner), each.public) for each in providers if each.owner or each.public}
+def access_to(providers: Iterable[AnyProvider], variables: Mapping[str, str]) -> dict[str, Access]:
+    return {
+        each.name: Access(expand(each.owner, variables), each.public) for each in providers if each.owner or each.public
+    }

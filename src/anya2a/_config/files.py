@@ -11,7 +11,7 @@ from typing import Any
 import platformdirs
 from msgspec import Struct
 
-from anya2a._config.environment import EnvFile, expand
+from anya2a._config.environment import Environment, expand
 from anya2a._config.schema import AnyProvider, Document, ElasticProvider
 from anya2a._config.validate import validate
 from anya2a._model.errors import UsageError
@@ -31,31 +31,31 @@ class Config(Struct, frozen=True):
     folder: Path
     #: How messages name it. Empty for agents that are named directly.
     source: str
-    env: EnvFile | None = None
+    env: Environment = Environment()
 
 
 def load_config(given: ConfigSource = None) -> Config:
     if isinstance(given, Mapping):
-        return Config(_checked(dict(given), "config"), Path.cwd(), "config")
+        return Config(_checked(dict(given), "config", os.environ), Path.cwd(), "config")
     path = _find(given)
     folder = path.absolute().parent.resolve() if path else Path.cwd()
-    env = EnvFile(folder / ".env")
-    env.load()
+    env = Environment(folder / ".env")
+    variables = env.variables()
     if path and path.name != ".env":
-        return Config(_checked(_read(path), str(path)), folder, str(path), env)
+        return Config(_checked(_read(path), str(path), variables), folder, str(path), env)
     # As A2A Bridge does. Naming the .env as the config gets this from any folder.
     providers: list[AnyProvider] = [ElasticProvider(name="elastic", base_url="${KIBANA_URL}")]
-    return Config(Document(providers=providers if os.environ.get("KIBANA_URL") else []), folder, "the environment", env)
+    return Config(Document(providers=providers if variables.get("KIBANA_URL") else []), folder, "the environment", env)
 
 
-def no_config(providers: Iterable[AnyProvider] = ()) -> Config:
+def no_config(providers: Iterable[AnyProvider] = (), env: Environment | None = None) -> Config:
     """The setting of agents that are named directly."""
-    return Config(Document(providers=list(providers)), Path.cwd(), "")
+    return Config(Document(providers=list(providers)), Path.cwd(), "", env or Environment())
 
 
-def database_path(given: str | os.PathLike[str] | None) -> Location:
+def database_path(given: str | os.PathLike[str] | None, variables: Mapping[str, str] = os.environ) -> Location:
     """A SQLite file or a PostgreSQL URL. No error repeats the text, which may hold a password."""
-    text = os.fspath(given or os.environ.get("ANYA2A_DB") or platformdirs.user_data_path("anya2a") / "anya2a.db")
+    text = os.fspath(given or variables.get("ANYA2A_DB") or platformdirs.user_data_path("anya2a") / "anya2a.db")
     if text.startswith(("postgresql:", "postgres:")):
         return PostgresUrl(text)
     text = text.removeprefix("sqlite:///")
@@ -111,12 +111,13 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return out
 
 
-def _checked(value: Any, source: str) -> Document:
+def _checked(value: Any, source: str, variables: Mapping[str, str]) -> Document:
     """A provider's variables are expanded when it is first used, so that one unset variable stops no other."""
     if isinstance(value, dict):
         try:
             value = {
-                key: item if key.lower() in ("providers", "models") else expand(item) for key, item in value.items()
+                key: item if key.lower() in ("providers", "models") else expand(item, variables)
+                for key, item in value.items()
             }
         except UsageError as error:
             raise UsageError(f"{source}: {error}") from None

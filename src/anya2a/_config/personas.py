@@ -1,12 +1,13 @@
 """Make personas, and the models that play them, from the config."""
 
-import os
 from collections.abc import Callable
 from importlib.util import find_spec
 
 import msgspec
+from yarl import URL
 
 from anya2a._backends.persona import Actor, PersonaAgent, Troupe
+from anya2a._client.auth.proxies import proxy_for
 from anya2a._config.environment import expand
 from anya2a._config.files import Config
 from anya2a._config.schema import ModelSettings, PersonaProvider
@@ -19,7 +20,7 @@ from anya2a._tools.model import Model
 def configured_persona(provider: PersonaProvider, config: Config) -> PersonaAgent:
     """`provider` has had its variables expanded."""
     model = provider.model or next(iter(config.document.models))
-    make = _maker(_expanded(config, model) if isinstance(model, str) else model)
+    make = _maker(_expanded(config, model) if isinstance(model, str) else model, config)
     persona = Persona(
         provider.display_name or provider.name,
         provider.description,
@@ -40,24 +41,26 @@ def troupe_of(config: Config) -> Troupe | None:
 
 
 def _named(config: Config, name: str) -> Callable[[], Actor]:
-    return lambda: _maker(_expanded(config, name))()
+    return lambda: _maker(_expanded(config, name), config)()
 
 
 def _expanded(config: Config, name: str) -> ModelSettings:
-    if config.env:
-        config.env.load()
-    return msgspec.convert(expand(msgspec.to_builtins(config.document.models[name])), ModelSettings)
+    stated = expand(msgspec.to_builtins(config.document.models[name]), config.env.variables())
+    return msgspec.convert(stated, ModelSettings)
 
 
-def _maker(settings: ModelSettings) -> Callable[[], Actor]:
+def _maker(settings: ModelSettings, config: Config) -> Callable[[], Actor]:
     """The settings are checked now. The client, which is slow to import, is made later."""
     if find_spec("openai") is None:
         raise UsageError("Personas need an extra: pip install 'anya2a[openai]'")
-    key = os.environ.get(settings.env_var, "") if settings.env_var else ""
+    variables = config.env.variables()
+    key = variables.get(settings.env_var, "") if settings.env_var else ""
     if settings.env_var and not key:
         raise UsageError(f"The variable {settings.env_var}, the key of the model {settings.name}, is not set.")
     if not (settings.allow_http or is_protected(settings.base_url)):
         raise UsageError(f"The model {settings.name} is on another machine, so it needs https://, or allowHttp.")
+    proxy = proxy_for(URL(settings.base_url), variables)
     return lambda: Actor(
-        Model(settings.name, settings.base_url, key, settings.options, allow_http=settings.allow_http), settings.memory
+        Model(settings.name, settings.base_url, key, settings.options, allow_http=settings.allow_http, proxy=proxy),
+        settings.memory,
     )

@@ -75,9 +75,8 @@ def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any
         given["trusted_keys"] = trusted_keys(given.get("trusted_keys", provider.trusted_keys), folder)
     return Options(
         url=url,
-        auth=Several(auths) if auths else None,
+        auth=Several(auths, config.env.variables),
         preset=preset,
-        before_signing=config.env.load if config.env else None,
         **settings | given,
     )
 

@@ -1,7 +1,6 @@
 """The gateway as an ASGI app: guard ─► open routes ─► gate ─► the routes of an account, or else the lobby."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
@@ -20,7 +19,7 @@ from starlette.websockets import WebSocketClose
 import anya2a
 from anya2a._config.files import Config
 from anya2a._config.personas import troupe_of
-from anya2a._config.server import Jwt, Server
+from anya2a._config.server import Server
 from anya2a._fronts.a2a import A2AFront
 from anya2a._fronts.agents import agents_response
 from anya2a._fronts.callers import Callers, caller_of
@@ -95,7 +94,7 @@ class Gateway:
             limits.streams or (_STREAMS if signs_in else None),
         )
         self._most_running = limits.tasks or (_TASKS if signs_in else None)
-        self._accounts = Accounts(self._lazy.open, callers, settings.auth.api_keys, _verifier(settings.auth.jwt))
+        self._accounts = Accounts(self._lazy.open, callers, settings.auth.api_keys, _verifier(config))
         self._cards = Cards(signs_in, _signing_key(config))
         self._a2a = A2AFront(self._site, self._cards)
         console = Console(self._site)
@@ -248,12 +247,12 @@ def _signing_key(config: Config) -> "Key | None":
     return signing_key(signing.key, signing.key_id, config.folder)
 
 
-def _verifier(settings: Jwt | None) -> Verifier | None:
-    if settings is None:
+def _verifier(config: Config) -> Verifier | None:
+    if (settings := config.document.server.auth.jwt) is None:
         return None
     from anya2a._fronts.tokens import Tokens
 
-    secret = os.environ.get(settings.secret_env_var, "") if settings.secret_env_var else None
+    secret = config.env.variables().get(settings.secret_env_var, "") if settings.secret_env_var else None
     if secret is not None and len(secret.encode()) < _SHORTEST_SECRET:
         raise UsageError(
             f"server.auth.jwt: set {settings.secret_env_var} to a secret of {_SHORTEST_SECRET} bytes or more."

@@ -1,7 +1,7 @@
 """What a gateway's settings must pass, at its start and at each reload."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from anya2a._config.directory import access_to
 from anya2a._config.schema import AnyProvider, AnyRemote, Document, PersonaProvider, PythonProvider
@@ -27,7 +27,9 @@ def check_exposure(settings: Server, bind: str | None, insecure: bool) -> None:
         )
 
 
-def checked_access(providers: Sequence[AnyProvider], settings: Server) -> dict[str, Access]:
+def checked_access(
+    providers: Sequence[AnyProvider], settings: Server, variables: Mapping[str, str]
+) -> dict[str, Access]:
     for provider in providers:
         runs_programs = not isinstance(provider, AnyRemote | PythonProvider | PersonaProvider)
         if settings.auth.on and runs_programs and not (provider.owner or provider.shared):
@@ -37,7 +39,7 @@ def checked_access(providers: Sequence[AnyProvider], settings: Server) -> dict[s
             )
         if not settings.auth.on and provider.owner not in (None, LOCAL):
             logger.warning("%s has an owner, so no one can call it until server.auth is set.", provider.name)
-    return access_to(providers)
+    return access_to(providers, variables)
 
 
 def check_agents(agents: list[Hosted | Catalog], document: Document, *, all_needed: bool) -> None:

@@ -26,8 +26,11 @@ def create_app(
     document = settings.document
     named = [provider_for(f"{name}={what}") for name, what in (agents or {}).items() if isinstance(what, str)]
     providers = document.providers if agents is None else named
-    hosted = [host(provider, settings if agents is None else no_config()) for provider in providers]
+    hosted = [host(provider, settings if agents is None else no_config(env=settings.env)) for provider in providers]
     hosted += [host_function(name, what) for name, what in (agents or {}).items() if not isinstance(what, str)]
     check_exposure(document.server, None, insecure)
     check_agents(hosted, document, all_needed=agents is not None)
-    return Gateway(hosted, settings, database_path(db), checked_access(providers, document.server))
+    variables = settings.env.variables()
+    return Gateway(
+        hosted, settings, database_path(db, variables), checked_access(providers, document.server, variables)
+    )

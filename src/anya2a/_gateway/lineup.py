@@ -1,8 +1,7 @@
 """What `serve` serves: its flags and a config, checked and made into agents, at the start and at each reload."""
 
 import logging
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,10 +51,11 @@ class Lineup:
             document = replace(document, server=replace(document.server, default=None))
         self.flags = flags
         self.config: Config = replace(config, document=document)
-        self._models = [(name, _meaning(model)) for name, model in document.models.items()]
+        self._variables = config.env.variables()
+        self._models = [(name, _meaning(model, self._variables)) for name, model in document.models.items()]
         self._meanings = {each.name: self._meaning_of(each) for each in providers}
         self._same_models: bool = before is not None and before._models == self._models
-        self.access: dict[str, Access] = checked_access(providers, document.server)
+        self.access: dict[str, Access] = checked_access(providers, document.server, self._variables)
         self._by_name: dict[str, Hosted | Catalog] = {}
         self.agents = [self._agent(each, before) for each in providers]
         check_agents(self.agents, document, all_needed=bool(flags.what))
@@ -74,9 +74,9 @@ class Lineup:
         await gateway._reload(self.agents, self.config, self.access, same_models=self._same_models)
 
     def _meaning_of(self, provider: AnyProvider) -> object:
-        meaning = [_meaning(provider), self.config.folder]
+        meaning = [_meaning(provider, self._variables), self.config.folder]
         if isinstance(provider, PersonaProvider):
-            own = isinstance(provider.model, ModelSettings) and _meaning(provider.model)
+            own = isinstance(provider.model, ModelSettings) and _meaning(provider.model, self._variables)
             meaning.append(own or dict(self._models)[str(provider.model or self._models[0][0])])
         return meaning
 
@@ -92,12 +92,12 @@ class Lineup:
         return agent
 
 
-def _meaning(section: AnyProvider | ModelSettings) -> object:
+def _meaning(section: AnyProvider | ModelSettings, variables: Mapping[str, str]) -> object:
     """What it says now, with its variables. A model reads its key only once, so that counts too."""
     stated = msgspec.to_builtins(section)
     with suppress(UsageError):
-        stated = expand(stated)
-    return stated, os.environ.get(stated.get("envVar") or "")
+        stated = expand(stated, variables)
+    return stated, variables.get(stated.get("envVar") or "")
 
 
 def _in_force(old: Document, new: Document) -> Document:

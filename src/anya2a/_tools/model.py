@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from anya2a._model import exact
 from anya2a._model.errors import Error, Refused, Timeout, Unreachable, UsageError
 from anya2a._model.hosts import is_protected
 
+_OPENAI = "https://api.openai.com/v1"
 _OUR_OPTIONS = {"model", "messages", "tools", "stream"}
 #: Characters of an endpoint's error that are repeated. A proxy may answer with a whole page.
 _MAX_DETAIL = 500
+_NO_KEY = "It needs a key. OPENAI_API_KEY goes only to OpenAI, or to the endpoint in OPENAI_BASE_URL."
 
 
 @dataclass
@@ -27,15 +30,25 @@ class Call:
 
 class Model:
     def __init__(
-        self, name: str, base_url: str | None, api_key: str | None, options: Mapping[str, Any], *, allow_http: bool
+        self,
+        name: str,
+        base_url: str | None,
+        api_key: str | None,
+        options: Mapping[str, Any],
+        *,
+        allow_http: bool,
+        proxy: str | None = None,
     ) -> None:
         try:
             import openai
         except ImportError as error:
             raise UsageError("Talking to a model needs an extra: pip install 'anya2a[openai]'") from error
         _check_options(options)
-        base_url = base_url or os.environ.get("OPENAI_BASE_URL") or None
-        self._key = (os.environ.get("OPENAI_API_KEY", "") if api_key is None else api_key).strip()
+        usual = os.environ.get("OPENAI_BASE_URL")
+        named, base_url = bool(base_url), base_url or usual or None
+        if api_key is None and (not named or (base_url or "").rstrip("/") == (usual or _OPENAI).rstrip("/")):
+            api_key = os.environ.get("OPENAI_API_KEY")
+        self._key = (api_key or "").strip()
         if not (self._key or base_url):
             raise UsageError("Set OPENAI_API_KEY, or give the URL of an endpoint that needs no key.")
         if not (self._key.isascii() and self._key.isprintable()):
@@ -49,7 +62,11 @@ class Model:
             )
         self._name, self._options = name, dict(options)
         # The client insists on a key, and would take OPENAI_API_KEY. It sends none if each request omits the header.
-        self._client = openai.AsyncOpenAI(base_url=base_url, api_key=self._key or "none")
+        http = openai.DefaultAsyncHttpxClient(proxy=proxy) if proxy else None
+        client = self._client = openai.AsyncOpenAI(base_url=base_url, api_key=self._key or "none", http_client=http)
+        if named:  # The OPENAI_* variables are for the endpoint that they name, and the client cannot be told so.
+            client.organization = client.project = client.admin_api_key = client.webhook_secret = None
+            client._custom_headers = {}
         headers = options.get("extra_headers") or {}
         if not self._key and "authorization" not in map(str.lower, headers):
             self._options["extra_headers"] = {**headers, "Authorization": openai.omit}
@@ -72,14 +89,16 @@ class Model:
         request = {**self._options, "model": self._name, "messages": messages, "stream": True}
         if tools:
             request |= {"tools": tools} if may_call else {"tools": tools, "tool_choice": "none"}
-        calls, answered = _Calls(), False
+        calls, answered, half = _Calls(), False, ""
         try:
             async with await self._client.chat.completions.create(**request) as chunks:
                 async for chunk in chunks:
                     if chunk.choices and (delta := chunk.choices[0].delta):
                         answered = True
                         if text := delta.content or delta.refusal:
-                            yield text
+                            text, half = _less_last_half(half + text)
+                            if text:
+                                yield exact.mended(text)
                         for piece in delta.tool_calls or ():
                             calls.add(piece)
         except openai.OpenAIError as error:
@@ -88,8 +107,10 @@ class Model:
             answered = False
         if not answered:
             raise Error(f"{self._who} did not answer with a stream of chat completions. Check its URL.")
+        if half:
+            yield exact.mended(half)
         for call in calls.found if may_call else ():
-            yield call
+            yield Call(*map(exact.mended, (call.id, call.name, call.arguments)))
 
     @property
     def _who(self) -> str:
@@ -103,7 +124,7 @@ class Model:
         if isinstance(error, openai.APIConnectionError):
             return Unreachable(f"{self._who} could not be reached, or the connection broke.")
         if isinstance(error, openai.AuthenticationError):  # OpenAI's own words quote part of the key.
-            return Refused(f"{self._who} answered HTTP 401. Check its key.")
+            return Refused(f"{self._who} answered HTTP 401. {'Check its key.' if self._key else _NO_KEY}")
         body = getattr(error, "body", None)
         detail = str(body["message"] if isinstance(body, dict) and "message" in body else body or error)
         detail = (detail.replace(self._key, "***") if self._key else detail)[:_MAX_DETAIL]
@@ -128,6 +149,11 @@ class _Calls:
         if piece.function:
             call.name = piece.function.name or call.name
             call.arguments += piece.function.arguments or ""
+
+
+def _less_last_half(text: str) -> tuple[str, str]:
+    """Holds back the first half of a surrogate pair, whose second may begin the next piece."""
+    return (text[:-1], text[-1]) if "\ud800" <= text[-1] <= "\udbff" else (text, "")
 
 
 def _check_options(options: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -44,13 +44,16 @@ class Setup(Struct, frozen=True, kw_only=True):
 class CodingAgent(Agent):
     host_bound = True
 
-    def __init__(self, cli: Cli, setup: Setup) -> None:
+    def __init__(self, cli: Cli, setup: Setup, variables: Callable[[], Mapping[str, str]]) -> None:
+        self._variables = variables
         self._cli = cli
         self._setup = setup
         self._asks = setup.permissions != "allow"
         self._pool = Pool(setup.concurrency, setup.idle)
         advice = f"To get {cli.title}, run: npm install -g {cli.package}" if cli.package else ""
-        find_program(setup.command[0], setup.cwd, cli.environment(setup.cwd, setup.env, self._asks), advice)
+        find_program(
+            setup.command[0], setup.cwd, cli.environment(setup.cwd, self._variables(), setup.env, self._asks), advice
+        )
         if not cli.package and setup.permissions == "read-only":
             raise UsageError(f'anya2a cannot make {cli.title} ask before it acts, so it cannot be "read-only".')
         if not cli.package and self._asks:
@@ -98,7 +101,7 @@ class CodingAgent(Agent):
         cli, setup = self._cli, self._setup
         kind = ClaudeSession if cli is CLAUDE else AcpSession
         command = [*setup.command, *cli.arguments, *(cli.asking_arguments if self._asks else ())]
-        env = {**cli.environment(setup.cwd, setup.env, self._asks), depth.VARIABLE: str(hops)}
+        env = {**cli.environment(setup.cwd, self._variables(), setup.env, self._asks), depth.VARIABLE: str(hops)}
         child = await Child.start([*command, *kind.arguments(resumed)], setup.cwd, env, _LONGEST_LINE)
         return kind(cli, child, str(setup.cwd.resolve()), resumed)
 

@@ -1,7 +1,6 @@
 """What each CLI needs so that it asks before it acts. The answer is then ours, and means the same for all of them."""
 
 import json
-import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,11 +9,8 @@ from pathlib import Path
 from dotenv import dotenv_values
 from msgspec import Struct
 
-#: What any program needs to find its files, its login and the network. Nothing else of ours is passed on.
-_ORDINARY = (
-    "PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|TMPDIR|LANG|LC_.*|XDG_.*|DBUS_SESSION_BUS_ADDRESS|(HTTPS?|ALL|NO)_PROXY"
-    "|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|SYSTEMROOT|COMSPEC|PATHEXT|USERPROFILE|(LOCAL)?APPDATA|TE?MP"
-)
+from anya2a._backends.variables import passed_on
+
 #: Programs that run the program named after them.
 _LAUNCHERS = ("npx", "bunx", "pnpx", "node", "bun")
 _HERE = Path(__file__).parent
@@ -36,10 +32,9 @@ class Cli(Struct, frozen=True, kw_only=True):
     #: It takes the variables that it lacks from the nearest `.env`, which may be ours.
     loads_dotenv: bool = False
 
-    def environment(self, cwd: Path, given: Mapping[str, str], asks: bool) -> dict[str, str]:
-        passed = re.compile(f"{_ORDINARY}|{self.variables}", re.IGNORECASE)
-        inherited = {name: value for name, value in os.environ.items() if passed.fullmatch(name)}
-        blanked = dict.fromkeys(_in_dotenv(cwd) & os.environ.keys() if self.loads_dotenv else (), "")
+    def environment(self, cwd: Path, ours: Mapping[str, str], given: Mapping[str, str], asks: bool) -> dict[str, str]:
+        inherited = passed_on(ours, self.variables)
+        blanked = dict.fromkeys(_in_dotenv(cwd) & ours.keys() if self.loads_dotenv else (), "")
         return {**blanked, **inherited, **given, **self.env, **(self.asking_env if asks else {})}
 
 

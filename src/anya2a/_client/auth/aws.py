@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -12,6 +13,11 @@ from anya2a._client.auth.base import Auth, Outgoing
 from anya2a._model.errors import Refused, UsageError
 
 _REGION = re.compile(r"\.([a-z]{2,4}(?:-[a-z]+)+-[0-9]+)\.")
+_SETTINGS = {
+    "config_file": "AWS_CONFIG_FILE",
+    "credentials_file": "AWS_SHARED_CREDENTIALS_FILE",
+    "region": "AWS_DEFAULT_REGION",
+}
 
 
 class SigV4(Auth):
@@ -30,7 +36,7 @@ class SigV4(Auth):
         self.label = f"sigv4 {profile or ''}".strip()
 
     async def sign(self, request: Outgoing) -> None:
-        keys = await self._keys()
+        keys = await self._keys(request.variables)
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
 
@@ -49,20 +55,19 @@ class SigV4(Auth):
     def forget(self, refused: Outgoing) -> None:
         self._found = None
 
-    async def _keys(self) -> Any:
+    async def _keys(self, variables: Mapping[str, str]) -> Any:
         found = self._found
         if found is not None and not (hasattr(found, "refresh_needed") and found.refresh_needed()):
             return found.get_frozen_credentials()
-        return await asyncio.to_thread(self._load)  # It may read files, run a program or call STS.
+        return await asyncio.to_thread(self._load, variables)  # It may read files, run a program or call STS.
 
-    def _load(self) -> Any:
+    def _load(self, variables: Mapping[str, str]) -> Any:
         from botocore.credentials import Credentials
         from botocore.exceptions import BotoCoreError, ClientError
-        from botocore.session import Session
 
         try:
             given = Credentials(*self._given) if isinstance(self._given, tuple) else self._given
-            self._found = self._found or given or Session(profile=self._profile).get_credentials()
+            self._found = self._found or given or _find(self._profile, variables)
             if self._found is None:
                 raise Refused(
                     "There are no AWS credentials. Set AWS_PROFILE, or sign in with the AWS CLI.", unsent=True
@@ -70,3 +75,17 @@ class SigV4(Auth):
             return self._found.get_frozen_credentials()
         except (BotoCoreError, ClientError) as error:
             raise Refused(f"Cannot get AWS credentials: {error}", unsent=True) from None
+
+
+def _find(profile: str | None, variables: Mapping[str, str]) -> Any:
+    """As the AWS CLI does. By itself, botocore would see only the variables of the process."""
+    from botocore.credentials import EnvProvider
+    from botocore.session import Session
+
+    if not profile and (keys := EnvProvider(variables).load()):
+        return keys
+    session = Session(profile=profile or variables.get("AWS_DEFAULT_PROFILE") or variables.get("AWS_PROFILE") or None)
+    for setting, name in _SETTINGS.items():
+        if variables.get(name):
+            session.set_config_variable(setting, variables[name])
+    return session.get_credentials()

@@ -1,5 +1,6 @@
 """What every sort of credential does: sign a request, and forget what an agent refused."""
 
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -23,6 +24,7 @@ class Outgoing:
     #: The agent's card, once it has been read.
     card: Card | None
     post_form: PostForm
+    variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
     #: Each secret that was added, so that it can be kept out of errors.
     secrets: list[str] = field(default_factory=list)
 
@@ -53,9 +55,14 @@ class Auth:
     def tls(self, *, own_origin: bool) -> Trust | None:
         return None
 
+    def _variables(self) -> Mapping[str, str]:
+        """Where secrets and proxies are looked up."""
+        return os.environ
+
 
 class Several(Auth):
-    def __init__(self, auths: Sequence[Auth]) -> None:
+    def __init__(self, auths: Sequence[Auth], variables: Callable[[], Mapping[str, str]] = lambda: os.environ) -> None:
+        self._read_variables = variables
         self._auths = sorted(auths, key=lambda auth: auth.goes_last)
         self.label = " + ".join(auth.label for auth in self._auths) or "none"
         self.goes_last = any(auth.goes_last for auth in auths)
@@ -67,6 +74,9 @@ class Several(Auth):
     def forget(self, refused: Outgoing) -> None:
         for auth in self._auths:
             auth.forget(refused)
+
+    def _variables(self) -> Mapping[str, str]:
+        return self._read_variables()
 
     def tls(self, *, own_origin: bool) -> Trust | None:
         return next((trust for auth in self._auths if (trust := auth.tls(own_origin=own_origin))), None)

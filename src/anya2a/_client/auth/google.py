@@ -3,19 +3,22 @@
 import asyncio
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from yarl import URL
+
 from anya2a._client.auth.base import Outgoing
+from anya2a._client.auth.proxies import proxy_for
 from anya2a._client.auth.sources import Expiring
 from anya2a._model.errors import Refused, Unreachable, UsageError
 
 CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
 _TOKEN_SECONDS = 6
+_KEY_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
 
 
 class GoogleToken(Expiring):
@@ -29,15 +32,19 @@ class GoogleToken(Expiring):
         self._scopes = scopes.split() if isinstance(scopes, str) else list(scopes)
 
     async def fetch(self, request: Outgoing) -> tuple[str, float]:
-        return await asyncio.to_thread(self._refresh)
+        return await asyncio.to_thread(self._refresh, request.variables)
 
-    def _refresh(self) -> tuple[str, float]:
+    def _refresh(self, variables: Mapping[str, str]) -> tuple[str, float]:
         from google.auth.exceptions import GoogleAuthError, TransportError
         from google.auth.transport.requests import Request
 
+        def send(url: str, *args: Any, **keywords: Any) -> Any:
+            proxies = dict.fromkeys(("http", "https"), proxy_for(URL(url), variables))
+            return Request()(url, *args, **{"timeout": _TOKEN_SECONDS, "proxies": proxies, **keywords})
+
         try:
-            credentials = self._credentials = self._load()
-            credentials.refresh(partial(Request(), timeout=_TOKEN_SECONDS))
+            credentials = self._credentials = self._load(variables.get(_KEY_FILE))
+            credentials.refresh(send)
         except TransportError:
             raise Unreachable("Cannot reach Google's token endpoint.") from None
         except GoogleAuthError as error:
@@ -45,10 +52,12 @@ class GoogleToken(Expiring):
         expiry = credentials.expiry  # In UTC, with no zone.
         return credentials.token, (expiry.replace(tzinfo=UTC) - datetime.now(UTC)).total_seconds() if expiry else 300
 
-    def _load(self) -> Any:
+    def _load(self, key_file: str | None) -> Any:
         import google.auth.credentials
 
         auth: Any = google.auth
+        if self._credentials is None and key_file != os.environ.get(_KEY_FILE):  # It is named in a `.env`.
+            return auth.load_credentials_from_file(key_file, self._scopes)[0]
         if self._credentials is None:
             return auth.default(self._scopes)[0]
         if not isinstance(self._credentials, str | os.PathLike):

@@ -57,7 +57,7 @@ class Variable(Source):
         self._warns = warns
 
     async def get(self, request: Outgoing) -> str | None:
-        value = os.environ.get(self._name, "").strip()
+        value = request.variables.get(self._name, "").strip()
         if not value and self._warns:
             self._warns = False
             logger.warning("The variable %s is not set, so %s is called without it.", self._name, request.url.origin())
@@ -144,7 +144,12 @@ class Command(Expiring):
         try:
             # On Windows `az` and `gcloud` are .cmd files, which only `which` finds.
             process = await asyncio.create_subprocess_exec(
-                shutil.which(program) or program, *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+                shutil.which(program) or program,
+                *arguments,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=pipe,
+                stderr=pipe,
+                env=request.variables,
             )
         except OSError as error:
             raise Refused(f"Cannot run {program} to get a token: {error.strerror}.") from None
