@@ -1,5 +1,7 @@
 """The pure layers: the fold, reconciling snapshots, and finding the answer."""
 
+from dataclasses import dataclass
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,9 +10,10 @@ from msgspec.structs import replace
 from anya2a import Artifact, DataPart, FilePart, Message, State, TextPart, UsageError
 from anya2a._client.progress import Progress, remainder
 from anya2a._model import ids
-from anya2a._model.answer import Answer
+from anya2a._model.answer import Answer, reply_of
 from anya2a._model.fold import fold
-from anya2a._model.task import ArtifactUpdate, Status, StatusUpdate, Task
+from anya2a._model.task import ArtifactUpdate, Send, Status, StatusUpdate, Task
+from anya2a._model.transcript import Transcript
 from anya2a._store.records import freeze
 from tests.support import strategies
 
@@ -104,6 +107,42 @@ def test_the_answer_is_found_and_said_once(updates, streamed, text):
     events = [event for update in (BLANK, *updates) for event in answer.add(update)]
     assert ("".join(event.text for event in events), answer.reply().text) == (streamed, text)
     assert any(event.replaces for event in events) == (streamed == "draftfinal")
+
+
+@pytest.mark.parametrize("said", [[], [status("working", "42")], [chunk("42")]])
+def test_a_notice_is_shown_and_is_never_the_answer(said):
+    notice = Message(parts("Waiting for the agent"), metadata={"anya2a": {"notice": "waiting"}})
+    waits = StatusUpdate(Status(State.WORKING, notice))
+    updates = [waits, *said, waits, status("completed")]
+    answer = Answer()
+    events = [event for update in (BLANK, *updates) for event in answer.add(update)]
+    assert [event.note for event in events].count("Waiting for the agent") == 2
+    assert answer.reply().text == reply_of(fold(updates, BLANK)).text == ("42" if said else "")
+
+
+def test_parts_are_not_compared_each_with_each():
+    compared = []
+
+    @dataclass(unsafe_hash=True)
+    class Counted:
+        number: int
+
+        def __eq__(self, other):
+            compared.append(None)
+            return self.number == other.number
+
+    def rows():
+        return [DataPart({"row": [Counted(number)]}) for number in range(1000)]
+
+    updates = [chunk("rows"), *map(chunk, rows()), status("completed", *rows(), FILE)]
+    transcript, progress = Transcript("t", "c"), Progress(BLANK)
+    for event in (Send(Message(parts("go"), "user")), *updates):
+        transcript.add(event, 0)
+    for update in updates:
+        progress.update(update)
+    assert progress.content(fold([chunk("rows", *rows())], BLANK)) == []
+    assert len(compared) <= 5000
+    assert transcript.said[-1][1].parts == parts("rows", *rows(), FILE)
 
 
 def test_a_follow_up_gives_only_its_own_text():

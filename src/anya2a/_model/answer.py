@@ -4,12 +4,14 @@ Agents answer in artifacts, in the closing status, in their history, or in sever
 take priority, and the other places count only when the turn's artifacts hold no text.
 """
 
+from collections.abc import Hashable
 from typing import Literal
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from anya2a._model.approval import tool_note
-from anya2a._model.content import Artifact, Message, Metadata, Part, TextPart, Value, data_as_text
+from anya2a._model.content import OWN_KEY, Artifact, Message, Metadata, Part, TextPart, Value, data_as_text
 from anya2a._model.fold import Fold
 from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task
 
@@ -87,7 +89,7 @@ class Answer:
             return self._open(event)
         if isinstance(event, Message):
             if self._opened:
-                self._asides.append(event)
+                self._asides += [] if is_notice(event) else [event]
                 return []
             self.context_id = event.context_id
             event = StatusUpdate(Status(State.COMPLETED, event))
@@ -110,7 +112,7 @@ class Answer:
         if not self._whole_task:
             self._earlier = {artifact.id: artifact.text for artifact in task.artifacts}
             return self._status(task.status)
-        self._asides = since_last_user_message(task.history)
+        self._asides = [message for message in since_last_user_message(task.history) if not is_notice(message)]
         events = [event for artifact in task.artifacts for event in self._artifact(artifact, append=False)]
         return events + self._status(task.status)
 
@@ -130,7 +132,7 @@ class Answer:
 
     def _rewrite(self, key: str, text: str) -> list[Event]:
         streamed = self._said.get(self._last_said, ())
-        if key not in self._said and len(streamed) > 1 and text == "".join(streamed):
+        if text and key not in self._said and len(streamed) > 1 and text == "".join(streamed):
             return []  # The chunks again, whole, under another id.
         before = self._earlier.get(key, "") + "".join(self._said.get(key, ()))
         if text.startswith(before):
@@ -153,12 +155,14 @@ class Answer:
         message = status.message
         note = message.text if message else ""
         if status.state not in SETTLED:
-            if message:
+            if message and not is_notice(message):
                 self._asides.append(message)
             return [self._event("status", note=note or tool)]
         events = []
         if status.state is State.COMPLETED:
-            events = self._from_elsewhere([message] if message and message.parts else self._asides)
+            events = self._from_elsewhere(
+                [message] if message and message.parts and not is_notice(message) else self._asides
+            )
             note = ""
         elif message is None and status.state in PAUSED:
             events = self._from_elsewhere(self._asides)
@@ -175,7 +179,8 @@ class Answer:
         events = []
         delivered = [part for parts in self._other_parts.values() for part in parts]
         parts = [part for message in messages for part in message.parts]
-        parts = [part for part in parts if (not self._said if type(part) is TextPart else part not in delivered)]
+        known = set(map(hashable, delivered)) if any(type(part) is not TextPart for part in parts) else ()
+        parts = [part for part in parts if (not self._said if type(part) is TextPart else hashable(part) not in known)]
         if parts:
             artifact = Artifact(messages[0].id or "message", tuple(parts))
             self._from_messages.append(artifact)
@@ -200,6 +205,21 @@ class Answer:
         artifact: Artifact | None = None,
     ) -> Event:
         return Event(kind, self._fold.status.state, self.task_id, self.context_id, text, replaces, note, artifact)
+
+
+def is_notice(message: Message) -> bool:
+    """Whether it is a gateway's own note on progress, and not the agent's words."""
+    own = (message.metadata or {}).get(OWN_KEY)
+    return isinstance(own, dict) and "notice" in own
+
+
+def hashable(value: object) -> Hashable:
+    """A part, or JSON, in a form that a set can hold. Equal values have equal forms."""
+    if isinstance(value, Struct):
+        return type(value), *map(hashable, astuple(value))
+    if isinstance(value, dict):
+        return frozenset(zip(value, map(hashable, value.values()), strict=True))
+    return tuple(map(hashable, value)) if isinstance(value, list) else value
 
 
 def _usage(metadata: Metadata) -> dict[str, float]:
