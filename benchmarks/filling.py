@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from anya2a._hub.stamps import new_id
 from anya2a._model.persona import PROVIDER, Persona
 from anya2a._model.task import Query
+from anya2a._store.admissions import Terms
 from anya2a._store.log import Log
-from anya2a._store.records import Append, freeze, now_ms
+from anya2a._store.records import Append, Holds, Scope, freeze, now_ms
 
 OWNER = "local"
 _AT_ONCE = 1_000
@@ -33,7 +34,7 @@ async def copy_task(db: Path, personas: Sequence[str]) -> None:
     """Give each of `personas` a copy of the newest task, under new ids."""
     log = await Log.open(db)
     try:
-        [task], _, _ = await log.page(OWNER, None, Query(page_size=1))
+        [task], _, _ = await log.page(Scope(OWNER), Query(page_size=1))
         bodies = [freeze(event)[1] for batch in await log.batches(task.id, 0) for event in batch.events]
 
         async def copy(persona: str) -> None:
@@ -41,7 +42,8 @@ async def copy_task(db: Path, personas: Sequence[str]) -> None:
             events = bodies
             for old, new in ((task.id, record.id), (task.context_id, record.context_id)):
                 events = [body.replace(old.encode(), new.encode()) for body in events]
-            await log.create(record, Append(task.head, events, artifacts_only=False), new_context=True)
+            whole = Append(task.head, events, [Holds.ANYTHING] * len(events))
+            await log.admissions.new_task(record, whole, Terms(may_start=False), new_context=True)
 
         for first in range(0, len(personas), _AT_ONCE):
             await asyncio.gather(*map(copy, personas[first : first + _AT_ONCE]))

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from anya2a._config.agents import host_function
 from anya2a._fronts.console.markdown import Growing
-from anya2a._hub.tasks import HubTasks
-from anya2a._hub.upkeep import open_hub
+from anya2a._hub.hub import open_hub
 from anya2a._model.content import FilePart, Message, TextPart
 from anya2a._model.task import Send
 from anya2a._wire.dialects import DIALECTS
@@ -21,6 +20,7 @@ from tests.support.accounts import AUTH, configured, token_of
 from tests.support.caller import Caller, bearer, fetch, open_url
 from tests.support.configs import scripted
 from tests.support.databases import sql
+from tests.support.hubs import tasks_of
 from tests.support.processes import eventually, free_port, scratch_env
 from tests.support.scripts import Script, card
 from tests.support.site import rpc_error
@@ -85,7 +85,7 @@ async def test_tallies_and_gists_on_either_database(either_db):
     async with open_hub(either_db, [host_function("s", samples.scripted)], recover=False) as hub:
 
         async def send(text, *more, owner="ann"):
-            return (await HubTasks(hub, "s/default", owner).send(Send(Message((TextPart(text), *more), "user")))).id
+            return (await tasks_of(hub, "s/default", owner).send(Send(Message((TextPart(text), *more), "user")))).id
 
         hour, since = 3_600_000, 1_700_000_000_000
         times = [("a", 0, 100), ("b", hour - 1, 300), ("fail", 5, 9), ("ask", 2 * hour, 9), ("c", -1, 9)]

@@ -1,5 +1,6 @@
 """A log that an earlier release wrote still opens whole, and `db copy` moves it whole."""
 
+import re
 import sqlite3
 import tracemalloc
 from contextlib import closing
@@ -8,13 +9,13 @@ import pytest
 
 import anya2a
 from anya2a import State
-from anya2a._hub.tasks import HubTasks
 from anya2a._model.task import Query
 from anya2a._store.connector import PostgresUrl
 from anya2a._store.copy import copy
-from anya2a._store.scripts import tables
+from anya2a._store.database import connect
+from anya2a._store.scripts import migrations, tables
 from tests.support.databases import PASSWORD, sql
-from tests.support.hubs import ECHO, opened, say, text_of
+from tests.support.hubs import ECHO, opened, say, tasks_of, text_of
 from tests.support.processes import ROOT, run_cli
 
 
@@ -29,9 +30,10 @@ def rows(db):
     return {table: sorted(sql(db, f"SELECT * FROM {table}"), key=repr) for table in tables()}
 
 
-def test_the_sample_has_a_row_in_every_table(old):
-    assert {name for (name,) in sql(old, "SELECT name FROM sqlite_master WHERE type = 'table'")} == set(tables())
-    assert all(rows(old).values())
+def test_the_sample_has_a_row_in_every_table_of_format_1(old):
+    names = {name for (name,) in sql(old, "SELECT name FROM sqlite_master WHERE type = 'table'")}
+    assert names == set(re.findall(r"CREATE TABLE (\w+)", migrations()[0]))
+    assert all(sql(old, f"SELECT * FROM {name}") for name in names)
 
 
 @pytest.mark.parametrize("moved", [False, True])
@@ -45,9 +47,9 @@ async def test_format_1_opens_whole(old, moved, request):
         assert (text.text, data.data, link.url[-5:]) == ("Grüße, world", {"n": 12345678901234567890}, "a.pdf")
         assert file == anya2a.FilePart(b"\0\xff", filename="two.bin", media_type="application/octet-stream")
         assert [each.text for each in await tasks.history("talk")] == ["everything", "Grüße, world", "message", "Hello"]
-        assert (await log.take_chat("digest")).saved == b'{"task":"theirs"}'
+        assert await log.saved((await log.admissions.chat_link("digest")).task_id) == b'{"task":"theirs"}'
         assert (await tasks.list(Query())).total == 4
-        assert (await HubTasks(tasks.hub, "a", "ann").get("failed")).status.message.text == "quota spent"
+        assert (await tasks_of(tasks.hub, "a", "ann").get("failed")).status.message.text == "quota spent"
 
         [delivery], [stored] = await log.webhooks.due(9, 9), await log.personas.of("ann")
         assert (delivery.webhook.url, delivery.webhook.credentials) == ("https://example.com/hook", "not-a-secret")
@@ -58,13 +60,17 @@ async def test_format_1_opens_whole(old, moved, request):
         *_, last = [event async for event in tasks.watch("running")]
         assert (last.status.state, text_of(await tasks.get("running"))) == (State.FAILED, "first ")
         held = await tasks.send(say("hold", context="talk", wait=False))
-        assert tasks.hub.runs[held.id].turn.context_saved == {"context": "their context"}
+        assert tasks.hub.scheduler.runs[held.id].turn.context_saved == {"context": "their context"}
         await tasks.cancel(held.id)
 
 
 def test_a_copy_there_and_back_changes_no_row(old, cluster, tmp_path):
     sql(old, "INSERT INTO contexts VALUES ('a' || char(0, 1, 9, 10) || '\\N', 'ann', 'a', '', x'005c')")
+    connect(old).close()
+    sql(old, "INSERT INTO inbox VALUES ('task', 'answer', '3', x'7b7d')")
+    sql(old, "INSERT INTO sends VALUES ('digest', 'fingerprint', 'task', NULL)")
     before, url = rows(old), cluster.database()
+    assert all(before.values())
     done = run_cli(tmp_path, "db", "copy", old, url)
     assert done.stdout.splitlines() == [f"{table}: {len(each)}" for table, each in before.items()]
     assert run_cli(tmp_path, "db", "copy", url, "back.db").returncode == 0
@@ -104,8 +110,8 @@ def test_a_copy_holds_few_rows_at_once(old, cluster, tmp_path):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(("server", "synchronous"), [({}, 1), ({"durability": "power"}, 2)])
-async def test_the_stricter_durability_flushes_each_commit(tmp_path, server, synchronous):
+@pytest.mark.parametrize(("server", "synchronous"), [({}, 2), ({"durability": "process"}, 1)])
+async def test_each_commit_is_flushed_unless_the_config_says_otherwise(tmp_path, server, synchronous):
     config = {"providers": [{"type": "python", "name": "a", "target": ECHO}], "server": server}
     gateway = anya2a.create_app(config=config, db=tmp_path / "log.db")
     async with gateway:

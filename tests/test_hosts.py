@@ -7,7 +7,7 @@ import pytest
 from anya2a import State
 from anya2a._backends.deferred import DeferredAgent
 from anya2a._backends.function import FunctionAgent
-from anya2a._hub.run import Hosted
+from anya2a._hub.hosted import Hosted
 from anya2a._model.fold import fold
 from tests.agents.samples import scripted
 from tests.support.databases import sql
@@ -20,7 +20,7 @@ def host(db, name, recover=True, **options):
         return await scripted(turn)
 
     agent = DeferredAgent(lambda: FunctionAgent(work), resumes=False, host_bound=True)
-    return opened(db, Hosted("a", agent, name), recover, **options)
+    return opened(db, Hosted("a", agent, name, name), recover, **options)
 
 
 async def test_each_message_is_run_where_its_conversation_began(either_db):
@@ -69,4 +69,4 @@ async def test_a_sender_is_told_when_the_other_host_dies_in_the_turn(either_db):
         await freeze(east, either_db)
         status = (await sending).status
         assert (status.state, "interrupted" in status.message.text) == (State.UNKNOWN, True)
-        await east.hub.drain(0)
+        await east.hub.scheduler.drain(0)

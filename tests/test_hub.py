@@ -7,14 +7,13 @@ from contextlib import aclosing
 import pytest
 
 from anya2a import AgentError, State, TaskNotCancelable, TaskNotFound, Timeout, Unreachable, UsageError
-from anya2a._hub.hub import Closing
-from anya2a._hub.tasks import HubTasks
-from anya2a._hub.upkeep import open_hub
+from anya2a._hub.hub import Housekeeping, open_hub
+from anya2a._hub.scheduler import Closing
 from anya2a._model.fold import fold
 from anya2a._model.task import Query
 from anya2a._store.records import Append
 from tests.support.databases import sql
-from tests.support.hubs import begun, ended, freeze, function, opened, remote, say, text_of, until
+from tests.support.hubs import begun, ended, freeze, function, opened, remote, say, tasks_of, text_of, until
 from tests.support.standin import StandIn, counted
 
 
@@ -53,16 +52,16 @@ async def test_a_caller_that_goes_away_at_any_moment_leaves_no_task_stuck(db):
 
 async def test_another_owner_or_agent_cannot_tell_that_a_task_exists(db):
     async with open_hub(db, [function(), function(name="b")], recover=False) as hub:
-        mine = await HubTasks(hub, "a", "ann").send(say("ask", context="shared", task_name="named"))
-        real_id = (await HubTasks(hub, "a", "ann").list(Query())).tasks[0].id
-        for other in (HubTasks(hub, "a", "bob"), HubTasks(hub, "b", "ann")):
+        mine = await tasks_of(hub, "a", "ann").send(say("ask", context="shared", task_name="named"))
+        real_id = (await tasks_of(hub, "a", "ann").list(Query())).tasks[0].id
+        for other in (tasks_of(hub, "a", "bob"), tasks_of(hub, "b", "ann")):
             for task_id in (mine.id, real_id):
                 for call in (other.get(task_id), other.cancel(task_id), other.send(say("x", task=task_id))):
                     with pytest.raises(TaskNotFound):
                         await call
             assert (await other.list(Query())).total == 0
             assert text_of(await other.send(say("history", context="shared", task_name="named"))) == ""
-        assert (await HubTasks(hub, "a", "ann").get("named")).status.state is State.INPUT_REQUIRED
+        assert (await tasks_of(hub, "a", "ann").get("named")).status.state is State.INPUT_REQUIRED
 
 
 async def test_a_name_used_again_is_a_new_task_in_the_same_context(db):
@@ -134,7 +133,7 @@ async def test_a_lapsed_turn_that_cannot_resume_fails_and_its_old_holder_is_fenc
         assert task.status.state is State.FAILED
         assert "interrupted" in task.status.message.text
         assert not await one.hub.log.append(record, Append(record.head + 5, [b'{"type":"message","parts":[]}']))
-        await one.hub.drain(0)
+        await one.hub.scheduler.drain(0)
         assert await one.get(task_id) == task
 
 
@@ -161,7 +160,7 @@ async def test_another_definition_only_shows_the_task_as_interrupted(db):
                 assert "interrupted" in task.status.message.text
             assert sql(db, "SELECT state, epoch FROM tasks") == [("working", 1)]
             assert (await two.cancel(task_id)).status.state is State.CANCELED
-        await one.hub.drain(0)
+        await one.hub.scheduler.drain(0)
 
 
 async def test_shutdown_is_not_cancel_and_a_one_shot_takes_over_only_the_task_it_names(db):
@@ -186,7 +185,7 @@ async def test_shutdown_is_not_cancel_and_a_one_shot_takes_over_only_the_task_it
 async def test_shutdown_lets_short_work_finish_and_fails_the_rest_honestly(db):
     async with opened(db) as tasks:
         short, long = await begun(tasks, "count 5 0.01"), await begun(tasks, "hold")
-        await tasks.hub.drain(1)
+        await tasks.hub.scheduler.drain(1)
         assert (await tasks.get(short)).status.state is State.COMPLETED
         assert "interrupted" in (await tasks.get(long)).status.message.text
         with pytest.raises(Closing):
@@ -230,7 +229,7 @@ async def test_a_deadline_fails_the_task_and_tells_the_agent(db):
 async def test_retention_removes_only_finished_tasks_of_the_agents_served(db):
     async with opened(db, function(definition="another project")) as other:
         kept = [(await other.send(say("hello"))).id]
-    async with opened(db, retention=0.2) as tasks:
+    async with opened(db, housekeeping=Housekeeping(0.2)) as tasks:
         kept += [(await tasks.send(say("ask"))).id, await begun(tasks, "hold")]
         await tasks.send(say("hello", context="gone"))
 
@@ -262,8 +261,8 @@ async def test_a_turn_can_call_the_other_agents_as_its_owner(db):
         return text_of(await (await turn.agent("a")).send(say("delegated")))
 
     async with open_hub(db, [function(), function(chief, "chief")], recover=False) as hub:
-        assert text_of(await HubTasks(hub, "chief", "ann").send(say("go"))) == "delegated"
-        assert (await HubTasks(hub, "a", "ann").list(Query())).total == 1
+        assert text_of(await tasks_of(hub, "chief", "ann").send(say("go"))) == "delegated"
+        assert (await tasks_of(hub, "a", "ann").list(Query())).total == 1
 
 
 async def test_saved_values_reach_later_turns_in_another_process(db):

@@ -13,8 +13,7 @@ import pytest
 from anya2a._backends.function import FunctionAgent
 from anya2a._config.files import no_config
 from anya2a._gateway import Gateway as App
-from anya2a._hub.run import Hosted
-from anya2a._hub.tasks import HubTasks
+from anya2a._hub.hosted import Hosted
 from anya2a._model.content import Message, TextPart
 from anya2a._model.task import Send
 from tests.agents import samples
@@ -22,6 +21,7 @@ from tests.support.accounts import signed_in
 from tests.support.caller import Caller, Outcome, fetch
 from tests.support.clouds import Kibana
 from tests.support.configs import configure, remote, scripted
+from tests.support.hubs import tasks_of
 from tests.support.model import ScriptedModel
 from tests.support.operator import Scrape, reload
 from tests.support.processes import ANYA2A, Gateway, eventually, scratch_env
@@ -69,10 +69,10 @@ class Closable(FunctionAgent):
 
 
 async def test_an_old_agent_is_closed_once_its_turns_have_ended(tmp_path):
-    busy, idle, kept = agents = [Hosted(f"{name}/default", Closable(), name) for name in ("busy", "idle", "kept")]
+    busy, idle, kept = agents = [Hosted(f"{name}/default", Closable(), name, name) for name in ("busy", "idle", "kept")]
     gateway = App(agents, no_config(), tmp_path / "log.db")
     async with gateway:
-        tasks = HubTasks(await gateway._site.hub(), busy.id, "local")
+        tasks = tasks_of(await gateway._site.hub(), busy.id, "local")
         task = await tasks.send(Send(Message((TextPart(f"hold {tmp_path / 'go'}"),), role="user", id="1"), wait=False))
         await gateway._reload([kept], no_config(), {}, same_models=True)
         await idle.agent.closed.wait()

@@ -8,20 +8,20 @@ import pytest
 from msgspec.structs import replace
 
 from anya2a import AgentError, State, TaskNotFound
-from anya2a._hub.tasks import HubTasks
+from anya2a._hub.admission import Chat
 from anya2a._model.persona import Persona
 from anya2a._model.task import Query
 from anya2a._model.webhook import Webhook
-from anya2a._store.records import Append, now_ms
+from anya2a._store.records import Append, Scope, now_ms
 from tests.support.databases import sql
-from tests.support.hubs import begun, freeze, opened, say, text_of, until
+from tests.support.hubs import begun, freeze, opened, say, tasks_of, text_of, until
 
 
 @pytest.fixture
 async def one(either_db):
     async with opened(either_db) as tasks:
         yield tasks
-        await tasks.hub.drain(0)
+        await tasks.hub.scheduler.drain(0)
 
 
 @pytest.fixture
@@ -56,10 +56,10 @@ async def test_personas_are_kept_by_owner_and_limited_across_processes(one, two)
 
 async def test_a_webhook_is_delivered_by_one_process_and_keeps_its_cursor(one, two):
     task = await one.send(say("count 3"))
-    hook = await one.set_webhook(task.id, Webhook("https://example.com/", "h"), 2)
+    hook = await one.set_webhook(task.id, Webhook("https://example.com/", "h"))
     ours, theirs = one.hub.log.webhooks, two.hub.log.webhooks
     [mine], [other] = await ours.due(9, 9), await theirs.due(9, 9)
-    assert (mine.webhook, mine.opening, mine.delivered) == (hook, 2, 1)
+    assert (mine.webhook, mine.opening, mine.delivered) == (hook, task.cursor, task.cursor - 1)
     held = await asyncio.gather(ours.move(mine, now_ms() + 600_000), theirs.move(other, now_ms() + 700_000))
     assert (sorted(held), await theirs.due(9, 9)) == ([False, True], [])
     winner = mine if held[0] else other
@@ -80,23 +80,28 @@ async def test_a_task_has_only_so_many_webhooks(one, two):
 
 async def test_a_chat_is_continued_once(one, two):
     task = await one.send(say("hi"))
-    await one.hub.log.set_chat(task.id, "digest")
-    taken = await asyncio.gather(one.hub.log.take_chat("digest"), two.hub.log.take_chat("digest"))
-    assert [record.id for record in taken if record] == [task.id]
+    await one.hub.log.admissions.add_chat_link("digest", task.id, None)
+    link = await two.hub.log.admissions.chat_link("digest")
+    sends = [tasks_of(each.hub, "a", chat=Chat("", link)).send(say("more")) for each in (one, two)]
+    results = await asyncio.gather(*sends, return_exceptions=True)
+    assert sorted(type(each).__name__ for each in results) == ["LinkTaken", "Task"]
+    assert ((await one.list(Query())).total, await one.hub.log.admissions.chat_link("digest")) == (2, None)
 
 
 async def test_counts_follow_every_process_that_adds_or_removes(one, two):
     await asyncio.gather(*(each.send(say("hi")) for each in [one, two] * 10), one.send(say("ask")))
-    totals = [(await HubTasks(one.hub, agent).list(Query())).total for agent in ("a", None, "b")]
+    totals = [(await tasks_of(one.hub, agent).list(Query())).total for agent in ("a", None, "b")]
     assert (totals, type(totals[0])) == ([21, 21, 0], int)
-    await asyncio.gather(*(each.hub.log.remove_finished(now_ms() + 1000, {"a": "one"}) for each in (one, two)))
+    await asyncio.gather(
+        *(each.hub.log.retention.remove_ended("a", now_ms() + 1000, "one", None) for each in (one, two))
+    )
     assert (await two.list(Query())).total == (await two.list(Query(state=State.INPUT_REQUIRED))).total == 1
 
 
 async def test_activity_is_summed_by_agent_and_period(one):
     since, activity = now_ms() - 90_000, one.hub.log.activity
     first, *_ = [await one.send(say(text)) for text in ("hi", "fail", "ask")]
-    [tally] = await activity.tallies("local", since, 600_000, 2)
+    [tally] = await activity.tallies(Scope("local"), since, 600_000, 2)
     assert (tally.agent, tally.period, tally.calls, tally.failures, tally.completed) == ("a", 0, 3, 1, 1)
     assert (await activity.agents("local"), (await activity.first_message(first.id)).text) == (["a"], "hi")
 
@@ -106,20 +111,22 @@ async def test_each_filter_counts_what_it_lists(one):
     filters = {1: Query(state=State.COMPLETED), 2: Query(context_id="c", since=asked.status.timestamp)}
     for agent in ("a", None):
         for count, query in filters.items():
-            page = await HubTasks(one.hub, agent).list(query)
+            page = await tasks_of(one.hub, agent).list(query)
             assert page.total == len(page.tasks) == count
 
 
 async def test_a_name_or_a_context_that_two_begin_at_once_is_made_once(one, two):
     for name in map(str, range(10)):
         sends = [each.send(say("hold", task_name=name, wait=False)) for each in (one, two)]
-        [refusal] = [each for each in await asyncio.gather(*sends, return_exceptions=True) if type(each) is AgentError]
+        [refusal] = [
+            each for each in await asyncio.gather(*sends, return_exceptions=True) if isinstance(each, AgentError)
+        ]
         assert "still working" in refusal.message
         await one.cancel(name)
         sends = [each.send(say("hold", context=name, wait=False)) for each in (one, two)]
         ours, theirs = await asyncio.gather(*sends)
-        assert one.hub.runs[ours.id].turn.conversation == two.hub.runs[theirs.id].turn.conversation
-    await two.hub.drain(0)
+        assert one.hub.scheduler.runs[ours.id].turn.conversation == two.hub.scheduler.runs[theirs.id].turn.conversation
+    await two.hub.scheduler.drain(0)
 
 
 async def test_of_an_append_and_a_claim_at_once_only_one_wins(one, two, either_db):
@@ -128,7 +135,7 @@ async def test_of_an_append_and_a_claim_at_once_only_one_wins(one, two, either_d
     event = [b'{"type":"message","parts":[]}']
     for task_id in task_ids:
         record = await one.record(task_id)
-        claim = asyncio.create_task(two.hub.log.claim(record, "another"))
+        claim = asyncio.create_task(two.hub.log.claim(record, replace(record, holder="another")))
         await asyncio.sleep(0)
         appended = await one.hub.log.append(record, Append(record.head + 1, event))
         assert appended != bool(await claim)
@@ -142,7 +149,7 @@ async def test_any_text_is_an_id_like_another(one, odd):
     assert (await one.list(Query(context_id=odd, page_token=f"1_{odd}"))).total == 0
     assert await one.hub.log.personas.get(odd) is None
     await one.send(say("other", context="\x01"))
-    owned = HubTasks(one.hub, "a", odd[:9])
+    owned = tasks_of(one.hub, "a", odd[:9])
     await owned.send(say(odd, context=odd, task_name=odd))
     await owned.set_webhook(odd, Webhook("https://example.com/"))
     task = await owned.get(odd)
@@ -174,7 +181,7 @@ async def test_a_wrong_clock_moves_no_lease_no_time_and_no_webhook(either_db, mo
         task = await anext(events)
         times = sql(either_db, "SELECT expires, started, updated, at FROM leases, tasks, events")[0]
         assert [round((each - real() / 1e6) / 600_000) for each in times] == [0] * 4
-        assert await tasks.hub.log.lapsed() == []
+        assert await tasks.hub.log.due() == []
         await tasks.set_webhook(task.id, Webhook("https://example.com/"))
         webhooks = tasks.hub.log.webhooks
         [delivery] = await webhooks.due(9, 9)
@@ -182,4 +189,4 @@ async def test_a_wrong_clock_moves_no_lease_no_time_and_no_webhook(either_db, mo
         assert await webhooks.due(9, 9) == []
         await webhooks.move(delivery, now_ms())
         await until(lambda: webhooks.due(9, 9))
-        await tasks.hub.drain(0)
+        await tasks.hub.scheduler.drain(0)

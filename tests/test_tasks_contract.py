@@ -7,11 +7,10 @@ import pytest
 from anya2a import AgentError, State, TaskNotCancelable, TaskNotFound
 from anya2a._client.options import Options
 from anya2a._client.remote import Remote
-from anya2a._hub.tasks import HubTasks
-from anya2a._hub.upkeep import open_hub
+from anya2a._hub.hub import open_hub
 from anya2a._model.fold import fold
 from anya2a._model.task import ArtifactUpdate, Query, Task
-from tests.support.hubs import SCRIPTED, function, say, text_of, until
+from tests.support.hubs import SCRIPTED, function, say, tasks_of, text_of, until
 from tests.support.processes import Gateway
 from tests.support.standin import counted
 
@@ -26,7 +25,7 @@ def gateway(tmp_path_factory):
 async def tasks(request, tmp_path, gateway):
     if request.param == "hub":
         async with open_hub(tmp_path / "log.db", [function()], recover=False) as hub:
-            yield HubTasks(hub, "a")
+            yield tasks_of(hub, "a")
     else:
         remote = Remote(Options(url=gateway.url, dialect=request.param))
         yield remote

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from anya2a._model.errors import (
         AgentError,
         Error,
+        OutcomeUnknown,
         Refused,
         StorageError,
         TaskNotCancelable,
@@ -44,6 +45,7 @@ __all__ = [
     "Event",
     "FilePart",
     "Message",
+    "OutcomeUnknown",
     "Refused",
     "Reply",
     "Retry",

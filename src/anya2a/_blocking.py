@@ -112,8 +112,19 @@ class SyncConnection:
         task: str | None = None,
         context: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        question: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Reply:
-        return self._loop.run(self._async.ask(*content, task=task, context=context, metadata=metadata))
+        return self._loop.run(
+            self._async.ask(
+                *content,
+                task=task,
+                context=context,
+                metadata=metadata,
+                question=question,
+                idempotency_key=idempotency_key,
+            )
+        )
 
     def stream(
         self,
@@ -121,8 +132,21 @@ class SyncConnection:
         task: str | None = None,
         context: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        question: str | None = None,
+        idempotency_key: str | None = None,
     ) -> SyncStream:
-        return SyncStream(self, self._loop, self._async.stream(*content, task=task, context=context, metadata=metadata))
+        return SyncStream(
+            self,
+            self._loop,
+            self._async.stream(
+                *content,
+                task=task,
+                context=context,
+                metadata=metadata,
+                question=question,
+                idempotency_key=idempotency_key,
+            ),
+        )
 
     def watch(self, task: str) -> SyncStream:
         return SyncStream(self, self._loop, self._async.watch(task))

@@ -14,19 +14,19 @@ from anya2a._client.auth.base import Auth
 from anya2a._client.options import CardSource, check_seconds
 from anya2a._client.retry import Retry
 from anya2a._config.agents import host, host_all
-from anya2a._config.files import ConfigSource, database_path, load_config, no_config
+from anya2a._config.directory import access_to
+from anya2a._config.files import Config, ConfigSource, database_path, load_config, no_config
 from anya2a._config.personas import troupe_of
 from anya2a._config.schema import A2AProvider, AnyRemote, PersonaProvider
 from anya2a._config.words import remote_at
-from anya2a._connection import Connection
+from anya2a._connection import Connection, ForCaller, for_everyone
 from anya2a._hub.directory import Directory
-from anya2a._hub.run import Hosted
-from anya2a._hub.tasks import HubTasks
-from anya2a._hub.upkeep import open_hub
-from anya2a._model import ids, persona
+from anya2a._hub.hosted import Hosted
+from anya2a._hub.hub import Hub, open_hub
+from anya2a._model import ids, origin, persona
+from anya2a._model.access import MACHINE_USER, Access
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Tasks
-from anya2a._store.connector import Location
 
 #: A URL, an AgentCore ARN, an id from the config, or one provider as the config would have it.
 Target = str | Mapping[str, Any]
@@ -103,38 +103,45 @@ def _label(agent: Target) -> str:
 @asynccontextmanager
 async def _tasks(
     agent: Target, settings: Settings, logged: bool, recover: bool, blocking: bool
-) -> AsyncIterator[Tasks]:
-    if isinstance(agent, str) and (everyone := _with_persona(agent, settings)):
-        async with open_hub(_database(agent, settings), everyone, recover=False) as hub:
-            found = await everyone.find(agent)
-            yield HubTasks(hub, found[0] if len(found) == 1 else ids.resolve(agent, everyone.ids()))
-        return
-    hosted = await find_agent(agent, settings, blocking=blocking)
-    backend = hosted.agent.prepare()
-    if isinstance(backend, RemoteAgent) and not logged:
-        async with aclosing(backend.remote) as remote:
-            yield remote
+) -> AsyncIterator[ForCaller]:
+    # Only for an agent of the config does that say who may use it, and may its `.env` name the database.
+    name = agent if isinstance(agent, str) and not (remote_at(agent) or _stand_in(agent)) else None
+    config = load_config(settings.get("config")) if name else no_config()
+    if name and _is_persona(name, config):
+        # It may call any of the config's agents, and it may be known only to the log.
+        directory, recover = Directory(host_all(config), _access(config), troupe_of(config)), False
     else:
-        async with open_hub(_database(agent, settings), [hosted], recover=recover) as hub:
-            yield HubTasks(hub, hosted.id)
+        hosted = await find_agent(agent, settings, blocking=blocking)
+        backend = hosted.agent.prepare()
+        if isinstance(backend, RemoteAgent) and not logged:
+            async with aclosing(backend.remote) as remote:
+                yield for_everyone(remote)
+            return
+        directory, name = Directory([hosted], _access(config)), hosted.id
+    async with open_hub(database_path(settings.get("db"), config.env.variables()), directory, recover=recover) as hub:
+        await _as_caller(hub, name)
+        yield partial(_as_caller, hub, name)
 
 
-def _database(agent: Target, settings: Settings) -> Location:
-    """For an agent of the config, its `.env` may name the database."""
-    configured = isinstance(agent, str) and not (remote_at(agent) or _stand_in(agent))
-    config = load_config(settings.get("config")) if configured else no_config()
-    return database_path(settings.get("db"), config.env.variables())
+async def _as_caller(hub: Hub, name: str) -> Tasks:
+    view = hub.as_(origin.current().principal)
+    found = await view.find(name)
+    return view.tasks(found[0] if len(found) == 1 else ids.resolve(ids.short(name), await view.agent_ids()))
 
 
-def _with_persona(name: str, settings: Settings) -> Directory | None:
-    """All the config's agents, if the name is a persona's: it may call them, and it may be known only to the log."""
-    if remote_at(name) or _stand_in(name):
-        return None
-    config = load_config(settings.get("config"))
+def _access(config: Config) -> dict[str, Access]:
+    access: dict[str, Access] = {}
+    for provider in config.document.providers:
+        try:
+            access |= access_to([provider], config.env.variables())
+        except UsageError:  # An unset variable stops no other provider, and opens this one to no account.
+            access[provider.name] = Access(owner="\0")
+    return access
+
+
+def _is_persona(name: str, config: Config) -> bool:
     configured = [f"{each.name}/{ids.DEFAULT}" for each in config.document.providers if type(each) is PersonaProvider]
-    if not (len(ids.matches(name, configured)) == 1 or (config.document.models and persona.ID.fullmatch(name))):
-        return None
-    return Directory(host_all(config), stage=troupe_of(config))
+    return len(ids.matches(name, configured)) == 1 or bool(config.document.models and persona.ID.fullmatch(name))
 
 
 async def find_agent(agent: Target, settings: Settings, *, blocking: bool = False) -> Hosted:
@@ -143,8 +150,8 @@ async def find_agent(agent: Target, settings: Settings, *, blocking: bool = Fals
         # Under the name of the agent that it stands in for, so that a log outlives it.
         name = _label(agent).replace("/", ".")
         kept = {key: value for key, value in overrides.items() if key in _FIT_FOR_A_STAND_IN}
-        stand_in = host(A2AProvider(name=name, base_url=url), no_config(), kept, shares_contexts=True)
-        return replace(cast(Hosted, stand_in), definition=f"stand-in for {name}")
+        stand_in = host(A2AProvider(name=name, base_url=url), no_config(), kept, shares_ids=True)
+        return replace(cast(Hosted, stand_in), definition=f"stand-in for {name}", project=f"stand-in for {name}")
     if isinstance(agent, Mapping):
         config = load_config({"providers": [{"name": agent.get("type"), **agent}]})
     elif remote := remote_at(agent):
@@ -153,9 +160,9 @@ async def find_agent(agent: Target, settings: Settings, *, blocking: bool = Fals
         config = load_config(settings.get("config"))
     providers = {provider.name: provider for provider in config.document.providers}
     given = {**overrides, "blocking": blocking}
-    directory = Directory(host(provider, config, given, shares_contexts=True) for provider in providers.values())
+    directory = Directory(host(provider, config, given, shares_ids=True) for provider in providers.values())
     if isinstance(agent, str) and config.source:
-        found = await directory.find(agent)
+        found = await directory.find(agent, MACHINE_USER)
         # With nothing to choose from, the fault is not in the name.
         if not found and not directory.ids() and directory.errors:
             raise next(iter(directory.errors.values()))
@@ -168,4 +175,6 @@ async def find_agent(agent: Target, settings: Settings, *, blocking: bool = Fals
         raise UsageError(f"{min(overrides)} applies to remote agents, and {ids.short(agent_id)} is not one.")
     hosted = directory.get(agent_id)
     assert hosted
-    return hosted
+    # An agent that is given no name is known only by its address and its credentials.
+    is_named = "name" in agent if isinstance(agent, Mapping) else bool(config.source)
+    return hosted if is_named else replace(hosted, project=hosted.definition)

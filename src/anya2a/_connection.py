@@ -2,19 +2,23 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext
 from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 from anya2a._model.answer import Answer, Event, Reply, reply_of
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Content, Message, as_parts, checked_json
-from anya2a._model.errors import AgentError, Timeout, UsageError
+from anya2a._model.errors import Timeout, UsageError
+from anya2a._model.idempotency import KEY_RULE, is_key
 from anya2a._model.interfaces import Tasks
-from anya2a._model.task import TERMINAL, Query, Send, State, StreamEvent
+from anya2a._model.task import Query, Send, State, StreamEvent
 
 T = TypeVar("T")
 
 _REMEMBERED_QUESTIONS = 1024
+
+#: Gives an agent's tasks with the rights of the code that is running. A connection may serve many callers' turns.
+ForCaller = Callable[[], Awaitable[Tasks]]
 
 
 @runtime_checkable
@@ -48,12 +52,12 @@ class Connection:
     """One agent. Get one from `anya2a.connect`, and use it in `async with`. Calls may run at the same time."""
 
     def __init__(
-        self, opener: Callable[[], AbstractAsyncContextManager[Tasks]], deadline: float | None, label: str = ""
+        self, opener: Callable[[], AbstractAsyncContextManager[ForCaller]], deadline: float | None, label: str = ""
     ) -> None:
         self._opener = opener
         self._label = label  # Tells the agent from others, and holds no secret.
         self._deadline = deadline
-        self._tasks: Tasks | None = None
+        self._tasks: ForCaller | None = None
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
         self._closed = False
@@ -61,7 +65,7 @@ class Connection:
 
     @classmethod
     def _over(cls, tasks: Tasks, deadline: float | None = None) -> Self:
-        return cls(lambda: nullcontext(tasks), deadline)
+        return cls(lambda: nullcontext(for_everyone(tasks)), deadline)
 
     @property
     def _is_open(self) -> bool:
@@ -92,13 +96,17 @@ class Connection:
         task: str | None = None,
         context: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        question: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Reply:
         """Send a message, and wait until the agent finishes, fails or asks something.
 
-        `task` answers that task's question; if the task has ended, a new one starts in its context.
-        `context` continues a conversation.
+        `task` answers that task's question, and only the one with the id `question` if that is given.
+        `context` continues a conversation. Calls with the same `idempotency_key` are one task.
         """
-        stream = self.stream(*content, task=task, context=context, metadata=metadata)
+        stream = self.stream(
+            *content, task=task, context=context, metadata=metadata, question=question, idempotency_key=idempotency_key
+        )
         async for _ in stream:
             pass
         return stream.reply
@@ -109,26 +117,25 @@ class Connection:
         task: str | None = None,
         context: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        question: str | None = None,
+        idempotency_key: str | None = None,
     ) -> Stream:
         """Like `ask`, but gives the answer as it comes. The message is sent when iteration begins."""
         if not content:
             raise UsageError("A message needs some content.")
-        parts = as_parts(content)
+        if question and not task:
+            raise UsageError("question needs task, the id of the task that asked it.")
+        if idempotency_key is not None and not is_key(idempotency_key):
+            raise UsageError(KEY_RULE)
+        context = context or self._asked_in.get(task or "")
         extra = checked_json(dict(metadata)) if metadata else None
-
-        async def events(tasks: Tasks) -> AsyncGenerator[StreamEvent]:
-            task_id, context_id = await self._place(tasks, task, context) if task else (None, context)
-            return tasks.stream(Send(Message(parts, "user", "", task_id, context_id, metadata=extra)))
-
-        return Stream(lambda answer: self._steps(answer, events, task))
+        message = Message(as_parts(content), "user", "", task or None, context, metadata=extra)
+        request = Send(message, key=idempotency_key, question=question)
+        return Stream(lambda answer: self._steps(answer, lambda tasks: tasks.stream(request), task))
 
     def watch(self, task: str) -> Stream:
         """A task's answer from its beginning, and then as it comes, until the task ends or asks something."""
-
-        async def events(tasks: Tasks) -> AsyncGenerator[StreamEvent]:
-            return tasks.watch(task)
-
-        return Stream(lambda answer: self._steps(answer, events, task), whole_task=True)
+        return Stream(lambda answer: self._steps(answer, lambda tasks: tasks.watch(task), task), whole_task=True)
 
     async def get(self, task: str) -> Reply:
         """A task as it stands."""
@@ -165,21 +172,13 @@ class Connection:
                 if self._closed:
                     raise UsageError("This connection is closed.")
                 self._tasks = self._tasks or await self._stack.enter_async_context(self._opener())
-        return self._tasks
-
-    async def _place(self, tasks: Tasks, task_id: str, context: str | None) -> tuple[str | None, str | None]:
-        """The task and context for a message that names a task."""
-        with suppress(AgentError):  # The send will say whether the task exists.
-            task = await tasks.get(task_id)
-            return None if task.status.state in TERMINAL else task_id, context or task.context_id or None
-        return task_id, context or self._asked_in.get(task_id)
+        return await self._tasks()
 
     async def _steps(
-        self, answer: Answer, begin: Callable[[Tasks], Awaitable[AsyncGenerator[StreamEvent]]], task_id: str | None
+        self, answer: Answer, begin: Callable[[Tasks], AsyncGenerator[StreamEvent]], task_id: str | None
     ) -> AsyncGenerator[Event]:
         until = self._deadline and asyncio.get_running_loop().time() + self._deadline
-        opening = begin(await self._open())
-        async with aclosing(await (self._by(until, opening, task_id) if until else opening)) as events:
+        async with aclosing(begin(await self._open())) as events:
             while True:
                 coming = anext(events, None)
                 event = await (self._by(until, coming, answer.task_id or task_id) if until else coming)
@@ -198,6 +197,13 @@ class Connection:
                 return await work
         except TimeoutError:
             raise Timeout(f"The deadline of {self._deadline:g} s passed.", task_id=task_id) from None
+
+
+def for_everyone(tasks: Tasks) -> ForCaller:
+    async def same() -> Tasks:
+        return tasks
+
+    return same
 
 
 def as_state(name: str | None) -> State | None:

@@ -9,9 +9,9 @@ import uvicorn
 from anya2a._backends.function import FunctionAgent
 from anya2a._backends.remote import RemoteAgent
 from anya2a._client.options import Options
-from anya2a._hub.run import Hosted
-from anya2a._hub.tasks import HubTasks
-from anya2a._hub.upkeep import open_hub
+from anya2a._hub.hosted import Hosted
+from anya2a._hub.hub import open_hub
+from anya2a._model.access import Principal
 from anya2a._model.content import Message, TextPart
 from anya2a._model.fold import fold
 from anya2a._model.task import ArtifactUpdate, Send
@@ -24,15 +24,19 @@ ECHO = f"{ROOT}/tests/agents/samples.py:echo"
 
 
 def function(work=scripted, name="a", definition="one", **options):
-    return Hosted(name, FunctionAgent(work), definition, **options)
+    return Hosted(name, FunctionAgent(work), definition, definition, **options)
 
 
 def remote(url, **options):
-    return Hosted("a", RemoteAgent(Options(url=url)), url, **options)
+    return Hosted("a", RemoteAgent(Options(url=url)), url, url, **options)
 
 
 def say(text, task=None, context=None, **options):
     return Send(Message((TextPart(text),), "user", "", task, context), **options)
+
+
+def tasks_of(hub, agent, owner="local", **options):
+    return hub.as_(Principal(owner)).tasks(agent, **options)
 
 
 def text_of(task):
@@ -42,7 +46,7 @@ def text_of(task):
 @asynccontextmanager
 async def opened(db, agent=None, recover=False, **options):
     async with open_hub(db, [agent or function()], recover=recover, **options) as hub:
-        tasks = HubTasks(hub, "a")
+        tasks = tasks_of(hub, "a")
         tasks.hub = hub
         yield tasks
 
@@ -63,9 +67,9 @@ async def ended(tasks, task_id):
 
 async def freeze(tasks, db):
     """Make a hub look as if its process had gone to sleep: its lease runs out and is not renewed."""
-    tasks.hub.lease._asked, tasks.hub.lease._length = 0, 2**60
+    tasks.hub.scheduler.lease._asked, tasks.hub.scheduler.lease._length = 0, 2**60
     sql(db, "UPDATE leases SET expires = 0")
-    await until(tasks.hub.log.lapsed)
+    await until(tasks.hub.log.due)
 
 
 async def until(check, seconds=20):

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from anya2a._model import origin
 from anya2a._model.content import FilePart, Message, TextPart, data_as_text
 from anya2a._model.errors import AgentError, Code, UsageError
 
@@ -54,6 +55,7 @@ class Child:
     @classmethod
     async def start(cls, command: Sequence[str], cwd: Path, env: Mapping[str, str], line_limit: int = CHUNK) -> "Child":
         path, pipe = find_program(command[0], cwd, env), asyncio.subprocess.PIPE
+        env = {**env, origin.DEPTH_VARIABLE: str(origin.current().depth)}
         options: dict[str, Any] = {"stdin": pipe, "stdout": pipe, "stderr": pipe, "cwd": cwd, "limit": line_limit}
         ours, theirs = socket.socketpair()
         try:

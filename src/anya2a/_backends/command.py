@@ -1,6 +1,5 @@
 """A program as an agent: the message on its stdin, and its stdout streamed back. No shell is involved."""
 
-import asyncio
 import codecs
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +19,8 @@ MAX_PROCESSES = 32
 
 
 class CommandAgent(Agent):
+    concurrency = MAX_PROCESSES
+
     def __init__(
         self,
         name: str,
@@ -32,7 +33,6 @@ class CommandAgent(Agent):
         self._command = list(command)
         self._cwd = cwd
         self._environment: Callable[[], dict[str, str]] = lambda: {**passed_on(variables()), **env}
-        self._slots = asyncio.Semaphore(MAX_PROCESSES)
         # The arguments stay out of the card, since they may hold a secret.
         self._card = simple_card(name, description or f"Runs {Path(command[0]).name} on the text that it is sent.")
         find_program(command[0], cwd, self._environment())
@@ -45,19 +45,18 @@ class CommandAgent(Agent):
 
     async def run(self, turn: Turn) -> None:
         stdin = as_input(turn.message).encode()
-        async with self._slots:
-            await turn.status(State.WORKING)
-            child = await Child.start(self._command, self._cwd, self._environment())
-            try:
-                child.stdin.write(stdin)  # Buffered, so a program that never reads cannot hold us up.
-                child.stdin.close()
-                decoder = codecs.getincrementaldecoder("utf-8")("replace")
-                while chunk := await child.stdout.read(CHUNK):
-                    await turn.write(decoder.decode(chunk))
-                await turn.write(decoder.decode(b"", final=True))
-                status = await child.status()
-            finally:
-                await child.end()
+        await turn.status(State.WORKING)
+        child = await Child.start(self._command, self._cwd, self._environment())
+        try:
+            child.stdin.write(stdin)  # Buffered, so a program that never reads cannot hold us up.
+            child.stdin.close()
+            decoder = codecs.getincrementaldecoder("utf-8")("replace")
+            while chunk := await child.stdout.read(CHUNK):
+                await turn.write(decoder.decode(chunk))
+            await turn.write(decoder.decode(b"", final=True))
+            status = await child.status()
+        finally:
+            await child.end()
         if status:
             logger.warning("%s exited with %d. Its stderr ended: %r", self._command[0], status, Quoted(child.stderr))
             how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"

@@ -4,15 +4,16 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from anya2a._model.card import Capabilities, Card
+from anya2a._model.errors import Error, Undelivered
 from anya2a._model.interfaces import Agent, Turn
 
 
 class DeferredAgent(Agent):
-    def __init__(self, build: Callable[[], Agent], *, resumes: bool, host_bound: bool = False) -> None:
+    def __init__(self, build: Callable[[], Agent], **traits: bool | int) -> None:
+        """`traits` are the attributes of `Agent` that a hub reads before it runs a turn."""
         self._build = build
         self._agent: Agent | None = None
-        self.resumes = resumes
-        self.host_bound = host_bound
+        vars(self).update(traits)
 
     def prepare(self) -> Agent:
         if self._agent is None:
@@ -26,7 +27,10 @@ class DeferredAgent(Agent):
         return await self.prepare().capabilities()
 
     def run(self, turn: Turn) -> Coroutine[Any, Any, None]:
-        return self.prepare().run(turn)
+        try:
+            return self.prepare().run(turn)
+        except Error as error:
+            raise Undelivered(error) from error
 
     async def resume(self, turn: Turn) -> None:
         await self.prepare().resume(turn)

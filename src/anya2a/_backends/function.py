@@ -9,9 +9,11 @@ from concurrent.futures import Future
 from contextlib import aclosing
 from typing import Any
 
+from anya2a._backends.blocking import watched
+from anya2a._backends.function_loop import function_loop, run_on
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.content import Message
-from anya2a._model.errors import Timeout, Unreachable, UsageError
+from anya2a._model.errors import Error, UsageError
 from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.task import State
 
@@ -22,8 +24,16 @@ GENERIC_NAMES = ("agent", "main", "run", "<lambda>", "partial")
 
 
 class FunctionAgent(Agent):
-    def __init__(self, function: Function, description: str | None = None, known_as: str | None = None) -> None:
-        """`known_as` names the card if the function's own name says nothing."""
+    in_order = True
+
+    def __init__(
+        self, function: Function, description: str | None = None, known_as: str | None = None, *, apart: bool = False
+    ) -> None:
+        """`known_as` names the card if the function's own name says nothing.
+
+        With `apart`, its async code runs on the functions' own event loop. Without, it shares the hub's, and so can use
+        the async resources of the program that the hub is in.
+        """
         name = getattr(function, "__name__", type(function).__name__)
         try:
             inspect.signature(function).bind(None)
@@ -32,6 +42,7 @@ class FunctionAgent(Agent):
                 f"{name} cannot be an agent. It must be a function that takes one argument, the turn."
             ) from None
         self._function = function
+        self._apart = apart
         self._is_async = any(
             inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
             for each in (function, type(function).__call__)
@@ -47,24 +58,30 @@ class FunctionAgent(Agent):
 
     async def run(self, turn: Turn) -> None:
         await turn.status(State.WORKING)
+        loop = function_loop() if self._apart else asyncio.get_running_loop()
+        given = _TurnFromAnyThread(turn, loop) if self._apart or not self._is_async else turn
         try:
-            await self._call(turn)
-        except (UsageError, Unreachable, Timeout) as error:
-            # These come from the function's own code and calls, and say nothing of whether it could be reached.
+            result = self._function(given) if self._is_async else await _in_thread(self._function, given)
+            if self._apart and (inspect.isawaitable(result) or isinstance(result, AsyncGenerator)):
+                await run_on(loop, self._finish(given, result))
+            else:
+                await self._finish(turn, result)
+        except Error as error:
+            # It is about some call that the function made. Passed on, it would be taken for news of this one.
             raise RuntimeError(f"{self._card.name} raised {type(error).__name__}") from error
 
-    async def _call(self, turn: Turn) -> None:
-        result = self._function(turn) if self._is_async else await _in_thread(self._function, turn)
-        if inspect.isawaitable(result):
-            result = await result
-        if isinstance(result, AsyncGenerator):
-            async with aclosing(result):
-                async for piece in result:
-                    await turn.write(*_contents(piece))
-        elif isinstance(result, Message):
-            await turn.reply(result)
-        else:
-            await turn.write(*_contents(result), last=True)
+    async def _finish(self, turn: Any, result: Any) -> None:
+        with watched(self._card.name):
+            if inspect.isawaitable(result):
+                result = await result
+            if isinstance(result, AsyncGenerator):
+                async with aclosing(result):
+                    async for piece in result:
+                        await turn.write(*_contents(piece))
+            elif isinstance(result, Message):
+                await turn.reply(result)
+            else:
+                await turn.write(*_contents(result), last=True)
 
 
 def _contents(value: Any) -> tuple[Any, ...]:
@@ -74,42 +91,46 @@ def _contents(value: Any) -> tuple[Any, ...]:
     return (str(value) if isinstance(value, int | float) else value,)
 
 
-class _BlockingTurn:
-    """The turn as a plain `def` sees it, from its thread: the same methods, with nothing to await."""
+@Turn.register
+class _TurnFromAnyThread:
+    """The turn's methods are awaited on the loop that functions run on. In any other thread they block instead."""
 
-    def __init__(self, turn: Turn, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, turn: Turn, function_loop: asyncio.AbstractEventLoop) -> None:
         self._turn = turn
-        self._loop = loop
+        self._hub_loop = asyncio.get_running_loop()
+        self._function_loop = function_loop
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._turn, name)
         if not inspect.iscoroutinefunction(value):
             return value
 
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            return await run_on(self._hub_loop, value(*args, **kwargs))
+
         def call(*args: Any, **kwargs: Any) -> Any:
             try:
-                on_loop = asyncio.get_running_loop() is self._loop
+                loop = asyncio.get_running_loop()
             except RuntimeError:
-                on_loop = False
-            if on_loop:  # The `def` only returned a coroutine, as a lambda or a decorator does.
-                return value(*args, **kwargs)
-            return asyncio.run_coroutine_threadsafe(value(*args, **kwargs), self._loop).result()
+                loop = None
+            if loop is self._hub_loop or loop is self._function_loop:
+                return (value if loop is self._hub_loop else awaited)(*args, **kwargs)
+            return asyncio.run_coroutine_threadsafe(value(*args, **kwargs), self._hub_loop).result()
 
         return call
 
 
-async def _in_thread(function: Function, turn: Turn) -> Any:
+async def _in_thread(function: Function, turn: Any) -> Any:
     """A thread cannot be stopped, so it is a daemon of its own. After a cancel, its next `write` raises."""
-    blocking = _BlockingTurn(turn, asyncio.get_running_loop())
     done: Future[Any] = Future()
     done.set_running_or_notify_cancel()
 
     def call() -> None:
         try:
-            result = function(blocking)
+            result = function(turn)
             if isinstance(result, Generator):
                 for piece in result:
-                    blocking.write(*_contents(piece))
+                    turn.write(*_contents(piece))
                 result = None
             done.set_result(result)
         except StopIteration as error:  # An asyncio future cannot hold one.
@@ -118,4 +139,8 @@ async def _in_thread(function: Function, turn: Turn) -> Any:
             done.set_exception(error)
 
     threading.Thread(target=contextvars.copy_context().run, args=(call,), name="anya2a-agent", daemon=True).start()
-    return await asyncio.wrap_future(done)
+    try:
+        return await asyncio.wrap_future(done)
+    finally:
+        if not done.done():
+            turn.count_until(asyncio.wrap_future(done))

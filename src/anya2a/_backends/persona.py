@@ -60,7 +60,7 @@ class Troupe:
 
 
 class PersonaAgent(Agent):
-    replies_in_message = True
+    in_order = replies_in_message = True
 
     def __init__(self, load: Callable[[], Awaitable[Persona]], troupe: Troupe) -> None:
         self._load = load
@@ -90,7 +90,8 @@ class PersonaAgent(Agent):
         try:
             await _perform(turn, chat)
         except Error as error:
-            if type(error) is not Error:
+            # Once a tool has run, an error about the model's address would wrongly say that nothing was done.
+            if type(error) is not Error and not any(each["role"] == "tool" for each in chat.messages):
                 raise
             logger.warning("Task %s: %s", turn.task_id, Quoted(error))  # It names the model's address.
             await turn.status(State.FAILED, "The persona's model failed. The details are in its log.")

@@ -1,18 +1,30 @@
 """An A2A agent at a URL. Its task and context ids are saved with ours, and never shown."""
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 from msgspec.structs import replace
 
 from anya2a._client.extended import extended_card
 from anya2a._client.options import Options
+from anya2a._client.outage import LongOutage, Outage
 from anya2a._client.remote import Remote
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
-from anya2a._model.errors import AgentError, Code, Error, TaskNotCancelable, TaskNotFound
+from anya2a._model.errors import (
+    AgentError,
+    Code,
+    Error,
+    Refused,
+    TaskNotCancelable,
+    TaskNotFound,
+    Undelivered,
+    Unreachable,
+)
 from anya2a._model.interfaces import Agent, Turn
+from anya2a._model.questions import question_in, with_question
 from anya2a._model.task import PAUSED, TERMINAL, ArtifactUpdate, Send, State, Status, StatusUpdate, StreamEvent, Task
 
 _OUTCOME_UNKNOWN = (
@@ -20,16 +32,19 @@ _OUTCOME_UNKNOWN = (
 )
 #: A cancel looks this many times, 50 ms apart, for the agent's task id and then for its task to stop.
 _CANCEL_LOOKS = 60
+#: Seconds for which a task with no deadline waits for an agent that is away. It covers a deploy, and a bad night.
+_LONGEST_OUTAGE = 12 * 3600
 
 
 class RemoteAgent(Agent):
     resumes = True
 
-    def __init__(self, options: Options, *, shares_contexts: bool = False) -> None:
-        """With `shares_contexts`, a context id that the caller chose reaches the agent unchanged."""
+    def __init__(self, options: Options, *, shares_ids: bool = False, has_deadline: bool = False) -> None:
+        """With `shares_ids`, a context id or an idempotency key that the caller chose reaches the agent unchanged."""
         self.remote = Remote(options)
         self._preset = options.preset
-        self._shares_contexts = shares_contexts
+        self._shares_ids = shares_ids
+        self._longest_outage = math.inf if has_deadline else _LONGEST_OUTAGE
 
     async def card(self) -> Card:
         return await self.remote.card()
@@ -48,32 +63,24 @@ class RemoteAgent(Agent):
 
     async def run(self, turn: Turn) -> None:
         self._recall(turn)
-        request = await self._request(turn)
-        if turn.is_answer:
-            await self._answer(turn, request)
-            return
         try:
-            await self._relay(turn, self.remote.stream(request))
-        except AgentError as error:
-            ours = request.message.context_id and "context" not in turn.context_saved
-            if not (ours and error.unsent and error.code == Code.INVALID_PARAMS and "context" in error.message.lower()):
-                raise
-            # The agent insists on naming its own contexts.
-            await self._relay(
-                turn, self.remote.stream(replace(request, message=replace(request.message, context_id=None)))
-            )
+            await (self._answer if turn.is_answer else self._begin)(turn, await self._request(turn))
+        except Error as error:
+            if error.unsent:
+                raise Undelivered(error) from error
+            raise
 
     async def resume(self, turn: Turn) -> None:
         if "task" not in turn.saved:
             await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
             return
         self._recall(turn)
-        known = await self._known(turn)
+        known, outage = await self._known(turn), self._outage(turn)
         unconfirmed = turn.is_answer and turn.saved.get("answered") != turn.number
-        if unconfirmed and (await self._theirs(known)).status.state in PAUSED:
+        if unconfirmed and (await outage.outlast(lambda: self._theirs(known))).status.state in PAUSED:
             await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
         else:
-            await self._relay(turn, self.remote.follow(known))
+            await self._relay(turn, self.remote.follow(known, outage))
 
     async def cancel(self, turn: Turn) -> str | None:
         for _ in range(_CANCEL_LOOKS if self._preset.cancels else 0):
@@ -83,7 +90,7 @@ class RemoteAgent(Agent):
         else:
             return "The agent had given no task to cancel, so it was not told. It may still be working."
         self._recall(turn)
-        with suppress(TaskNotFound):
+        try:
             task = await self.remote.cancel(turn.saved["task"])
             for _ in range(_CANCEL_LOOKS):
                 if task.status.state in TERMINAL:
@@ -92,6 +99,12 @@ class RemoteAgent(Agent):
                 task = await self.remote.get(task.id)
             if task.status.state is not State.CANCELED:
                 raise TaskNotCancelable(f"The agent's task is {task.status.state}.")
+        except TaskNotFound:
+            pass
+        except Unreachable as error:
+            if isinstance(error, Refused):
+                raise
+            return "Canceled in the log. The agent could not be reached, so it did not confirm that it stopped."
         return None
 
     async def _request(self, turn: Turn) -> Send:
@@ -99,12 +112,27 @@ class RemoteAgent(Agent):
         message = turn.message
         context = turn.saved.get("context") or turn.context_saved.get("context")
         if context is None and turn.context_chosen and not turn.is_answer:
-            context = turn.context_id if self._shares_contexts else turn.conversation
+            context = turn.context_id if self._shares_ids else turn.conversation
         references = [(await turn.saved_for(each)).get("task", each) for each in message.reference_task_ids]
         message = replace(
             message, task_id=turn.saved.get("task"), context_id=context, reference_task_ids=tuple(references)
         )
-        return replace(turn.request, message=message)
+        key = (self._shares_ids and turn.request.key) or f"{turn.task_id}/{turn.number}"
+        return replace(turn.request, message=message, key=key, question=turn.saved.get("question"))
+
+    def _outage(self, turn: Turn) -> Outage:
+        return LongOutage(self.remote.link.options.patience, self._longest_outage, turn.agent_is_away)
+
+    async def _begin(self, turn: Turn, request: Send) -> None:
+        try:
+            await self._relay(turn, self.remote.stream(request, None, self._outage(turn)))
+        except AgentError as error:
+            ours = request.message.context_id and "context" not in turn.context_saved
+            if not (ours and error.unsent and error.code == Code.INVALID_PARAMS and "context" in error.message.lower()):
+                raise
+            # The agent insists on naming its own contexts.
+            request = replace(request, message=replace(request.message, context_id=None))
+            await self._relay(turn, self.remote.stream(request, None, self._outage(turn)))
 
     async def _answer(self, turn: Turn, request: Send) -> None:
         known = await self._known(turn)
@@ -113,16 +141,19 @@ class RemoteAgent(Agent):
         except Error as error:
             error.unsent = True
             raise
-        if theirs.status.state in TERMINAL:  # Such as when the credential that it asked for came another way.
-            await self._relay(turn, self.remote.follow(known))
+        # The agent has stopped waiting, as when its credential came another way, or its question timed out.
+        asks_another = request.question and question_in(theirs.metadata) not in (None, request.question)
+        if theirs.status.state in TERMINAL or asks_another:
+            await self._relay(turn, self.remote.follow(known, self._outage(turn)))
         else:
             known = replace(known, status=theirs.status, history=theirs.history)
-            await self._relay(turn, self.remote.stream(request, known))
+            await self._relay(turn, self.remote.stream(request, known, self._outage(turn)))
 
     async def _known(self, turn: Turn) -> Task:
         """What the log has of the task, in the agent's ids."""
         ours = await turn.task()
-        return replace(ours, id=turn.saved.get("task", ""), context_id=turn.saved.get("context", ""))
+        metadata = with_question(ours.metadata, None)
+        return replace(ours, id=turn.saved.get("task", ""), context_id=turn.saved.get("context", ""), metadata=metadata)
 
     async def _theirs(self, known: Task) -> Task:
         try:
@@ -145,6 +176,8 @@ class RemoteAgent(Agent):
                     else:
                         if is_answer and turn.saved.get("answered") != turn.number:
                             await turn.save({"answered": turn.number}, wait=False)
+                        if type(event) is StatusUpdate and (question := question_in(event.metadata)):
+                            await turn.save({"question": question}, wait=False)
                         if isinstance(event, Message) and event.role == "agent":
                             # A stream cannot carry a bare message, and fasta2a says things only in its history.
                             event = StatusUpdate(Status(State.WORKING, event))

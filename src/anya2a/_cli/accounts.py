@@ -10,9 +10,9 @@ from anya2a._cli.text import one_line, warn, write, write_json, write_table
 from anya2a._config.directory import directory_of
 from anya2a._config.files import Config, database_path, existing_database, load_config
 from anya2a._config.server import seconds_of
-from anya2a._hub.hub import Hub
+from anya2a._hub.hub import Hub, open_hub
 from anya2a._hub.personas import OwnPersonas, as_fields, own_id
-from anya2a._hub.upkeep import open_hub
+from anya2a._model.access import Principal
 from anya2a._model.errors import Problem, UsageError
 from anya2a._model.ids import is_owner
 from anya2a._store.keys import Key
@@ -73,7 +73,7 @@ class Office:
         self._run(delete)
 
     def _personas(self, hub: Hub, owner: str) -> OwnPersonas:
-        return OwnPersonas(hub, owner, list(self._config.document.models))
+        return hub.as_(Principal(owner)).personas(list(self._config.document.models))
 
     def _run(self, work: Callable[[Hub], Awaitable[T]], *, adds: bool = False) -> T:
         location = database_path(self._db) if adds else existing_database(self._db)

@@ -13,7 +13,7 @@ from anya2a._config.files import Config, load_config
 from anya2a._config.words import remote_at
 from anya2a._connect import Settings, find_agent
 from anya2a._hub.directory import Directory
-from anya2a._hub.run import Hosted
+from anya2a._hub.hosted import Hosted
 from anya2a._model import ids
 from anya2a._model.card import Card
 from anya2a._model.errors import Error

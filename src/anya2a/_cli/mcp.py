@@ -20,7 +20,8 @@ from anya2a._config.schema import McpSettings
 from anya2a._config.validate import validate
 from anya2a._fronts.mcp.bridge import Bridge
 from anya2a._fronts.mcp.call import Limits
-from anya2a._hub.upkeep import LazyHub, open_hub
+from anya2a._hub.hub import LazyHub, open_hub
+from anya2a._model.access import MACHINE_USER
 from anya2a._model.errors import Error
 
 logger = logging.getLogger("anya2a")
@@ -35,12 +36,12 @@ def run(flags: Mapping[str, object], config: Path | None, db: str | None) -> Non
     limits = Limits(**msgspec.structs.asdict(validate(given, McpSettings, "anya2a mcp")))
     if not settings.document.providers:
         logger.warning("No agents are configured. Write agents.json, or name it with --config.")
-    agents = host_all(settings)
+    agents = host_all(settings, apart=True)
     asyncio.run(_serve(LazyHub(partial(open_hub, database_path(db), agents, recover=True)), limits))
 
 
 async def _serve(hub: LazyHub, limits: Limits) -> None:
-    bridge = Bridge(hub.open, limits, anya2a.__version__)
+    bridge = Bridge(hub.open, limits, anya2a.__version__, MACHINE_USER)
 
     async def open_early() -> None:
         """So that the tasks which an earlier bridge left are carried on, whether or not a call comes."""

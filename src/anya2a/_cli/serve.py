@@ -17,7 +17,7 @@ from anya2a._gateway import Gateway
 from anya2a._gateway.grpc_server import check_unused
 from anya2a._gateway.lineup import Flags, Lineup
 from anya2a._gateway.process import address_of, listen, run_server
-from anya2a._hub.upkeep import repeat
+from anya2a._hub.chores import repeat
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS

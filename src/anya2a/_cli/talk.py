@@ -16,7 +16,7 @@ from anya2a._config.words import remote_at
 from anya2a._connect import Settings, open_connection
 from anya2a._model.answer import Reply
 from anya2a._model.content import Content
-from anya2a._model.errors import Error, TaskNotFound, Timeout, UsageError
+from anya2a._model.errors import Error, OutcomeUnknown, QuestionClosed, TaskNotFound, Timeout, UsageError
 from anya2a._model.limits import MAX_REQUEST, MIB
 from anya2a._model.task import SETTLED, State
 from anya2a._tools.results import answer_text
@@ -33,6 +33,7 @@ def send(
     context: str | None,
     as_json: bool,
     folder: Path | None,
+    key: str | None,
 ) -> int:
     text = _read_stdin() if text == "-" else text
     content: list[Content] = [*([text] if text.strip() else []), *files]
@@ -40,7 +41,7 @@ def send(
         raise UsageError("The message is empty.")
     prepare_folder(folder)
     with redirect_stdout(sys.stderr), _connect(agent, settings, task) as connection:
-        reply, status = _turn(connection, content, task, context, as_json, folder, settles_approvals=True)
+        reply, status = _turn(connection, content, task, context, as_json, folder, key, settles_approvals=True)
     if reply.question and not as_json:
         warn(f"Answer with --task {reply.task_id}")
     return status
@@ -53,19 +54,22 @@ def chat(agent: str, settings: Settings, context: str | None, folder: Path | Non
         card = connection.card()
         if interactive:
             warn(f"Talking to {one_line(card.name)}. Ctrl-C cancels a turn, and Ctrl-D leaves.")
-        task, status, failure = None, 0, 0
+        task, question, status, failure = None, None, 0, 0
         for line in typed_lines(interactive):
             try:
                 with redirect_stdout(sys.stderr):
-                    reply, status = _turn(connection, [line], task, context, False, folder)
+                    reply, status = _turn(connection, [line], task, context, False, folder, question=question)
             except Error as error:
                 warn(f"anya2a: {error}")
                 failure = exit_status(error)
+                if isinstance(error, QuestionClosed):
+                    task = question = None
                 continue
             failure = status if status == 1 else failure
             if status == INTERRUPTED and not interactive:
                 return status
             task, context = reply.task_id if reply.question else None, reply.context_id or context
+            question = reply.question_id
     if interactive and context:
         warn(f"Continue with --context {context}")
     return 0 if interactive else failure or status
@@ -105,24 +109,30 @@ def _turn(
     context: str | None,
     as_json: bool,
     folder: Path | None,
+    key: str | None = None,
+    question: str | None = None,
     settles_approvals: bool = False,
 ) -> tuple[Reply, int]:
     def held_here() -> bool:
         """A request for approval would not outlive this process, so no later command could answer it."""
         return settles_approvals and connection.capabilities().approvals
 
-    stream, earlier = connection.stream(*content, task=task, context=context), []
+    stream, earlier = (
+        connection.stream(*content, task=task, context=context, question=question, idempotency_key=key),
+        [],
+    )
     try:
         arrived = follow(stream, as_json, held_here)
         while (asked := stream.reply).question and asked.task_id and held_here():
             answer = _approval(asked.question)
-            if connection.get(asked.task_id).question == asked.question:
+            try:
+                stream = connection.stream(answer, task=asked.task_id, question=asked.question_id)
+                arrived |= follow(stream, as_json, held_here)
                 earlier.append(answer_text(asked))
-                stream = connection.stream(answer, task=asked.task_id)
-            else:
+            except QuestionClosed:
                 warn("The time to answer had passed, so it was denied. The whole answer follows.")
                 stream, earlier = connection.watch(asked.task_id), []
-            arrived |= follow(stream, as_json, held_here)
+                arrived |= follow(stream, as_json, held_here)
     except KeyboardInterrupt:
         reply = _cancel(connection, stream, held_here)
         if as_json:
@@ -151,9 +161,10 @@ def _approval(question: str) -> str:
 
 def _after(error: Error, connection: SyncConnection, reply: Reply) -> Reply:
     """The turn with the state that the error left its task in."""
-    if reply.task_id and (error.unsent or isinstance(error, Timeout)):
+    task_id = reply.task_id or error.task_id
+    if task_id and (error.unsent or isinstance(error, Timeout | OutcomeUnknown | QuestionClosed)):
         with suppress(Error):
-            return replace(reply, state=connection.get(reply.task_id).state)
+            return replace(reply, task_id=task_id, state=connection.get(task_id).state)
     return replace(reply, state=State.FAILED)
 
 

@@ -6,6 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import cast
+
+from msgspec.structs import replace
 
 from anya2a._blocking import SyncConnection
 from anya2a._cli import display
@@ -16,15 +19,15 @@ from anya2a._config.agents import host, host_all
 from anya2a._config.files import existing_database, load_config, no_config
 from anya2a._config.schema import A2AProvider
 from anya2a._config.words import remote_at
-from anya2a._connection import Connection, as_state
-from anya2a._hub.hub import Hub
-from anya2a._hub.run import Hosted
-from anya2a._hub.tasks import HubTasks
-from anya2a._hub.upkeep import open_hub
+from anya2a._connection import Connection, ForCaller, as_state, for_everyone
+from anya2a._hub.hosted import Hosted
+from anya2a._hub.hub import Hub, open_hub
+from anya2a._hub.view import View
 from anya2a._model import ids, persona
+from anya2a._model.access import MACHINE_USER
+from anya2a._model.content import Message, TextPart
 from anya2a._model.hosts import is_url
-from anya2a._model.interfaces import Tasks
-from anya2a._model.task import Query, Task
+from anya2a._model.task import Query, Send, Task
 from anya2a._wire.fields import write_time
 
 
@@ -38,14 +41,21 @@ def list_tasks(
     db: str | None,
 ) -> None:
     agent_id = agent and _logged_id(agent)
-    query = Query(context, as_state(state), page_size=limit)
+    query = Query(context, as_state(state), page_size=limit, history=0)
     load_config(config)  # Its .env may name the database.
     location = existing_database(db)
 
     async def read() -> tuple[Task, ...]:
         # With no agents, the hub takes nothing over, and shows what has lost its process as interrupted.
         async with open_hub(location, [], recover=False) as hub:
-            return (await HubTasks(hub, agent_id).list(query)).tasks
+            view = hub.as_(MACHINE_USER)
+            tasks = view.tasks(agent_id)
+            return tuple([await with_first_message(view, task) for task in (await tasks.list(query)).tasks])
+
+    async def with_first_message(view: View, task: Task) -> Task:
+        record = await view.tasks().record(task.id)
+        text = cast(Send, await view.event(record, 1)).message.text
+        return replace(task, history=(Message((TextPart(text if as_json else one_line(text, 40)),)),))
 
     tasks = asyncio.run(read())
     if as_json:
@@ -103,20 +113,20 @@ def _connect(task_id: str, config: Path | None, db: str | None) -> SyncConnectio
 
 
 @asynccontextmanager
-async def _open(task_id: str, config: Path | None, db: str | None) -> AsyncIterator[Tasks]:
+async def _open(task_id: str, config: Path | None, db: str | None) -> AsyncIterator[ForCaller]:
     agents = host_all(load_config(config))
     async with open_hub(await asyncio.to_thread(existing_database, db), agents, recover=False) as hub:
         await _learn_agent(hub, task_id)
-        yield HubTasks(hub, None)
+        yield for_everyone(hub.as_(MACHINE_USER).tasks())
 
 
 async def _learn_agent(hub: Hub, task_id: str) -> None:
     """An agent that was named by its URL alone is in no config, but the log has that URL."""
     record = await hub.log.task(task_id)
-    if record and is_url(record.definition) and not hub.same_agent(record):
+    if record and is_url(record.definition) and not hub.scheduler.agent_for(record):
         provider = A2AProvider(name=ids.short(record.agent), base_url=record.definition, allow_http=True)
         if isinstance(hosted := host(provider, no_config()), Hosted):
-            hub.agents.add(hosted)
+            hub.agents.add(replace(hosted, project=record.project))
 
 
 def _summary(task: Task) -> dict[str, object]:

@@ -11,10 +11,11 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from anya2a._client.link import Link
+from anya2a._client.outage import Outage
 from anya2a._client.progress import Progress
 from anya2a._client.route import Idle, Replies
 from anya2a._model.content import Artifact, Message
-from anya2a._model.errors import AgentError, BadReply, Code, Error, TaskNotFound, Timeout, Unreachable
+from anya2a._model.errors import AgentError, BadReply, Error, TaskNotFound, Timeout, Unreachable
 from anya2a._model.fold import fold
 from anya2a._model.task import SETTLED, ArtifactUpdate, State, Status, StatusUpdate, Task, Update
 from anya2a._wire.call import Call, Op
@@ -27,7 +28,7 @@ _STALE_WAIT, _STALE_WAIT_UNDATED = 10.0, 1.0
 
 class Follower:
     def __init__(
-        self, link: Link, progress: Progress, said: Sequence[Message] = (), doubt: Error | None = None
+        self, link: Link, progress: Progress, outage: Outage, said: Sequence[Message] = (), doubt: Error | None = None
     ) -> None:
         self._link = link
         self._progress = progress
@@ -35,7 +36,7 @@ class Follower:
         self._doubt = doubt
         #: Messages that nothing has followed yet. If the stream ends there, they are its answer.
         self._last_words = list(said)
-        self._failing_since: float | None = None
+        self._outage = outage
         self._resubscribes = True
 
     async def updates(self, replies: Replies | None) -> AsyncGenerator[Update]:
@@ -74,7 +75,8 @@ class Follower:
                     continue
                 if event is None:
                     return
-                self._failing_since = None
+                if self._outage.since:
+                    await self._outage.ended()
                 if joined and isinstance(event, ArtifactUpdate):
                     if _may_repeat(joined, event.artifact):
                         return  # A poll settles it, and the next subscription may join cleanly.
@@ -104,11 +106,13 @@ class Follower:
             cannot_tell = isinstance(error, AgentError) and self._link.options.timeout is None
             if cannot_tell or isinstance(silence, Idle):
                 return False
+            if self._outage.persistent and not isinstance(error, AgentError):
+                return True
             raise silence from None
         return task.status.state in SETTLED or self._progress.is_behind(task)
 
     async def _heal(self, *, polled: bool) -> AsyncGenerator[Update]:
-        progress, patience = self._progress, self._link.options.patience
+        progress = self._progress
         began, delay = time.monotonic(), _FIRST_POLL
         if polled:
             await asyncio.sleep(delay)
@@ -130,11 +134,10 @@ class Follower:
                 error.unsent = False  # It was a read that failed. The message had gone.
                 if isinstance(error, TaskNotFound) and self._doubt:
                     raise self._doubt from error
-                self._failing_since = self._failing_since or time.monotonic()
                 missed = isinstance(error, TaskNotFound) and self._link.options.preset.gets_miss
-                passing = missed or not isinstance(error, AgentError) or error.code == Code.INTERNAL_ERROR
-                if not passing or isinstance(error, Timeout) or time.monotonic() - self._failing_since > patience:
+                if not (missed or self._outage.may_pass(error)):
                     raise
+                await self._outage.goes_on(error)
             pause = progress.tentative
             if pause and time.monotonic() - began > (_STALE_WAIT if pause.status.timestamp else _STALE_WAIT_UNDATED):
                 if self._doubt:
@@ -169,6 +172,8 @@ class Follower:
     async def _poll(self) -> list[Update]:
         progress = self._progress
         task = await self._link.get(progress.task_id)
+        if self._outage.since and task.status.state is not State.UNKNOWN:
+            await self._outage.ended()
         if progress.outcome:
             return progress.content(task) if task.status.state in SETTLED else []
         updates = progress.snapshot(task)
@@ -182,7 +187,6 @@ class Follower:
             )
         if not progress.tentative:
             self._doubt = None
-        self._failing_since = None
         return updates
 
     def _conclusion(self, state: State = State.COMPLETED) -> StatusUpdate:

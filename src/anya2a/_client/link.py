@@ -1,6 +1,7 @@
 """Calls to one agent, on whichever route works."""
 
 import asyncio
+import os
 import time
 import uuid
 from collections.abc import Iterator
@@ -8,13 +9,15 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from anya2a._client.depth import with_depth
 from anya2a._client.discovery import Discovery, discover
 from anya2a._client.http import Http
 from anya2a._client.options import Options
 from anya2a._client.route import Replies, Route
+from anya2a._model import origin
 from anya2a._model.card import Card, filter_skills
 from anya2a._model.errors import AgentError, BadReply, Code, Error
+from anya2a._model.idempotency import KEYS_EXTENSION
+from anya2a._model.questions import with_question
 from anya2a._model.task import Send, Task
 from anya2a._wire.call import Call, Op
 from anya2a._wire.dialects import dialect_named
@@ -104,7 +107,7 @@ class Link:
 
         If the agent says that it does not know the request, it has not acted on it, so the next way is tried.
         """
-        found, call = await self.found(), self.options.preset.call(with_depth(call))
+        found, call = await self.found(), self.options.preset.call(_outgoing(call))
         refusals: list[AgentError] = []
         for route in self._routes(call, found):
             for way in self._ways(call, route, found):
@@ -148,6 +151,9 @@ class Link:
     async def streams(self) -> bool:
         return (await self.found()).card.streaming and not self._refuses_streams
 
+    async def honours_keys(self) -> bool:
+        return any(each.uri == KEYS_EXTENSION for each in (await self.found()).card.extensions)
+
     async def resubscribes(self) -> bool:
         """Whether a subscription is safe to try.
 
@@ -175,6 +181,17 @@ def named(request: Send) -> Send:
         return request
     message = replace(message, context_id=message.context_id or str(uuid.uuid4()))
     return replace(request, message=message, task_name=request.task_name or str(uuid.uuid4()))
+
+
+def _outgoing(call: Call) -> Call:
+    """A send with what A2A has no field for: its depth, and the question that it answers."""
+    if (send := call.send) is None:
+        return call
+    if send.question:
+        send = replace(
+            send, message=replace(send.message, metadata=with_question(send.message.metadata, send.question))
+        )
+    return replace(call, send=send, depth=origin.depth_here(os.environ))
 
 
 def _not_understood(error: AgentError, route: Route, call: Call) -> bool:

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from anya2a._backends.coding import clis
-from anya2a._backends.command import CommandAgent
+from anya2a._backends.command import MAX_PROCESSES, CommandAgent
 from anya2a._backends.deferred import DeferredAgent
 from anya2a._backends.function import FunctionAgent
 from anya2a._client.options import Options
 from anya2a._client.presets import elastic
 from anya2a._config.environment import expand
-from anya2a._config.files import Config
+from anya2a._config.files import Config, no_config
 from anya2a._config.remotes import auth_label, options_for
 from anya2a._config.schema import (
     A2AProvider,
@@ -32,7 +32,7 @@ from anya2a._config.schema import (
 )
 from anya2a._config.targets import load_function, name_of
 from anya2a._hub.directory import Catalog
-from anya2a._hub.run import Hosted
+from anya2a._hub.hosted import Hosted
 from anya2a._model import exact, ids
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Agent
@@ -46,17 +46,26 @@ _WHOSE = ("scheme", "envVar", "headersFromEnv", "clientId", "profile", "credenti
 
 
 def host(
-    provider: AnyProvider, config: Config, overrides: Mapping[str, Any] | None = None, *, shares_contexts: bool = False
+    provider: AnyProvider,
+    config: Config,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    shares_ids: bool = False,
+    apart: bool = False,
 ) -> Hosted | Catalog:
-    """`overrides` are arguments of `connect`, and apply only to remote agents."""
+    """`overrides` are arguments of `connect`, and apply only to remote agents. `apart` is `FunctionAgent`'s."""
     given = overrides or {}
+    # A coding CLI keeps its conversations on its host.
+    project = project_of(config) + (f"@{socket.gethostname()}" if isinstance(provider, AnyCoding) else "")
 
     def hosted(own_id: str, build: Callable[[], Agent], definition: str) -> Hosted:
-        agent = DeferredAgent(
-            build, resumes=isinstance(provider, AnyRemote), host_bound=isinstance(provider, AnyCoding)
-        )
-        limit = given.get("max_reply", provider.max_reply)
-        return Hosted(f"{provider.name}/{own_id}", agent, definition, provider.deadline, limit)
+        agent, limit = DeferredAgent(build, **_traits(provider)), given.get("max_reply", provider.max_reply)
+        return Hosted(f"{provider.name}/{own_id}", agent, definition, project, provider.deadline, limit)
+
+    def remote(options: Options) -> Agent:
+        from anya2a._backends.remote import RemoteAgent  # aiohttp takes a fifth of a second to import.
+
+        return RemoteAgent(options, shares_ids=shares_ids, has_deadline=provider.deadline is not None)
 
     if isinstance(provider, PersonaProvider):
         from anya2a._config.personas import configured_persona
@@ -64,18 +73,16 @@ def host(
         cast = _when_needed(provider, config, lambda ready: configured_persona(ready, config))
         return hosted(ids.DEFAULT, cast, _digest(["persona", str(config.folder)]))
     if not isinstance(provider, AnyRemote):
-        build = _when_needed(provider, config, lambda ready: _local(ready, config))
+        build = _when_needed(provider, config, lambda ready: _local(ready, config, apart))
         return hosted(ids.DEFAULT, build, _local_definition(provider, config.folder))
     definition = _remote_definition(provider, config.folder, auth_label(given))
     if not isinstance(provider, ElasticProvider):
-        build = _when_needed(
-            provider, config, lambda ready: _remote(options_for(ready, config, given), shares_contexts)
-        )
+        build = _when_needed(provider, config, lambda ready: remote(options_for(ready, config, given)))
         return hosted(ids.DEFAULT, build, definition)
     options = _when_needed(provider, config, lambda ready: options_for(ready, config, given))
 
     def kibana_agent(own_id: str) -> Hosted:
-        return hosted(own_id, lambda: _remote(elastic.agent_options(options(), own_id), shares_contexts), definition)
+        return hosted(own_id, lambda: remote(elastic.agent_options(options(), own_id)), definition)
 
     async def listing() -> list[str]:
         return await elastic.list_agents(options())
@@ -83,8 +90,8 @@ def host(
     return kibana_agent(provider.agent) if provider.agent else Catalog(provider.name, listing, kibana_agent)
 
 
-def host_all(config: Config) -> list[Hosted | Catalog]:
-    return [host(provider, config) for provider in config.document.providers]
+def host_all(config: Config, *, apart: bool = False) -> list[Hosted | Catalog]:
+    return [host(provider, config, apart=apart) for provider in config.document.providers]
 
 
 def host_function(name: str, function: Callable[..., object]) -> Hosted:
@@ -92,7 +99,22 @@ def host_function(name: str, function: Callable[..., object]) -> Hosted:
         raise UsageError(f"The name {name!r} must be 1 to 128 letters, digits, '_', '.' or '-'.")
     where = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', name)}"
     agent = FunctionAgent(function, known_as=name)
-    return Hosted(f"{name}/{ids.DEFAULT}", agent, _digest(["python", where, str(Path.cwd())]))
+    return Hosted(f"{name}/{ids.DEFAULT}", agent, _digest(["python", where, str(Path.cwd())]), project_of(no_config()))
+
+
+def project_of(config: Config) -> str:
+    """A config file, in either format. For agents that are named without one, the working folder."""
+    return _digest([str(config.folder), Path(config.source).stem])[:16]
+
+
+def _traits(provider: AnyProvider) -> dict[str, bool | int]:
+    if isinstance(provider, AnyCoding):
+        return {"in_order": True, "host_bound": True, "concurrency": provider.concurrency}
+    if isinstance(provider, CommandProvider):
+        return {"concurrency": MAX_PROCESSES}
+    if isinstance(provider, AnyRemote):
+        return {"resumes": True}
+    return {"in_order": True, "replies_in_message": isinstance(provider, PersonaProvider)}
 
 
 def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callable[[], T]:
@@ -111,10 +133,11 @@ def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callabl
     return made
 
 
-def _local(provider: PythonProvider | CommandProvider | AnyCoding, config: Config) -> Agent:
+def _local(provider: PythonProvider | CommandProvider | AnyCoding, config: Config, apart: bool) -> Agent:
     folder, variables = config.folder, config.env.variables
     if isinstance(provider, PythonProvider):
-        return FunctionAgent(load_function(provider.target, folder), provider.description, name_of(provider.target))
+        function = load_function(provider.target, folder)
+        return FunctionAgent(function, provider.description, name_of(provider.target), apart=apart)
     cwd = folder / Path(provider.cwd).expanduser()
     if isinstance(provider, CommandProvider):
         return CommandAgent(provider.name, provider.command, cwd, provider.env, variables, provider.description)
@@ -125,13 +148,7 @@ def _local(provider: PythonProvider | CommandProvider | AnyCoding, config: Confi
     return CodingAgent(cli, setup, variables)
 
 
-def _remote(options: Options, shares_contexts: bool) -> Agent:
-    from anya2a._backends.remote import RemoteAgent  # aiohttp takes a fifth of a second to import.
-
-    return RemoteAgent(options, shares_contexts=shares_contexts)
-
-
-# A definition is what makes an agent the same agent. Settings that can change without harm to its tasks are left out.
+# A definition is an agent's address or code. Logs hold them, so how they are made is part of the database format.
 
 
 def _local_definition(provider: PythonProvider | CommandProvider | AnyCoding, folder: Path) -> str:

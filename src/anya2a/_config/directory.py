@@ -7,7 +7,8 @@ from anya2a._config.environment import expand
 from anya2a._config.files import Config
 from anya2a._config.personas import troupe_of
 from anya2a._config.schema import AnyProvider
-from anya2a._hub.directory import Access, Directory
+from anya2a._hub.directory import Directory
+from anya2a._model.access import Access
 
 
 def directory_of(config: Config) -> Directory:

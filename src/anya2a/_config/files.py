@@ -16,7 +16,7 @@ from anya2a._config.schema import AnyProvider, Document, ElasticProvider
 from anya2a._config.validate import validate
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MIB
-from anya2a._store.connector import Location, PostgresUrl
+from anya2a._store.connector import Location, PostgresUrl, default_location
 from anya2a._store.database import connect
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -32,6 +32,10 @@ class Config(Struct, frozen=True):
     #: How messages name it. Empty for agents that are named directly.
     source: str
     env: Environment = Environment()
+
+    @property
+    def is_file(self) -> bool:
+        return self.source not in ("", "config", "the environment")
 
 
 def load_config(given: ConfigSource = None) -> Config:
@@ -55,7 +59,7 @@ def no_config(providers: Iterable[AnyProvider] = (), env: Environment | None = N
 
 def database_path(given: str | os.PathLike[str] | None, variables: Mapping[str, str] = os.environ) -> Location:
     """A SQLite file or a PostgreSQL URL. No error repeats the text, which may hold a password."""
-    text = os.fspath(given or variables.get("ANYA2A_DB") or platformdirs.user_data_path("anya2a") / "anya2a.db")
+    text = os.fspath(given or variables.get("ANYA2A_DB") or default_location())
     if text.startswith(("postgresql:", "postgres:")):
         return PostgresUrl(text)
     text = text.removeprefix("sqlite:///")

@@ -102,7 +102,7 @@ class Server(Section, frozen=True, kw_only=True):
     drain: _Wait = 5
     retention: Seconds | str | None = None
     #: What a commit must survive: the end of a process, or also a power cut.
-    durability: Literal["process", "power"] = "process"
+    durability: Literal["process", "power"] = "power"
     signing: Signing | None = None
     auth: Auth = Auth()
     limits: Limits = Limits()

@@ -16,8 +16,8 @@ from anya2a._fronts.cards import Cards, active_extensions, agent_base
 from anya2a._fronts.gate import sign_in_first
 from anya2a._fronts.replies import EventStream, json_response, read_body
 from anya2a._fronts.site import Site
-from anya2a._hub.hub import Hub
 from anya2a._hub.tasks import HubTasks
+from anya2a._hub.view import View
 from anya2a._model.errors import AgentError, Code, Problem
 from anya2a._model.fold import trim_history
 from anya2a._model.task import ArtifactUpdate, StreamEvent, Task
@@ -53,29 +53,29 @@ class A2AFront:
         name, pinned, path = _route(scope)
         if name == ".well-known":  # The JavaScript SDK has dropped the agent's id.
             raise Problem(404, _NO_AGENT)
-        hub = await self._site.hub()
+        view = await self._site.view(scope)
         reads_card = scope["method"] in ("GET", "HEAD") and path in _CARD_PATHS
-        found = hub.agents.find_public(name or self._site.default or "") if reads_card else []
+        found = view.find_public(name or self._site.default or "") if reads_card else []
         if len(found) != 1:
             raise sign_in_first()
-        response = await self._card(scope, hub, found[0], name, pinned)
+        response = await self._card(scope, view, found[0], name, pinned)
         await response(scope, receive, send)
 
     async def _respond(self, scope: Scope, receive: Receive, count: StreamCount) -> ASGIApp:
-        hub, caller, verb, headers = await self._site.hub(), caller_of(scope), scope["method"], scope["headers_by_name"]
+        view, verb, headers = await self._site.view(scope), scope["method"], scope["headers_by_name"]
         name, pinned, path = _route(scope)
         wanted, reads = name or self._site.default or "", verb in ("GET", "HEAD")
-        found = await hub.agents.find(wanted, caller.owner)
+        found = await view.find(wanted)
         if reads and path in _CARD_PATHS:
-            found = found or hub.agents.find_public(wanted)
+            found = found or view.find_public(wanted)
         if len(found) != 1:
             raise Problem(404, _NO_V1 if path.endswith(_OPENAI_PATHS) else _NO_AGENT)
         agent_id = found[0]
         if reads and path in _CARD_PATHS:
-            return await self._card(scope, hub, agent_id, name, pinned)
+            return await self._card(scope, view, agent_id, name, pinned)
         if reads and path.endswith(OLD_EXTENDED_CARD):  # Clients ask from the base URL, and from the endpoint.
             return json_response(
-                await self._cards.extended(hub, agent_id, _base(scope, agent_id, name, pinned), pinned)
+                await self._cards.extended(view, agent_id, _base(scope, agent_id, name, pinned), pinned)
             )
         query = dict(parse_qsl(scope["query_string"].decode("latin-1"))) if scope["query_string"] else {}
         if path.startswith("/rest/") or path == "/v1/card":  # The 0.3 kit asks for that one beside the public card.
@@ -94,10 +94,10 @@ class A2AFront:
             call = exchange.read(await read_body(scope, receive, self._site.max_body))
             if call.op is Op.EXTENDED_CARD:
                 base, version = _base(scope, agent_id, name, pinned), exchange.codec.version
-                return _response(exchange.reply(await self._cards.extended(hub, agent_id, base, version)))
+                return _response(exchange.reply(await self._cards.extended(view, agent_id, base, version)))
             if call.streams:
                 count.take()
-            return await self._serve(hub, agent_id, caller.owner, exchange, call)
+            return await self._serve(view, agent_id, exchange, call)
         except Problem as error:
             code = Code.INVALID_REQUEST if error.status == 413 else Code.INTERNAL_ERROR
             reply = exchange.error(AgentError(error.plain, code=code))
@@ -107,17 +107,17 @@ class A2AFront:
         except Exception as error:
             return _response(exchange.refusal(operations.for_caller(error)))
 
-    async def _card(self, scope: Scope, hub: Hub, agent_id: str, name: str | None, pinned: str | None) -> Response:
+    async def _card(self, scope: Scope, view: View, agent_id: str, name: str | None, pinned: str | None) -> Response:
         etags = scope["headers_by_name"].get("if-none-match", "")
-        return await self._cards.response(hub, agent_id, _base(scope, agent_id, name, pinned), pinned, etags)
+        return await self._cards.response(view, agent_id, _base(scope, agent_id, name, pinned), pinned, etags)
 
-    async def _serve(self, hub: Hub, agent_id: str, owner: str, exchange: Exchange, call: Call) -> ASGIApp:
-        tasks, headers = HubTasks(hub, agent_id, owner, outside=True), None
+    async def _serve(self, view: View, agent_id: str, exchange: Exchange, call: Call) -> ASGIApp:
+        tasks, headers = view.tasks(agent_id, outside=True), None
         operations.check_webhook(call, self._site.webhook_rules)
         if call.op in WEBHOOK_OPS:
             return _response(exchange.reply(await operations.manage_webhook(tasks, call, exchange.codec)))
         if call.send and call.send.extensions:
-            headers = exchange.activated(await active_extensions(hub, agent_id, call.send.extensions))
+            headers = exchange.activated(await active_extensions(view, agent_id, call.send.extensions))
         if call.streams:
             return EventStream(await _open_stream(tasks, exchange, call), self._site.heartbeat, headers or {})
         result = await operations.answer(tasks, call)

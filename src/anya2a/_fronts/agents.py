@@ -1,29 +1,27 @@
 """The agents that an owner may call, and `/api/agents`, which lists them."""
 
 import asyncio
-from contextlib import suppress
 
 from starlette.responses import Response
 
 from anya2a._fronts.cards import agent_base, own_card
 from anya2a._fronts.replies import json_response
-from anya2a._hub.hub import Hub
+from anya2a._hub.view import View
 from anya2a._model import ids
 
 #: Seconds that a listing waits for the providers that must be asked for their agents.
 _LIST_WAIT = 10.0
 
 
-async def agent_ids_within(hub: Hub, owner: str, seconds: float = _LIST_WAIT) -> list[str]:
+async def agent_ids_within(view: View, seconds: float = _LIST_WAIT) -> list[str]:
     """An owner's agents, with those of the providers that list theirs in time."""
-    with suppress(TimeoutError):
-        await asyncio.wait_for(hub.agents.refresh(), seconds)
-    return await hub.agents.ids_of(owner)
+    await view.refresh(seconds)
+    return await view.agent_ids()
 
 
-async def agents_response(hub: Hub, owner: str, gateway_url: str) -> Response:
-    agent_ids = await agent_ids_within(hub, owner)
-    cards = await asyncio.gather(*(own_card(hub, agent_id) for agent_id in agent_ids))
+async def agents_response(view: View, gateway_url: str) -> Response:
+    agent_ids = await agent_ids_within(view)
+    cards = await asyncio.gather(*(own_card(view, agent_id) for agent_id in agent_ids))
     agents = [
         {
             "id": agent_id,

@@ -6,7 +6,7 @@ from typing import Self
 
 from starlette.types import Scope
 
-from anya2a._hub.hub import Busy
+from anya2a._hub.scheduler import Busy
 
 #: A caller may spend this many seconds' worth of requests at once.
 _BURST_SECONDS = 2
@@ -14,10 +14,9 @@ _FORGET_EVERY = 10_000
 
 
 class Caller:
-    __slots__ = ("_at", "_rate", "_tokens", "most_streams", "owner", "streams")
+    __slots__ = ("_at", "_rate", "_tokens", "most_streams", "streams")
 
-    def __init__(self, owner: str, rate: float | None, most_streams: int | None) -> None:
-        self.owner = owner
+    def __init__(self, rate: float | None, most_streams: int | None) -> None:
         self.streams = 0
         self._rate = rate
         self.most_streams = most_streams
@@ -83,7 +82,7 @@ class Callers:
             if len(self._known) >= self._forget_at:
                 self._known = {name: each for name, each in self._known.items() if not each.rested}
                 self._forget_at = 2 * len(self._known) + _FORGET_EVERY
-            caller = self._known[owner] = Caller(owner, self._rate, self._most_streams)
+            caller = self._known[owner] = Caller(self._rate, self._most_streams)
         return caller
 
     @property

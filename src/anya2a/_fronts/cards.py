@@ -13,10 +13,11 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from anya2a._hub.hub import Hub
+from anya2a._hub.view import View
 from anya2a._model import exact, ids
-from anya2a._model.card import Card, Interface, SecurityScheme, simple_card
+from anya2a._model.card import Card, Extension, Interface, SecurityScheme, simple_card
 from anya2a._model.errors import Error
+from anya2a._model.idempotency import KEYS_EXTENSION
 from anya2a._wire.card_writer import served_interfaces, write_card
 from anya2a._wire.fields import Json
 from anya2a._wire.grpc import GRPC
@@ -31,14 +32,15 @@ _CARD_WAIT = 10.0
 _REMEMBERED = 10_000
 _PORT = re.compile(r":[0-9]+$")
 _BEARER = SecurityScheme("http", {"scheme": "bearer", "bearerFormat": "JWT"})
+_KEYS = Extension(KEYS_EXTENSION, "Sends with the same Idempotency-Key header are one task.")
 _UNREACHABLE = "This agent cannot be reached now. Its stored tasks can be read."
 
 
-async def own_card(hub: Hub, agent_id: str, *, extended: bool = False) -> Card | None:
+async def own_card(view: View, agent_id: str, *, extended: bool = False) -> Card | None:
     """What the agent says of itself, or None while it cannot be asked."""
     try:
         async with asyncio.timeout(_CARD_WAIT):
-            hosted = hub.agents.get(agent_id)
+            hosted = view.agent(agent_id)
             if hosted is None:
                 raise Error("a reload has removed it")
             return await (hosted.agent.prepare().extended_card() if extended else hosted.agent.card())
@@ -47,8 +49,8 @@ async def own_card(hub: Hub, agent_id: str, *, extended: bool = False) -> Card |
         return None
 
 
-async def active_extensions(hub: Hub, agent_id: str, asked: Sequence[str]) -> list[str]:
-    card = await own_card(hub, agent_id)
+async def active_extensions(view: View, agent_id: str, asked: Sequence[str]) -> list[str]:
+    card = await own_card(view, agent_id)
     return [each.uri for each in card.extensions if each.uri in asked] if card else []
 
 
@@ -63,8 +65,8 @@ class Cards:
         self._signatures: dict[bytes, list[Json]] = {}  # Signing is slow, and may give other bytes each time.
         self._since: dict[str, tuple[str, str]] = {}  # When each card was first seen as it is now.
 
-    async def response(self, hub: Hub, agent_id: str, base: str, version: str | None, etags: str) -> Response:
-        found = await own_card(hub, agent_id)
+    async def response(self, view: View, agent_id: str, base: str, version: str | None, etags: str) -> Response:
+        found = await own_card(view, agent_id)
         body = exact.dumps(self._written(found, agent_id, base, version))
         etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
         if self._since.get(base, ("",))[0] != etag:
@@ -75,9 +77,9 @@ class Cards:
         headers = {"ETag": etag, "Last-Modified": self._since[base][1], "Cache-Control": caching}
         return Response(None, 304, headers) if etag in etags else Response(body, 200, headers, "application/json")
 
-    async def extended(self, hub: Hub, agent_id: str, base: str, version: str | None) -> Json:
+    async def extended(self, view: View, agent_id: str, base: str, version: str | None) -> Json:
         """The card for a caller that has signed in. It adds what the agent itself shows only to such callers."""
-        found = await own_card(hub, agent_id, extended=True)
+        found = await own_card(view, agent_id, extended=True)
         return self._written(found, agent_id, base, version)
 
     def _written(self, found: Card | None, agent_id: str, base: str, version: str | None) -> Json:
@@ -96,6 +98,7 @@ class Cards:
             streaming=True,
             push_notifications=True,
             extended_card=True,
+            extensions=(*(each for each in card.extensions if each.uri != KEYS_EXTENSION), _KEYS),
             # The agent's own schemes are between it and the gateway.
             security_schemes={"bearerAuth": _BEARER} if self._auth else None,
             security=({"bearerAuth": ()},) if self._auth else (),

@@ -15,10 +15,12 @@ from anya2a._fronts.callers import Caller
 from anya2a._fronts.cards import Cards, active_extensions, agent_base
 from anya2a._fronts.gate import Accounts, sign_in_first
 from anya2a._fronts.site import Site
-from anya2a._hub.tasks import HubTasks
+from anya2a._hub.view import View
+from anya2a._model.access import STRANGER, Principal
 from anya2a._model.content import Message
 from anya2a._model.errors import Problem
 from anya2a._model.fold import trim_history
+from anya2a._model.origin import depth_in
 from anya2a._model.task import Task
 from anya2a._model.trace import TRACE_HEADERS
 from anya2a._wire.call import WEBHOOK_OPS, Call, Op
@@ -58,12 +60,17 @@ class GrpcFront(Struct):
         exchange = GrpcExchange(method, metadata)
         exchange.max_depth = self.site.max_depth
         try:
-            caller = await self._admit(context.peer(), metadata)
+            principal, caller = await self._admit(context.peer(), metadata)
             body = await self._in_time(context.read())
             call = exchange.read(body if isinstance(body, bytes) else b"")
-            async with aclosing(self._answers(caller, exchange, call, context)) as answers:
+            view = (await self.site.hub()).as_(principal, depth_in(metadata))
+            async with (
+                self.accounts.while_valid(metadata.get("authorization", "")),
+                aclosing(self._answers(view, caller, exchange, call, context)) as answers,
+            ):
                 async for answer in answers:
                     await self._in_time(context.write(exchange.wrap(answer)))
+                    del answer  # A stream may stay open for days.
         except (grpc.aio.BaseError, grpc.RpcError):
             return  # The caller has gone, which only detaches it.
         except Exception as failure:
@@ -73,15 +80,15 @@ class GrpcFront(Struct):
             context.set_details(brief(error))
             context.set_trailing_metadata(((STATUS_TRAILER, reply.body),))
 
-    async def _admit(self, peer: str, metadata: dict[str, str]) -> Caller:
+    async def _admit(self, peer: str, metadata: dict[str, str]) -> tuple[Principal, Caller]:
         family, _, address = unquote(peer).rpartition(":")[0].partition(":")
         # gRPC takes 0.0.0.0 and :: alike to mean both families, where the HTTP port has only the one.
         if family != self.family:
             raise Problem(403, f"The gateway takes calls only over {self.family}.")
-        caller = await self.accounts.admit(metadata.get("authorization", ""), address.strip("[]"))
-        if caller is None:
+        principal, caller = await self.accounts.admit(metadata.get("authorization", ""), address.strip("[]"))
+        if principal is STRANGER:
             raise sign_in_first()
-        return caller
+        return principal, caller
 
     async def _in_time(self, step: Awaitable[T]) -> T:
         try:
@@ -91,21 +98,21 @@ class GrpcFront(Struct):
             raise Problem(408, f"A message took over {self.timeout:g} seconds to pass.") from None
 
     async def _answers(
-        self, caller: Caller, exchange: GrpcExchange, call: Call, context: Context
+        self, view: View, caller: Caller, exchange: GrpcExchange, call: Call, context: Context
     ) -> AsyncGenerator[Json]:
-        hub, codec = await self.site.hub(), exchange.codec
-        found = await hub.agents.find(exchange.tenant or self.site.default or "", caller.owner)
+        codec = exchange.codec
+        found = await view.find(exchange.tenant or self.site.default or "")
         if len(found) != 1:
             raise Problem(404, _NO_AGENT)
         [agent_id] = found
-        tasks = HubTasks(hub, agent_id, caller.owner, outside=True)
+        tasks = view.tasks(agent_id, outside=True)
         operations.check_webhook(call, self.site.webhook_rules)
         if call.send and call.send.extensions:
-            headers = exchange.activated(await active_extensions(hub, agent_id, call.send.extensions))
+            headers = exchange.activated(await active_extensions(view, agent_id, call.send.extensions))
             context.set_trailing_metadata([(name.lower(), value) for name, value in headers.items()])
         if call.op is Op.EXTENDED_CARD:
             base = agent_base(self.url, agent_id) if exchange.tenant else self.url
-            yield await self.cards.extended(hub, agent_id, base.rstrip("/"), codec.version)
+            yield await self.cards.extended(view, agent_id, base.rstrip("/"), codec.version)
         elif call.op in WEBHOOK_OPS:
             yield await operations.manage_webhook(tasks, call, codec)
         elif not call.streams:
@@ -118,6 +125,7 @@ class GrpcFront(Struct):
                     if call.send is None:
                         operations.check_unfinished(task)
                     yield codec.write_event(trim_history(task, call.history))
+                    del task
                     async for event in events:
                         if not isinstance(event, Message):  # On the wire, a message would end the task's stream.
                             yield codec.write_event(event)

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from anya2a._fronts.webhooks.addresses import AddressRules
 from anya2a._hub.tasks import HubTasks
 from anya2a._model.errors import AgentError, Code, Error, TaskNotFound
-from anya2a._model.fold import trim_history
 from anya2a._model.task import SETTLED, TERMINAL, Query, StreamEvent, Task
 from anya2a._wire import webhooks
 from anya2a._wire.call import Call, Op, Result
@@ -23,9 +22,8 @@ async def answer(tasks: HubTasks, call: Call) -> Result:
     if call.send is not None:
         return await tasks.send(call.send, call.webhook)
     if call.op is Op.LIST:
-        page = await tasks.list(call.query or Query())
-        return replace(page, tasks=tuple(trim_history(task, call.history) for task in page.tasks))
-    return await (tasks.cancel if call.op is Op.CANCEL else tasks.get)(call.task_id)
+        return await tasks.list(replace(call.query or Query(), history=call.history))
+    return await (tasks.cancel(call.task_id) if call.op is Op.CANCEL else tasks.get(call.task_id, call.history))
 
 
 async def open_stream(

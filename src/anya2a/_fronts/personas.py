@@ -6,7 +6,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from anya2a._fronts.callers import caller_of
 from anya2a._fronts.cards import agent_base
 from anya2a._fronts.replies import json_response
 from anya2a._fronts.site import Site
@@ -41,7 +40,7 @@ class PersonasFront:
         return json_response(_shown(stored, request))
 
     async def _own(self, request: Request) -> OwnPersonas:
-        return OwnPersonas(await self._site.hub(), caller_of(request.scope).owner, self._site.models)
+        return (await self._site.view(request.scope)).personas(self._site.models)
 
 
 def _shown(stored: Stored, request: Request) -> dict[str, Any]:

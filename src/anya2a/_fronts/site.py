@@ -5,12 +5,15 @@ from typing import Any
 
 from msgspec import Struct
 from starlette.requests import Request
+from starlette.types import Scope
 
 from anya2a._fronts.replies import read_body
 from anya2a._fronts.webhooks.addresses import AddressRules
 from anya2a._hub.hub import Hub
+from anya2a._hub.view import View
 from anya2a._model import exact
 from anya2a._model.errors import Problem
+from anya2a._model.origin import depth_in
 
 
 class Site(Struct, kw_only=True):
@@ -26,6 +29,10 @@ class Site(Struct, kw_only=True):
     models: Sequence[str]
     #: Callers must sign in.
     auth: bool
+
+    async def view(self, scope: Scope) -> View:
+        """The hub as the request's caller sees it."""
+        return (await self.hub()).as_(scope["principal"], depth_in(scope["headers_by_name"]))
 
     async def read_json(self, request: Request) -> Any:
         try:

@@ -11,7 +11,7 @@ from typing import Any
 
 import jwt
 
-from anya2a._hub.tasks import LOCAL
+from anya2a._model.access import LOCAL
 from anya2a._model.errors import Problem
 from anya2a._model.hosts import is_protected
 from anya2a._model.ids import is_owner

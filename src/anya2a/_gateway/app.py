@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -17,15 +17,16 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 import anya2a
+from anya2a._config.agents import project_of
 from anya2a._config.files import Config
 from anya2a._config.personas import troupe_of
 from anya2a._config.server import Server
 from anya2a._fronts.a2a import A2AFront
 from anya2a._fronts.agents import agents_response
-from anya2a._fronts.callers import Callers, caller_of
+from anya2a._fronts.callers import Callers
 from anya2a._fronts.cards import Cards
 from anya2a._fronts.chat.completions import ChatFront
-from anya2a._fronts.gate import Accounts, Gate, Verifier
+from anya2a._fronts.gate import RECHECK_SECONDS, Accounts, Gate, Verifier
 from anya2a._fronts.guard import Guard
 from anya2a._fronts.personas import PersonasFront
 from anya2a._fronts.replies import Endpoint, check_length, json_response, problem
@@ -34,12 +35,13 @@ from anya2a._fronts.webhooks.addresses import AddressRules
 from anya2a._fronts.webhooks.courier import LOOK_SECONDS, Courier
 from anya2a._gateway.checks import default_agent
 from anya2a._gateway.console import Console
-from anya2a._hub.directory import Access, Catalog, Directory, Stage
-from anya2a._hub.hub import Hub
-from anya2a._hub.run import Hosted
-from anya2a._hub.tasks import LOCAL
-from anya2a._hub.upkeep import LazyHub, open_hub, repeat
-from anya2a._model.errors import Error, UsageError
+from anya2a._hub.chores import repeat
+from anya2a._hub.directory import Catalog, Directory, Stage
+from anya2a._hub.hosted import Hosted
+from anya2a._hub.hub import Housekeeping, Hub, LazyHub, open_hub
+from anya2a._model import origin
+from anya2a._model.access import LOCAL, Access
+from anya2a._model.errors import Error, StorageError, UsageError
 from anya2a._model.interfaces import Agent
 from anya2a._monitor import metrics
 from anya2a._monitor.monitor import Monitor
@@ -64,8 +66,16 @@ class Gateway:
     """An ASGI app. Its lifespan opens and closes the log; where it is mounted and gets none, so does `async with`."""
 
     def __init__(
-        self, agents: Iterable[Hosted | Catalog], config: Config, db: Location, access: Mapping[str, Access] = {}
+        self,
+        agents: Iterable[Hosted | Catalog],
+        config: Config,
+        db: Location,
+        access: Mapping[str, Access] = {},
+        *,
+        whole: bool = False,
     ) -> None:
+        """With `whole`, the agents are all of the config's."""
+        self._project = project_of(config) if whole and config.is_file else None
         settings = config.document.server
         limits, signs_in = settings.limits, settings.auth.on
         self._agents = list(agents)
@@ -139,20 +149,27 @@ class Gateway:
     @asynccontextmanager
     async def _running_hub(self) -> AsyncIterator[Hub]:
         directory = Directory(self._agents, self._access, troupe_of(self._config))
-        retention = self._config.document.server.retention_seconds()
-        flush = self._config.document.server.durability == "power"
-        async with (
-            open_hub(self._db, directory, recover=True, retention=retention, flush=flush) as hub,
-            aclosing(Courier(hub.log, self._site.webhook_rules)) as courier,
-        ):
-            hub.most_running = self._most_running
-            hub.supervise = partial(self._monitor.turn, directory)
-            looking = repeat(LOOK_SECONDS, courier.look)
+        settings = self._config.document.server
+        opening = open_hub(
+            self._db,
+            directory,
+            recover=True,
+            housekeeping=Housekeeping(settings.retention_seconds(), self._project),
+            flush=settings.durability == "power",
+            most_running=self._most_running,
+            supervise=partial(self._monitor.turn, directory),
+        )
+        async with opening as hub, aclosing(Courier(hub.log, self._site.webhook_rules)) as courier:
+            chores = [repeat(LOOK_SECONDS, courier.look), repeat(RECHECK_SECONDS, self._accounts.recheck)]
             try:
-                yield hub
+                with suppress(StorageError, TimeoutError):  # The log has said why. Its tasks can still be read.
+                    await asyncio.wait_for(hub.scheduler.lease.prove_writable(), _READY_WAIT)
+                with origin.serving_others():
+                    yield hub
             finally:
-                looking.cancel()
-                await hub.drain()  # Which ends the turns that retired agents are waiting for.
+                for chore in chores:
+                    chore.cancel()
+                await hub.scheduler.drain()  # Which ends the turns that retired agents are waiting for.
                 await asyncio.gather(*self._retiring, return_exceptions=True)
 
     async def _reload(
@@ -170,11 +187,11 @@ class Gateway:
 
     def _load(self) -> tuple[int, int]:
         """Running turns, and open streams."""
-        return len(self._lazy.hub.runs) if self._lazy.hub else 0, self._accounts.callers.streams
+        return len(self._lazy.hub.scheduler.runs) if self._lazy.hub else 0, self._accounts.callers.streams
 
     async def _metrics(self, scope: Scope, receive: Receive, send: Send) -> None:
         reply: ASGIApp = self._a2a  # Which is what answers for a route that does not exist.
-        if caller_of(scope).owner == LOCAL and scope["method"] in ("GET", "HEAD"):
+        if scope["principal"].id == LOCAL and scope["method"] in ("GET", "HEAD"):
             reply = Response(metrics.exposition(await self._monitor.scrape()), media_type=metrics.CONTENT_TYPE)
         await reply(scope, receive, send)
 
@@ -187,7 +204,7 @@ class Gateway:
 
             limits = call.Limits(**asdict(self._config.document.mcp))
             self._mcp = self._mcp or http.HttpBridges(
-                lambda owner: bridge.Bridge(self._lazy.open, limits, anya2a.__version__, owner),
+                partial(bridge.Bridge, self._lazy.open, limits, anya2a.__version__),
                 self._site.max_body,
                 sessions=self._alone,
             )
@@ -196,13 +213,13 @@ class Gateway:
     async def _drain(self, seconds: float) -> None:
         """End the streams, which a server would otherwise wait for before it ends the lifespan."""
         if self._lazy.hub:
-            await self._lazy.hub.drain(seconds)
+            await self._lazy.hub.scheduler.drain(seconds)
         if self._mcp:
             mcp, self._mcp = self._mcp, None
             await mcp.aclose()
 
     async def _list_agents(self, request: Request) -> Response:
-        return await agents_response(await self._lazy.open(), caller_of(request.scope).owner, request.scope["base_url"])
+        return await agents_response(await self._site.view(request.scope), request.scope["base_url"])
 
     async def _healthz(self, request: Request) -> Response:
         return json_response({"status": "ok"})
@@ -211,18 +228,18 @@ class Gateway:
         try:
             hub = await self._lazy.open()
             async with asyncio.timeout(_READY_WAIT):
-                await hub.log.task("")
+                await hub.scheduler.lease.prove_writable()
         except TimeoutError:
             return problem(503, "The gateway's task log does not answer.")
         except Error as error:
             return problem(503, error.plain)
-        leaving = self._leaving or hub.closing
+        leaving = self._leaving or hub.scheduler.closing
         return problem(503, "The gateway is shutting down.") if leaving else json_response({"status": "ready"})
 
 
 async def _retire(hub: Hub, provider: str, old: Agent | Stage) -> None:
     await asyncio.sleep(_RETIRE_AFTER)
-    if turns := hub.turns_of(provider):
+    if turns := hub.scheduler.turns_of(provider):
         await asyncio.wait(turns)
     await old.close()
 

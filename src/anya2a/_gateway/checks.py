@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from anya2a._config.directory import access_to
 from anya2a._config.schema import AnyProvider, AnyRemote, Document, PersonaProvider, PythonProvider
 from anya2a._config.server import Server
-from anya2a._hub.directory import Access, Catalog
-from anya2a._hub.run import Hosted
-from anya2a._hub.tasks import LOCAL
+from anya2a._hub.directory import Catalog
+from anya2a._hub.hosted import Hosted
 from anya2a._model import ids
+from anya2a._model.access import LOCAL, Access
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_loopback
 

@@ -8,7 +8,7 @@ from typing import Any
 from anya2a._fronts.console import pages
 from anya2a._fronts.console.api import ConsoleApi
 from anya2a._fronts.site import Site
-from anya2a._hub.run import Hosted
+from anya2a._hub.hosted import Hosted
 from anya2a._model import ids
 from anya2a._model.card import Card
 from anya2a._model.errors import Error, Timeout, UsageError

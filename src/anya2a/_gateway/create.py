@@ -8,6 +8,7 @@ from anya2a._config.files import ConfigSource, database_path, load_config, no_co
 from anya2a._config.words import provider_for
 from anya2a._gateway.app import Gateway
 from anya2a._gateway.checks import check_agents, check_exposure, checked_access
+from anya2a._model import origin
 
 
 def create_app(
@@ -22,6 +23,7 @@ def create_app(
     `agents` maps names to functions, or to anything that `anya2a serve` takes. Without it, the config's
     providers are served. `config` is a path or a dict, and is looked for as the CLI does when it is not given.
     """
+    origin.mark_as_program()
     settings = load_config(config)
     document = settings.document
     named = [provider_for(f"{name}={what}") for name, what in (agents or {}).items() if isinstance(what, str)]
@@ -32,5 +34,9 @@ def create_app(
     check_agents(hosted, document, all_needed=agents is not None)
     variables = settings.env.variables()
     return Gateway(
-        hosted, settings, database_path(db, variables), checked_access(providers, document.server, variables)
+        hosted,
+        settings,
+        database_path(db, variables),
+        checked_access(providers, document.server, variables),
+        whole=agents is None,
     )

@@ -17,9 +17,10 @@ from anya2a._config.server import is_host
 from anya2a._config.words import provider_for
 from anya2a._gateway.app import Gateway
 from anya2a._gateway.checks import check_agents, check_exposure, checked_access, default_agent
-from anya2a._hub.directory import Access, Catalog
-from anya2a._hub.run import Hosted
+from anya2a._hub.directory import Catalog
+from anya2a._hub.hosted import Hosted
 from anya2a._model import ids
+from anya2a._model.access import Access
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS
 
@@ -68,7 +69,7 @@ class Lineup:
         if self.flags.bind not in WILDCARD_HOSTS and is_host(self.flags.bind):
             server = replace(server, allowed_hosts=[*server.allowed_hosts, self.flags.bind])
         config = replace(config, document=replace(config.document, server=server))
-        return Gateway(self.agents, config, database_path(self.flags.db), self.access)
+        return Gateway(self.agents, config, database_path(self.flags.db), self.access, whole=not self.flags.what)
 
     async def apply(self, gateway: Gateway) -> None:
         await gateway._reload(self.agents, self.config, self.access, same_models=self._same_models)
@@ -85,7 +86,7 @@ class Lineup:
         if before and before._meanings.get(name) == self._meanings[name]:
             agent = before._by_name[name]
         else:
-            agent = host(provider, no_config() if self.flags.what else self.config)
+            agent = host(provider, no_config() if self.flags.what else self.config, apart=True)
             if before and isinstance(agent, Hosted):
                 agent.agent.prepare()  # A slip must not put an agent that cannot run in place of one that can.
         self._by_name[name] = agent

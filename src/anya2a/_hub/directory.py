@@ -1,6 +1,6 @@
 """The agents that a hub runs: those in its config, those that a provider lists, and personas made at run time.
 
-To an owner, an agent that it may not use looks exactly like one that does not exist.
+To a caller, an agent that it may not use looks exactly like one that does not exist.
 """
 
 import asyncio
@@ -12,8 +12,9 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from anya2a._hub.run import Hosted
+from anya2a._hub.hosted import Hosted
 from anya2a._model import ids, persona
+from anya2a._model.access import Access, Principal, allows
 from anya2a._model.errors import Error
 from anya2a._model.interfaces import Agent
 from anya2a._store.personas import Personas
@@ -24,6 +25,7 @@ logger = logging.getLogger("anya2a")
 _BETWEEN_LISTINGS = 1.0
 #: Agents that are taken on trust while their provider cannot list them.
 _MAX_UNLISTED = 256
+_EVERY_ACCOUNT = Access()
 
 
 class Catalog(Struct, frozen=True):
@@ -33,15 +35,6 @@ class Catalog(Struct, frozen=True):
     #: Asks the provider for its agents' own ids.
     listing: Callable[[], Awaitable[list[str]]]
     host: Callable[[str], Hosted]
-
-
-class Access(Struct, frozen=True):
-    """Who may use a provider's agents."""
-
-    #: None for every caller.
-    owner: str | None = None
-    #: Anyone may read the card.
-    public: bool = False
 
 
 class Stage(Protocol):
@@ -67,6 +60,8 @@ class Directory:
         self.catalogs = {each.name: each for each in entries if isinstance(each, Catalog)}
         #: Why a provider's last listing failed.
         self.errors: dict[str, Error] = {}
+        #: The ids of the agents that a reload has replaced or removed.
+        self.removed: set[str] = set()
         #: Set by the hub, which has the log.
         self.personas: Personas | None = None
 
@@ -83,6 +78,7 @@ class Directory:
             self.errors.pop(name, None)
             if name in self._asked:
                 self._asked.pop(name)[1].cancel()
+        self.removed.update(each.id for each in gone)
         retired: list[tuple[str, Agent | Stage]] = [(each.id.partition("/")[0], each.agent) for each in gone]
         if self.stage and self.stage is not stage:
             retired.append((persona.PROVIDER, self.stage))
@@ -96,12 +92,13 @@ class Directory:
         """The configured agents that are known so far, whoever may use them."""
         return [*self._fixed, *(each for name in self.catalogs for each in self._listed.get(name, ()))]
 
-    async def ids_of(self, owner: str) -> list[str]:
-        own = await self.personas.ids_of(owner) if self.stage and self.personas else []
-        return [each for each in self.ids() if self._admits(each, owner)] + [f"{persona.PROVIDER}/{p}" for p in own]
+    async def ids_of(self, principal: Principal) -> list[str]:
+        own = await self.personas.ids_of(principal.id) if self.stage and self.personas else []
+        configured = [each for each in self.ids() if self._admits(each, principal)]
+        return configured + [f"{persona.PROVIDER}/{each}" for each in own]
 
-    def errors_of(self, owner: str) -> dict[str, Error]:
-        return {name: error for name, error in self.errors.items() if self._admits(name, owner)}
+    def errors_of(self, principal: Principal) -> dict[str, Error]:
+        return {name: error for name, error in self.errors.items() if self._admits(name, principal)}
 
     def get(self, agent_id: str) -> Hosted | None:
         """The agent for an id that `find` gave, or that the log holds."""
@@ -109,28 +106,29 @@ class Directory:
             return hosted
         provider, _, own_id = agent_id.partition("/")
         if provider == persona.PROVIDER and self.stage:
-            return Hosted(agent_id, self.stage.cast(partial(self._persona, own_id)), persona.PROVIDER)
+            agent = self.stage.cast(partial(self._persona, own_id))
+            return Hosted(agent_id, agent, persona.PROVIDER, persona.PROVIDER)
         if provider not in self.catalogs or not ids.is_id_part(own_id):
             return None
         return self._made.setdefault(agent_id, self.catalogs[provider].host(own_id))
 
-    async def find(self, name: str, owner: str | None = None) -> list[str]:
-        """The ids that an owner's name for an agent could mean. With no owner, any agent counts."""
+    async def find(self, name: str, principal: Principal) -> list[str]:
+        """The ids that a caller's name for an agent could mean."""
         if self.stage and self.personas and (match := persona.ID.fullmatch(name)):
             stored = await self.personas.get(match[1])
-            if stored and owner in (None, stored.owner):
+            if stored and allows(principal, Access(stored.owner)):
                 return [f"{persona.PROVIDER}/{stored.id}"]
-        if (found := self._matches(name, self._fixed, owner)) or not self.catalogs or not name:
+        if (found := self._matches(name, self._fixed, principal)) or not self.catalogs or not name:
             return found
         provider, _, own_id = name.replace("~", "/").partition("/")
-        if not own_id or not (found := self._matches(name, self.ids(), owner)):
-            asked = [each for each in ([provider] if own_id else self.catalogs) if self._admits(each, owner)]
+        if not own_id or not (found := self._matches(name, self.ids(), principal)):
+            asked = [each for each in ([provider] if own_id else self.catalogs) if self._admits(each, principal)]
             await self.refresh(asked, patient=bool(own_id))
-            found = self._matches(name, self.ids(), owner)
+            found = self._matches(name, self.ids(), principal)
         whole = f"{provider}/{own_id}"
         # While a provider is down, its agents' stored tasks must stay within reach.
         trusted = provider in self.errors and (whole in self._made or len(self._made) < _MAX_UNLISTED)
-        return [whole] if not found and trusted and self._admits(whole, owner) and self.get(whole) else found
+        return [whole] if not found and trusted and self._admits(whole, principal) and self.get(whole) else found
 
     def find_public(self, name: str) -> list[str]:
         """The ids that a name could mean, among the agents whose cards anyone may read."""
@@ -157,14 +155,13 @@ class Directory:
         closings += [self.stage.close()] if self.stage else []
         await asyncio.gather(*listings, *closings, return_exceptions=True)
 
-    def _admits(self, agent_id: str, owner: str | None) -> bool:
-        access = self._access.get(agent_id.partition("/")[0])
-        return access is None or owner is None or access.owner in (None, owner)
+    def _admits(self, agent_id: str, principal: Principal) -> bool:
+        return allows(principal, self._access.get(agent_id.partition("/")[0], _EVERY_ACCOUNT))
 
-    def _matches(self, name: str, known: Collection[str], owner: str | None) -> list[str]:
+    def _matches(self, name: str, known: Collection[str], principal: Principal) -> list[str]:
         found = ids.matches(name, known)
-        if self._access and not all(self._admits(each, owner) for each in found):
-            return ids.matches(name, [each for each in known if self._admits(each, owner)])
+        if not all(self._admits(each, principal) for each in found):
+            return ids.matches(name, [each for each in known if self._admits(each, principal)])
         return found
 
     async def _persona(self, persona_id: str) -> persona.Persona:

@@ -22,6 +22,7 @@ class Feed:
         "_task_id",
         "_waiters",
         "abandoned",
+        "cancellers",
         "failure",
         "head",
         "pacer",
@@ -38,6 +39,8 @@ class Feed:
         self.users = 0
         #: Turns in this process that append to the task. With none, only the log knows its head.
         self.writers = 0
+        #: Callers that wait on a cancel. Its refusal adds no event, so any commit elsewhere wakes them.
+        self.cancellers = 0
         self.head = 0
         #: The events of the last commit, ending at `head`.
         self.tail: list[LogEvent] = []
@@ -110,6 +113,7 @@ class Feeds:
                 if events:
                     cursor += len(events)
                     yield events
+                    del events  # A reader may now be idle for days.
                 elif feed.version != version:
                     continue
                 elif feed.failure:
@@ -125,6 +129,14 @@ class Feeds:
             for task_id, head in (await self._log.heads(foreign)).items():
                 if (feed := self.open.get(task_id)) and head > feed.head:
                     feed.publish(head, [])
+                elif feed and feed.cancellers:
+                    feed.wake()
+
+    def set_abandoned(self, task_ids: set[str]) -> None:
+        for task_id, feed in self.open.items():
+            if feed.abandoned != (task_id in task_ids):
+                feed.abandoned = not feed.abandoned
+                feed.wake()
 
     def close(self) -> None:
         self._closed = True

@@ -1,68 +1,75 @@
-"""A turn's pen: it numbers events, commits them in order, and only then shows them to readers.
+"""The writer of one turn. It numbers events, commits them in order, and only then shows them to readers.
 
-Adding does not wait for the commit, so events that come faster than the disk share one.
+Adding does not wait for the commit, so events that come faster than the disk share one. A commit that fails is tried
+again for as long as the turn lives, and the turn is paused meanwhile by its own backlog.
 """
 
 import asyncio
 from collections.abc import Callable
 
+from anya2a._hub.chores import RETRY_SECONDS
 from anya2a._hub.feed import Feed
 from anya2a._model.errors import Error, StorageError
-from anya2a._model.task import ArtifactUpdate, LogEvent, StatusUpdate
-from anya2a._store.connector import Stalled
+from anya2a._model.phases import Move, after
+from anya2a._model.task import ArtifactUpdate, LogEvent, Send, StatusUpdate
+from anya2a._store.connector import PATIENCE, Stalled
 from anya2a._store.log import Log
-from anya2a._store.records import Append, E, Record, freeze
+from anya2a._store.records import Append, E, Holds, Record, freeze
 
 #: What an event counts for beyond its bytes, so that a flood of tiny ones also meets the bounds.
-_EVENT_WEIGHT = 256
+EVENT_WEIGHT = 256
 #: A turn with this much uncommitted waits for the log.
 _BACKLOG = 256 * 1024
-_RETRY_SECONDS = 0.5
+_KINDS: dict[type, Holds] = {ArtifactUpdate: Holds.ARTIFACTS, Send: Holds.ONE_SEND}
 
 
 class LeaseLost(Error):
-    """Another process has taken the task over."""
+    def __init__(self) -> None:
+        super().__init__("Another process took over the task.")
 
 
 def appending(change: Append, event: E) -> E:
     """Put an event in an append, and return it as the log will give it back."""
     event, body = freeze(event)
     change.bodies.append(body)
+    change.kinds.append(_KINDS.get(type(event), Holds.ANYTHING))
     change.head += 1
-    if type(event) is not ArtifactUpdate:
-        change.artifacts_only = False
-        if isinstance(event, StatusUpdate) and event.status.timestamp:
-            change.state, change.updated = event.status.state, round(event.status.timestamp.timestamp() * 1000)
+    if isinstance(event, StatusUpdate) and event.status.timestamp:
+        change.state, change.updated = event.status.state, round(event.status.timestamp.timestamp() * 1000)
     return event
 
 
 class Journal:
-    def __init__(self, log: Log, feed: Feed, record: Record) -> None:
+    def __init__(self, log: Log, feed: Feed, record: Record, on_lost: Callable[[], None]) -> None:
         self._log = log
         self._feed = feed
         self._record = record
+        self._on_lost: Callable[[], None] | None = on_lost
         self._loop = asyncio.get_running_loop()
-        self._committed = record.head
         self._next = Append(record.head)
         self._events: list[LogEvent] = []
-        self._dirty = self._busy = False
+        self._dirty = self._busy = self._lost = False
         self._backlog = 0
         self._waiting: list[asyncio.Future[None]] = []  # For the commit of `_next`.
         self._sent: list[asyncio.Future[None]] = []  # For the commit under way.
+        #: As of all that was added.
+        self.phase = record.phase
         #: The weight of all that was added.
         self.spent = 0
-        #: Why nothing more is being committed.
-        self.error: StorageError | LeaseLost | None = None
-        self.on_error: Callable[[], None] | None = None
 
     @property
     def behind(self) -> bool:
         return self._backlog > _BACKLOG
 
+    @property
+    def head(self) -> int:
+        """The number of the last event that was added."""
+        return self._next.head
+
     def change(self) -> Append:
         """The append that will be committed next, for the caller to add to at once."""
-        if self.error:
-            raise self.error
+        if self._lost:
+            raise LeaseLost
         if not self._dirty:
             self._dirty = True
             if not self._busy:
@@ -72,9 +79,15 @@ class Journal:
     def add(self, event: LogEvent) -> None:
         change = self.change()
         self._events.append(appending(change, event))
-        weight = len(change.bodies[-1]) + _EVENT_WEIGHT
+        weight = len(change.bodies[-1]) + EVENT_WEIGHT
         self._backlog += weight
         self.spent += weight
+
+    def move(self, move: Move, question: str | None = None) -> Append:
+        change = self.change()
+        self.phase = change.phase = after(self.phase, move)
+        change.question = question
+        return change
 
     async def flush(self) -> None:
         """Wait until all that was added is committed."""
@@ -83,13 +96,12 @@ class Journal:
             waiter = self._loop.create_future()
             (self._waiting if self._dirty else self._sent).append(waiter)
             await waiter
-        if self.error:
-            raise self.error
+        if self._lost:
+            raise LeaseLost
 
-    def retry(self) -> None:
-        """After a storage error, go on from the last commit."""
-        if isinstance(self.error, StorageError):
-            self.error = None
+    def close(self) -> None:
+        """Try nothing again. It also frees the turn, which would otherwise wait for the garbage collector."""
+        self._on_lost = None
 
     def _send(self) -> None:
         if self._busy or not self._dirty:
@@ -98,28 +110,30 @@ class Journal:
         change, events = self._next, self._events
         self._next, self._events, self._dirty, self._backlog = Append(change.head), [], False, 0
         self._sent, self._waiting = self._waiting, []
-        self._submit(change, events)
+        self._submit(change, events, self._loop.time())
 
-    def _submit(self, change: Append, events: list[LogEvent]) -> None:
-        self._log.append(self._record, change).add_done_callback(lambda done: self._done(done, change, events))
+    def _submit(self, change: Append, events: list[LogEvent], since: float) -> None:
+        self._log.append(self._record, change).add_done_callback(lambda done: self._done(done, change, events, since))
 
-    def _done(self, done: asyncio.Future[bool], change: Append, events: list[LogEvent]) -> None:
-        error, head = done.exception(), change.head
-        if isinstance(error, Stalled):  # A turn outlasts an outage of any length.
-            self._loop.call_later(_RETRY_SECONDS, self._submit, change, events)
+    def _done(self, done: asyncio.Future[bool], change: Append, events: list[LogEvent], since: float) -> None:
+        error = done.exception()
+        if isinstance(error, StorageError) and self._on_lost:
+            # A server that is away comes back by itself. Any other fault may need a person, so readers are let go.
+            if not isinstance(error, Stalled) and self._loop.time() > since + PATIENCE:
+                self._feed.failure = error
+                self._feed.wake()
+            self._loop.call_later(RETRY_SECONDS, self._submit, change, events, since)
             return
         if error is None and done.result():
-            self._committed = head
+            self._feed.failure = None
             if events:
-                self._feed.publish(head, events)
+                self._feed.publish(change.head, events)
         else:
-            self.error = error if isinstance(error, StorageError) else LeaseLost("Another process took over the task.")
-            # What was added meanwhile goes too, or the log would have a gap.
-            self._next, self._events, self._dirty, self._backlog = Append(self._committed), [], False, 0
+            self._lost, self._dirty = True, False
             self._sent += self._waiting
             self._waiting = []
-            if self.on_error:
-                self.on_error()
+            if self._on_lost:
+                self._on_lost()
         for waiter in self._sent:
             if not waiter.done():
                 waiter.set_result(None)

@@ -1,26 +1,36 @@
-"""This process's lease, which covers every turn that it runs."""
+"""This process's lease, which covers every turn that it runs.
+
+A thread renews it, so that code which blocks the event loop cannot make a living process look dead.
+"""
 
 import asyncio
-import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 
 from anya2a._hub.stamps import new_id
 from anya2a._store.log import Log
-from anya2a._store.records import OFFER, now_ms
-
-logger = logging.getLogger("anya2a")
+from anya2a._store.records import now_ms
 
 LEASE_SECONDS = 10.0
+#: Milliseconds for which a write that reached the disk shows that there is room on it.
+_PROOF = 1000
 
 
 class Lease:
-    def __init__(self, log: Log, seconds: float) -> None:
+    def __init__(self, log: Log, seconds: float, needed: Callable[[], bool]) -> None:
         self._log = log
+        self._needed = needed
         self._length = round(seconds * 1000)
         self._asked = 0  # When a renewal was last submitted.
         self._expires = 0
         self._doubted_until = 0
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._keep_while_needed, name="anya2a-lease", daemon=True)
         self.holder = new_id()
         self.seconds = seconds
+        self._thread.start()
 
     @property
     def was_late(self) -> bool:
@@ -29,28 +39,39 @@ class Lease:
 
     def keep(self) -> None:
         """Renew, if a third of the lease has gone. Writes submitted after this are committed after it."""
-        now = now_ms()
-        if not 0 <= now - self._asked < self._length // 3:
-            self._asked = now
-            expires = now + self._length
-            renewal = self._log.renew_lease(self.holder, self._length)
-            renewal.add_done_callback(lambda done: self._renewed(done, expires))
+        if self._is_due():
+            self._note(self._log.renew_lease(self.holder, self._length))
 
-    def _renewed(self, done: asyncio.Future[bool], expires: int) -> None:
-        if error := done.exception():
-            logger.error("Could not renew the lease: %s", error)
+    async def prove_writable(self) -> None:
+        """Raises StorageError if the log cannot be written. However often it is asked, it seldom waits for the disk."""
+        if now_ms() < self._expires - self._length + _PROOF:
+            await self._log.write_nothing()
+        else:
+            self._note(renewal := self._log.renew_lease(self.holder, self._length))
+            await asyncio.shield(renewal)
+
+    async def end(self) -> None:
+        self._ended.set()
+        self._thread.join()
+        if self._asked or self._expires:
+            await self._log.end_lease(self.holder)
+
+    def _is_due(self) -> bool:
+        return not 0 <= now_ms() - self._asked < self._length // 3
+
+    def _keep_while_needed(self) -> None:
+        while not self._ended.wait(self.seconds / 10):
+            if self._needed() and self._is_due():
+                self._note(self._log.renew_lease_from_thread(self.holder, self._length))
+
+    def _note(self, renewal: asyncio.Future[None] | Future[None]) -> None:
+        self._asked = now_ms()
+        renewal.add_done_callback(partial(self._renewed, self._asked + self._length))
+
+    def _renewed(self, expires: int, done: asyncio.Future[None] | Future[None]) -> None:
+        if done.exception():
             self._asked = 0
             return
         if 0 < self._expires < now_ms():
             self._doubted_until = now_ms() + self._length
-        self._expires = expires
-
-    async def offer(self) -> str:
-        """A holder for a turn that another process is to take. It lapses after one lease."""
-        holder = OFFER + new_id()
-        await self._log.renew_lease(holder, self._length)
-        return holder
-
-    async def end(self) -> None:
-        if self._asked:
-            await self._log.end_lease(self.holder)
+        self._expires = max(self._expires, expires)

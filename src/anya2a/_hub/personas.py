@@ -6,20 +6,22 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from anya2a._hub.hub import Hub
+from anya2a._hub.directory import Directory
+from anya2a._model.access import Principal
 from anya2a._model.errors import Problem
 from anya2a._model.persona import PROVIDER, Persona
-from anya2a._store.personas import Stored
+from anya2a._store.personas import Personas, Stored
 
 #: What a reply adds. They are ignored in a request, so that a persona can be read, edited and sent back.
 _OURS = ("id", "owner", "url")
 
 
 class OwnPersonas:
-    def __init__(self, hub: Hub, owner: str, models: Sequence[str]) -> None:
-        self._hub = hub
-        self._store = hub.log.personas
-        self._owner = owner
+    def __init__(self, store: Personas, agents: Directory, principal: Principal, models: Sequence[str]) -> None:
+        self._store = store
+        self._agents = agents
+        self._principal = principal
+        self._owner = principal.id
         self._models = models
 
     async def all(self) -> list[Stored]:
@@ -65,7 +67,7 @@ class OwnPersonas:
 
     async def _tool(self, name: str, kept: Sequence[str]) -> str:
         """The whole id, which cannot come to mean another agent. Access is checked again at each turn."""
-        found = [name] if name in kept else await self._hub.agents.find(name, self._owner)
+        found = [name] if name in kept else await self._agents.find(name, self._principal)
         if len(found) != 1:
             raise Problem(400, f"There is no agent {name!r} to use as a tool. Give the id of one that you can call.")
         return found[0]

@@ -40,6 +40,11 @@ def saying(state: State, text: str | None = None) -> StatusUpdate:
     return StatusUpdate(Status(state, Message((TextPart(text),)) if text else None))
 
 
+def notice(text: str) -> StatusUpdate:
+    """The hub's own word on a task's progress, marked so that it is never taken for the agent's answer."""
+    return StatusUpdate(Status(State.WORKING, Message((TextPart(text),), metadata={OWN_KEY: {"notice": True}})))
+
+
 def failure(error: Error) -> StatusUpdate:
     metadata = {OWN_KEY: {"errorCode": error.code}} if isinstance(error, AgentError) else None
     return replace(saying(State.FAILED, error.plain), metadata=metadata)

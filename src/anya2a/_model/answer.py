@@ -13,6 +13,7 @@ from msgspec.structs import astuple, replace
 from anya2a._model.approval import tool_note
 from anya2a._model.content import OWN_KEY, Artifact, Message, Metadata, Part, TextPart, Value, data_as_text
 from anya2a._model.fold import Fold
+from anya2a._model.questions import question_in
 from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task
 
 _UNWORDED_QUESTIONS = {
@@ -59,6 +60,8 @@ class Reply(Value, frozen=True):
     artifacts: tuple[Artifact, ...] = ()
     #: The counts that the agent reported for the turn. Often empty.
     usage: dict[str, float] = {}
+    #: Give it with the answer, which is then refused if the task has gone on to another question.
+    question_id: str | None = None
 
 
 class Answer:
@@ -102,9 +105,10 @@ class Answer:
         question = note or _UNWORDED_QUESTIONS[status.state] if status.state in PAUSED else None
         ended_badly = status.state in (State.FAILED, State.REJECTED, State.CANCELED, State.UNKNOWN)
         reason = note or f"The task is {status.state}." if ended_badly else None
-        artifacts = (*self._fold.task().artifacts, *self._from_messages)
+        task = self._fold.task()
+        artifacts, asked = (*task.artifacts, *self._from_messages), question and question_in(task.metadata)
         text = self._text() or question or reason or ""
-        return Reply(status.state, text, self.task_id, self.context_id, question, reason, artifacts, self._usage)
+        return Reply(status.state, text, self.task_id, self.context_id, question, reason, artifacts, self._usage, asked)
 
     def _open(self, task: Task) -> list[Event]:
         self._fold, self._opened = Fold(task), True

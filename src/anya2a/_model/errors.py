@@ -5,11 +5,13 @@
     ├── Problem                the gateway refuses a request, outside any dialect
     ├── StorageError           the log could not be read or written
     ├── Unreachable            no answer from the agent
-    │   └── Refused            it turned us away: credentials, rate
+    │   ├── Refused            it turned us away: credentials, rate
+    │   └── OutcomeUnknown     it may have taken the message, and acted on it
     ├── Timeout                `timeout` or `deadline` ended the call
     └── AgentError             it answered with a protocol error
         ├── TaskNotFound
         ├── TaskNotCancelable
+        ├── QuestionClosed     the task takes no answer, or none to that question
         └── BadReply           its answer was not A2A
 
 A task that fails is not an error: it is a task in the state `failed`.
@@ -52,7 +54,8 @@ class Error(Exception):
         self.message = message
         #: The task that the call was about, when one is known.
         self.task_id = task_id
-        #: True when the agent certainly did not take the message, so it is safe to send again.
+        #: The client's own note that the agent certainly did not take the message. The hub never reads it, since an
+        #: error that has passed through an agent's code may be about another message. See `Undelivered`.
         self.unsent = unsent
 
     def __str__(self) -> str:
@@ -74,7 +77,7 @@ class Problem(Error):
     """A request that the gateway refuses, with the HTTP status for it."""
 
     def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
-        super().__init__(message, unsent=True)
+        super().__init__(message)
         self.status = status
         self.headers = headers or {}
 
@@ -82,7 +85,7 @@ class Problem(Error):
 class StorageError(Error):
     """The log could not be read or written."""
 
-    _plain = "The gateway could not use its task log. Its disk may be full."
+    _plain = "The gateway could not use its task log."
 
 
 class Unreachable(Error):
@@ -97,10 +100,18 @@ class Refused(Unreachable):
     _plain = "The agent refused the gateway's call."
 
 
+class OutcomeUnknown(Unreachable):
+    """The agent may have taken the message and acted on it, so sending it again may do the work twice."""
+
+    _plain = "Outcome unknown: the agent may have acted on the message, but its answer did not arrive."
+
+
 class Timeout(Error):
     """`timeout` or `deadline` ended the call. The task may still be running."""
 
-    _plain = "The agent timed out."
+    @property
+    def plain(self) -> str:
+        return f"The agent timed out. {'It got no message.' if self.unsent else 'Outcome unknown: it may have acted.'}"
 
 
 class AgentError(Error):
@@ -127,6 +138,26 @@ class TaskNotCancelable(AgentError):
 
     def __init__(self, message: str, *, task_id: str | None = None) -> None:
         super().__init__(message, code=Code.TASK_NOT_CANCELABLE, task_id=task_id)
+
+
+class QuestionClosed(AgentError):
+    """A message names a task that is not waiting for it. Nothing was started."""
+
+    def __init__(self, why: str, task_id: str) -> None:
+        super().__init__(why, code=Code.UNSUPPORTED_OPERATION, task_id=task_id)
+
+
+def already_ended(task_id: str, state: str, context_id: str) -> QuestionClosed:
+    advice = f'To go on with its conversation, name no task and give context="{context_id}".'
+    return QuestionClosed(f"The task has already ended as {state}, so nothing was started. {advice}", task_id)
+
+
+class Undelivered(Exception):
+    """A backend raises this when the turn's own message certainly did not reach its agent."""
+
+    def __init__(self, error: Error) -> None:
+        super().__init__(error)
+        self.error = error
 
 
 class BadReply(AgentError):

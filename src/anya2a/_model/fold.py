@@ -4,6 +4,7 @@ Folding costs time in proportion to the events, and replaying from any snapshot 
 as replaying from the start.
 """
 
+from collections import deque
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -61,10 +62,11 @@ class Fold:
 
     __slots__ = ("_artifacts", "_history", "_metadata", "_start", "status")
 
-    def __init__(self, start: Task) -> None:
+    def __init__(self, start: Task, history: int | None = None) -> None:
+        """Only the newest `history` messages are kept, or all for None."""
         self._start = start
         self._artifacts = {artifact.id: _GrowingArtifact(artifact) for artifact in start.artifacts}
-        self._history = list(start.history)
+        self._history = deque(start.history, history)
         self._metadata = dict(start.metadata or ())
         self.status = start.status
 

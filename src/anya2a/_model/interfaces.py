@@ -1,11 +1,12 @@
 """The two interfaces that carry everything: `Agent` for backends, `Tasks` for callers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Mapping
 from typing import Any, Protocol
 
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Content, Message
+from anya2a._model.errors import Error
 from anya2a._model.task import Page, Query, Send, State, StreamEvent, Task, Update
 
 
@@ -118,14 +119,29 @@ class Turn(ABC):
     async def agent(self, name: str) -> Tasks | None:
         """Another agent, if this turn's owner may call it."""
 
+    @abstractmethod
+    async def agent_is_away(self, error: Error | None, *, overdue: bool = False) -> None:
+        """Show that the task waits for an agent that gave this error or, with None, that it is back.
+
+        Once that is `overdue`, a program that waits for the turn in this process gets the error. The turn goes on.
+        """
+
+    @abstractmethod
+    def count_until(self, work: Awaitable[object]) -> None:
+        """Name work that cannot be stopped. The turn counts toward its account's limit until that ends."""
+
 
 class Agent(ABC):
     """What a backend implements."""
 
     #: `resume` can carry on a turn that has saved something.
     resumes: bool = False
-    #: Its conversations live on one machine's disk, and each has one turn at a time.
+    #: The turns of one context run one at a time, in the order accepted. One that asks makes way meanwhile.
+    in_order: bool = False
+    #: Its conversations live on one machine's disk, and a turn that asks keeps its conversation to itself.
     host_bound: bool = False
+    #: The most turns that a process may run at once. Others stay queued.
+    concurrency: int | None = None
     #: A caller that waits gets what it wrote as one message, not as a task.
     replies_in_message: bool = False
 
@@ -146,7 +162,10 @@ class Agent(ABC):
 
     @abstractmethod
     async def run(self, turn: Turn) -> None:
-        """Answer the turn. Returning completes it, unless it reported another end; raising fails it."""
+        """Answer the turn. Returning completes it, unless it reported another end; raising fails it.
+
+        It raises `Undelivered` if the message certainly did not reach the agent. A question then stays open.
+        """
 
     async def resume(self, turn: Turn) -> None:
         """Carry on a turn whose process is gone, without doing any of its work twice."""

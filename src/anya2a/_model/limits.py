@@ -17,5 +17,11 @@ MAX_DEPTH = 100
 #: Levels of JSON in a reply, which wraps the request's content in a task.
 MAX_REPLY_DEPTH = MAX_DEPTH + 20
 
+#: Agents that one request may pass through. A chain of three coding agents, each behind a gateway, takes six.
+MAX_HOPS = 8
+
+#: Webhooks on one task.
+MAX_WEBHOOKS = 10
+
 #: Characters in an id that a caller chooses. Ids go into indexes and into every streamed event.
 MAX_ID = 1024

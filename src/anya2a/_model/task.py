@@ -81,6 +81,10 @@ class Send(Value, frozen=True, tag="send"):
     metadata: Metadata | None = None
     #: An id of the caller's own choosing. It continues that task, or else names a new one.
     task_name: str | None = None
+    #: Sends with the same key, account and agent are one task.
+    key: str | None = None
+    #: The id of the one question that the message may answer.
+    question: str | None = None
 
 
 class Query(Value, frozen=True):
@@ -92,6 +96,8 @@ class Query(Value, frozen=True):
     page_size: int = 50
     page_token: str = ""
     artifacts: bool = False
+    #: How many of each task's newest messages are wanted. None for all.
+    history: int | None = None
 
 
 class Page(Value, frozen=True):

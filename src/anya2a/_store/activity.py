@@ -5,7 +5,7 @@ from msgspec import Struct
 from anya2a._model.content import Message
 from anya2a._model.task import Send
 from anya2a._store.database import Database
-from anya2a._store.records import read_events
+from anya2a._store.records import Scope, read_events
 
 #: A first message that is larger than this, as one with a file may be, is not read for a listing.
 _MOST_BYTES = 256 * 1024
@@ -28,8 +28,8 @@ class Activity:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    async def tallies(self, owner: str, since: int, step: int, periods: int) -> list[Tally]:
-        rows = await self._db.rows("tallies", owner=owner, since=since, step=step, until=since + step * periods)
+    async def tallies(self, scope: Scope, since: int, step: int, periods: int) -> list[Tally]:
+        rows = await self._db.rows("tallies", since=since, step=step, until=since + step * periods, **scope.keys())
         return [Tally(agent, *(int(number or 0) for number in numbers)) for agent, *numbers in rows]
 
     async def agents(self, owner: str) -> list[str]:

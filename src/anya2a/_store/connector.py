@@ -1,11 +1,14 @@
 """What each kind of database provides: one blocking connection, which one thread uses at a time."""
 
 import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
+
+import platformdirs
 
 from anya2a._model.errors import StorageError, UsageError
 from anya2a._store.records import now_ms
@@ -17,6 +20,8 @@ Work = Callable[["Connector"], T]
 
 #: Seconds to wait for a lock or a server. Past one lease, waiting helps no one.
 PATIENCE = 10
+#: Seconds to watch for a sign of an older release's process. One that runs turns renews its lease within 4.4.
+_LEASE_WATCH = 5
 
 _HOST = r"(?:\[[^\]@/]*\]|[^:@/?,\[]*)(?::[0-9]*)?"
 _URL = re.compile(rf"postgres(?:ql)?://(?:([^@/]*)@)?({_HOST}(?:,{_HOST})*(?:/[^@?]*)?)(?:\?([^@]*))?")
@@ -44,10 +49,27 @@ class PostgresUrl:
 Location = Path | PostgresUrl
 
 
+def default_location() -> Path:
+    """The log of whatever names none. All of a user's projects share it."""
+    return platformdirs.user_data_path("anya2a") / "anya2a.db"
+
+
 class Stalled(StorageError):
     """The database gave no answer in time. Nothing was written, and the same write may work later."""
 
     _plain = "The gateway could not reach its task log."
+
+
+class DiskFull(StorageError):
+    _plain = "The gateway cannot write its task log: its disk is full, or failing."
+
+
+class ReadOnly(StorageError):
+    _plain = "The gateway cannot write its task log, which is read-only."
+
+
+class Deleted(StorageError):
+    _plain = "The gateway cannot write its task log, whose file was deleted or replaced. It must be restarted."
 
 
 class Rows(Protocol):
@@ -70,7 +92,7 @@ class Connector(ABC):
     slot = 0
     #: Milliseconds by which the database's clock is ahead of ours.
     skew = 0
-    #: Set from outside, to end a wait for the server.
+    #: Set from outside, to end a wait for the server or for a lock.
     closing = False
     #: A commit has waited too long to learn its outcome, and is waiting still.
     stuck = False
@@ -107,8 +129,22 @@ class Connector(ABC):
     def now(self) -> int:
         return now_ms() + self.skew
 
-    def failure(self, cause: object, kind: type[StorageError] = StorageError) -> StorageError:
-        return kind(f"Cannot use the database {self.location}: {' '.join(str(cause).split())}")
+    @abstractmethod
+    def kind_of(self, cause: object) -> type[StorageError]:
+        """What a driver's error means for callers."""
+
+    def failure(self, cause: object, kind: type[StorageError] | None = None) -> StorageError:
+        why = " ".join(str(cause).split())
+        return (kind or self.kind_of(cause))(f"Cannot use the database {self.location}: {why}")
+
+    def check_unused(self) -> None:
+        """Before a migration, which would take the tables from under an older release's running turns."""
+        seen, give_up = set(self.run("leases_in_force", {"now": self.now()})), time.monotonic() + _LEASE_WATCH
+        while seen and time.monotonic() < give_up:
+            time.sleep(0.2)
+            if (leases := set(self.run("leases_in_force", {"now": self.now()}))) - seen:
+                raise UsageError(f"An older anya2a is running tasks on {self.location}. Stop it, and then try again.")
+            seen = leases
 
     def check_version(self, version: int, newest: int, *, foreign: bool) -> None:
         if foreign:

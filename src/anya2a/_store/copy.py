@@ -12,7 +12,7 @@ from anya2a._store.scripts import tables
 
 def copy(source: Location, target: Location) -> dict[str, int]:
     """Copy the source as it is at one moment, all or nothing. Returns how many rows each table had."""
-    with closing(connect(source, create=False)) as old, closing(connect(target, flush=True)) as new:
+    with closing(connect(source, create=False)) as old, closing(connect(target)) as new:
         try:
             with new.whole(writing=True):
                 if any(row for table in tables() for row in new.scan(table)):

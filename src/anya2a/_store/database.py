@@ -5,20 +5,26 @@ are grouped under load and immediate when idle.
 """
 
 import asyncio
+import logging
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self
 
-from anya2a._model.errors import Error, UsageError
-from anya2a._store.connector import Connector, Location, Stalled, T, Work
+from anya2a._model.errors import Error, StorageError, UsageError
+from anya2a._store.connector import Connector, Location, ReadOnly, Stalled, T, Work
 from anya2a._store.sqlite import Sqlite
 
+logger = logging.getLogger("anya2a")
+
 _Batch = list[tuple[Work[Any], asyncio.Future[Any]]]
+#: Seconds before a fault that goes on is reported again. Every paused turn meets it twice a second.
+_BETWEEN_REPORTS = 30
 
 
-def connect(location: Location, *, create: bool = True, flush: bool = False) -> Connector:
+def connect(location: Location, *, create: bool = True, flush: bool = True) -> Connector:
     """With `flush`, a commit is on the disk before it counts. On PostgreSQL it always is."""
     if isinstance(location, Path):
         return Sqlite(location, create=create, flush=flush)
@@ -35,11 +41,12 @@ class Database:
         self._reader = reader
         self._loop = asyncio.get_running_loop()
         self._reads = ThreadPoolExecutor(1, "anya2a-log-reader")
-        self._batches: SimpleQueue[_Batch | None] = SimpleQueue()
+        self._batches: SimpleQueue[_Batch | tuple[Work[Any], Future[Any]] | None] = SimpleQueue()
         self._waiting: _Batch = []
         self._busy = False
         self._closed = False
         self._version = 0
+        self._reported: dict[type[Error], float] = {}
         self._thread = threading.Thread(target=self._write_batches, name="anya2a-log-writer", daemon=True)
         self._thread.start()
 
@@ -52,8 +59,12 @@ class Database:
             writer.close()
             raise
 
-    async def close(self) -> None:
+    def stop_waiting(self) -> None:
+        """From now on, what cannot be done at once fails."""
         self._writer.closing = self._reader.closing = True
+
+    async def close(self) -> None:
+        self.stop_waiting()
         flushed = self.write(lambda _: None)
         self._closed = True
         await asyncio.wait([flushed])
@@ -93,6 +104,12 @@ class Database:
                 self._loop.call_soon(self._dispatch)
         return future
 
+    def write_from_thread(self, work: Work[T]) -> Future[T]:
+        """Like `write`, and it needs no turn of the event loop. It must not be called once `close` has been."""
+        future: Future[T] = Future()
+        self._batches.put((work, future))
+        return future
+
     def change(self, query: str, lock: str | None = None, /, **keys: Any) -> asyncio.Future[bool]:
         """Run a named query, and say whether it changed any row. Those with the same `lock` take turns."""
 
@@ -122,6 +139,9 @@ class Database:
 
     def _write_batches(self) -> None:
         while batch := self._batches.get():
+            if isinstance(batch, tuple):
+                _settle(batch[1], *self._commit([batch[0]]))
+                continue
             results = self._commit([work for work, _ in batch])
             self._loop.call_soon_threadsafe(self._resolve, batch, results)
             del batch, results  # Or an idle thread would keep the last reply in memory.
@@ -131,24 +151,29 @@ class Database:
             if works == [_data_version]:
                 return [_data_version(self._writer)]  # Looking takes no write lock.
             return self._writer.commit(works)
-        except Stalled as error:
-            return [Stalled(error.message) for _ in works]
-        except Exception as error:
-            if len(works) > 1:
-                # One write, such as a large one on a nearly full disk, must not fail the others.
-                return [result for work in works for result in self._commit([work])]
-            return [self._writer.failure(error)]
+        except Exception as cause:
+            error = cause if isinstance(cause, StorageError) else self._writer.failure(cause)
+        if len(works) > 1 and not isinstance(error, Stalled | ReadOnly):
+            # One write, such as a large one on a nearly full disk, must not fail the others.
+            return [result for work in works for result in self._commit([work])]
+        if time.monotonic() >= self._reported.get(type(error), 0):
+            self._reported[type(error)] = time.monotonic() + _BETWEEN_REPORTS
+            logger.error("%s", error.message)
+        return [type(error)(error.message) for _ in works]
 
     def _resolve(self, batch: _Batch, results: list[Any]) -> None:
         for (_, future), result in zip(batch, results, strict=True):
-            if future.cancelled():
-                continue
-            if isinstance(result, Error):
-                future.set_exception(result)
-            else:
-                future.set_result(result)
+            if not future.cancelled():
+                _settle(future, result)
         # After the callbacks of these futures, so that what they submit joins the next batch.
         self._loop.call_soon(self._dispatch)
+
+
+def _settle(future: asyncio.Future[Any] | Future[Any], result: Any) -> None:
+    if isinstance(result, Error):
+        future.set_exception(result)
+    else:
+        future.set_result(result)
 
 
 def _data_version(db: Connector) -> int:

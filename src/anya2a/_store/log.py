@@ -7,25 +7,26 @@ under an old epoch is refused. An append costs the same however long the task is
 import asyncio
 import math
 from collections.abc import Collection
+from concurrent.futures import Future
 from typing import Any, Self
 
-import msgspec
-
-from anya2a._model import exact, persona
+from anya2a._model import exact
 from anya2a._model.errors import AgentError, Code
+from anya2a._model.phases import Phase
 from anya2a._model.task import Query
+from anya2a._store import rows
 from anya2a._store.activity import Activity
-from anya2a._store.connector import Connector, Location
+from anya2a._store.admissions import Admissions
+from anya2a._store.connector import Connector, Location, Work
 from anya2a._store.database import Database
 from anya2a._store.keys import Keys
 from anya2a._store.personas import Personas
-from anya2a._store.records import Append, Batch, Claim, Context, Record, now_ms, read_events
+from anya2a._store.records import Append, Batch, Claim, Record, Scope, now_ms, read_events
+from anya2a._store.retention import Retention
 from anya2a._store.webhooks import Webhooks
 
 #: A read stops at the first append that takes it past this, which bounds what a reader holds.
-_READ_BYTES = 256 * 1024
-#: Tasks removed in one transaction, so that other writes are not held up.
-_REMOVE_AT_ONCE = 200
+READ_BYTES = 256 * 1024
 _END_OF_TIME = 2**62
 
 
@@ -33,13 +34,18 @@ class Log:
     def __init__(self, database: Database) -> None:
         self._db = database
         self.activity = Activity(database)
+        self.admissions = Admissions(database)
         self.keys = Keys(database)
         self.personas = Personas(database)
+        self.retention = Retention(database)
         self.webhooks = Webhooks(database)
 
     @classmethod
-    async def open(cls, location: Location, *, flush: bool = False) -> Self:
+    async def open(cls, location: Location, *, flush: bool = True) -> Self:
         return cls(await Database.open(location, flush=flush))
+
+    def stop_waiting(self) -> None:
+        self._db.stop_waiting()
 
     async def close(self) -> None:
         await self._db.close()
@@ -53,130 +59,98 @@ class Log:
 
     # Writing
 
-    async def create(self, record: Record, first: Append, *, new_context: bool, bound: bool = False) -> Claim | None:
-        """Store a new task. None if its name belongs to a task that has not finished.
+    async def claim(self, seen: Record, wanted: Record, change: Append | None = None) -> Claim | None:
+        """Take a task that no living process holds. None if it has moved on since `seen` was read.
 
-        A context that is `bound` keeps to one definition, so this is also None if it has another.
+        `wanted` has the new holder, definition and project. `change` is committed with the claim.
         """
 
         def work(db: Connector) -> Claim | None:
-            if bound:
-                db.run("lock_name", {"name": record.context_id})
-                if _definition(db, record) not in (None, record.definition):
-                    return None
-            if record.name is not None:
-                keys = {"owner": record.owner, "agent": record.agent, "name": record.name}
-                db.run("lock_name", keys)
-                db.run("release_name", keys)
-                if _records(db, "task_named", keys):
-                    return None
-            db.run("insert_task", msgspec.structs.astuple(record)[:12])
-            _insert_events(db, record, first)
-            _count(db, record.owner, record.agent, 1)
-            return Claim(record, Context(record.id, stored=False)) if new_context else _claim(db, record, bound)
-
-        return await self._db.write(work)
-
-    async def claim(
-        self, seen: Record, holder: str, change: Append | None = None, *, bound: bool = False
-    ) -> Claim | None:
-        """Become the holder of a paused, offered or lapsed task. None if the task has moved on since `seen` was read.
-
-        `change` is committed with the claim. It either settles the task or begins a turn under `seen.definition`.
-        """
-
-        def work(db: Connector) -> Claim | None:
-            keys = {**msgspec.structs.asdict(seen), "claimant": holder, "now": db.now()}
-            db.run("lock_task", keys)
-            if not db.run("claim", keys).rowcount:
+            now = rows.locked(db, seen.id)
+            if not (now and rows.is_claimable(now, seen) and now.answered == seen.answered):
                 return None
-            if seen.offered:
-                db.run("end_lease", keys)
+            record = rows.claim(db, wanted)
             if change is not None:
-                if not change.settles:
-                    db.run("begin_turn", keys)
-                _append(db, msgspec.structs.replace(seen, epoch=seen.epoch + 1), change)
-            return _claim(db, _records(db, "task", keys)[0], bound)
+                rows.append(db, record, change)
+            return rows.claim_of(db, seen.id)
 
         return await self._db.write(work)
 
     def append(self, record: Record, change: Append) -> asyncio.Future[bool]:
         """False if the record's epoch is no longer the task's."""
-        return self._db.write(lambda db: _append(db, record, change))
+        return self._db.write(lambda db: rows.append(db, record, change))
 
-    async def set_cancel(self, task_id: str, cancel: bool) -> None:
-        await self._db.change("set_cancel", id=task_id, cancel=cancel)
+    async def let_go(self, record: Record) -> None:
+        """Make a turn lapse at once, by giving it a holder that has no lease."""
+        await self._db.change("set_holder", id=record.id, epoch=record.epoch, holder="nobody")
 
-    async def post_answer(self, seen: Record, body: bytes) -> bool:
-        """Leave a send for the holder of a task that is waiting for one. False if the task has moved on."""
-        keys = {"id": seen.id, "epoch": seen.epoch, "head": seen.head, "answer": body}
+    async def join_line(self, record: Record) -> int | None:
+        """The task's place in its context's line, which it is given if it has none. None under an old epoch."""
 
-        def work(db: Connector) -> bool:
-            db.run("lock_task", keys)
-            return db.run("post_answer", keys).rowcount > 0
+        def work(db: Connector) -> int | None:
+            now = rows.locked(db, record.id)
+            return rows.join_line(db, now)[0] if now and now.epoch == record.epoch else None
 
         return await self._db.write(work)
 
-    def renew_lease(self, holder: str, length: int) -> asyncio.Future[bool]:
-        return self._db.change("renew_lease", holder=holder, length=length)
+    def post_cancel(self, task_id: str) -> asyncio.Future[None]:
+        def work(db: Connector) -> None:
+            if (now := rows.locked(db, task_id)) and now.phase is not Phase.ENDED:
+                db.run("post", {"id": task_id, "kind": "cancel", "question": None, "body": None})
+
+        return self._db.write(work)
+
+    async def drop_cancel(self, task_id: str) -> None:
+        await self._db.change("delete_posted", id=task_id, kind="cancel")
+
+    def renew_lease(self, holder: str, length: int) -> asyncio.Future[None]:
+        return self._db.write(_renewal(holder, length))
+
+    def renew_lease_from_thread(self, holder: str, length: int) -> Future[None]:
+        return self._db.write_from_thread(_renewal(holder, length))
 
     async def end_lease(self, holder: str) -> None:
         await self._db.change("end_lease", holder=holder)
 
-    async def remove_finished(self, before: int, definitions: dict[str, str]) -> None:
-        """Remove the tasks of these agents and of personas that finished before a time, and the contexts this empties.
-
-        A task stays while a webhook has yet to get its events.
-        """
-        agents = exact.dumps([f"{agent} {definition}" for agent, definition in definitions.items()]).decode()
-        rows: list[dict[str, str]]
-
-        def remove(db: Connector) -> None:
-            for row in rows:
-                _count(db, row["owner"], row["agent"], -db.run("delete_task", row).rowcount)
-                for query in ("delete_events", "delete_task_webhooks", "delete_empty_context"):
-                    db.run(query, row)
-
-        keys = {"before": before, "list": agents, "personas": persona.PROVIDER, "limit": _REMOVE_AT_ONCE}
-        while found := await self._db.rows("expired_tasks", **keys):
-            rows = [dict(zip(("id", "owner", "agent", "context_id"), row, strict=True)) for row in found]
-            await self._db.write(remove)
-
-    async def set_chat(self, task_id: str, digest: str) -> None:
-        await self._db.change("set_chat", id=task_id, chat=digest)
-
-    async def take_chat(self, digest: str) -> Record | None:
-        """The task that ended a chat history. Only one caller gets it, since a context goes on in only one way."""
-        record = next(iter(await self._records("chat_task", chat=digest)), None)
-        return record if record and await self._db.change("take_chat", id=record.id, chat=digest) else None
+    async def write_nothing(self) -> None:
+        """Raises StorageError if a write would, unless for want of room."""
+        await self._db.write(lambda _: None)
 
     # Reading
 
     async def task(self, task_id: str) -> Record | None:
-        return next(iter(await self._records("task", id=task_id)), None)
+        return await self._record("task", id=task_id)
 
     async def task_named(self, owner: str, agent: str, name: str) -> Record | None:
-        return next(iter(await self._records("task_named", owner=owner, agent=agent, name=name)), None)
+        return await self._record("task_named", owner=owner, agent=agent, name=name)
 
-    async def lapsed(self) -> list[Record]:
-        return await self._records("lapsed_tasks")
+    async def due(self) -> list[Record]:
+        """The tasks that need a process: lapsed ones, queued ones with no holder, and idle ones with a cancel."""
+        return await self._records("due_tasks")
 
-    async def offered(self) -> list[Record]:
-        return await self._records("offered_tasks")
-
-    async def context_definition(self, record: Record) -> str | None:
-        """The definition that the tasks in this one's context were run under, if it has any."""
-        return await self._db.read(lambda db: _definition(db, record))
-
-    async def running_beside(self, record: Record) -> frozenset[str]:
-        return await self._db.read(lambda db: _running_beside(db, record))
-
-    async def context_saved(self, record: Record) -> bytes | None:
-        return next((saved for _, saved in await self._db.rows("context", **_context_keys(record))), None)
+    async def suspended(self, agent: str, project: str, before: int) -> list[Record]:
+        return await self._records("suspended_tasks", agent=agent, project=project, before=before)
 
     async def signalled(self, holder: str) -> list[Record]:
-        """The holder's tasks that have a cancel or an answer waiting."""
+        """The holder's tasks that have something in their inboxes."""
         return await self._records("signalled_tasks", holder=holder)
+
+    async def first_in_context(self, owner: str, agent: str, context_id: str) -> Record | None:
+        return await self._record("first_in_context", owner=owner, agent=agent, context_id=context_id)
+
+    async def ahead_of(self, record: Record, place: int) -> Record | None:
+        """The task that is just before this place, in the line of the record's context."""
+        return await self._record("task_ahead", place=place, **rows.context_keys(record))
+
+    async def saved(self, task_id: str) -> bytes | None:
+        return next((saved for (saved,) in await self._db.rows("saved", id=task_id)), None)
+
+    async def context_saved(self, record: Record) -> bytes | None:
+        return next((saved for _, saved in await self._db.rows("context", **rows.context_keys(record))), None)
+
+    async def posted_answer(self, task_id: str) -> tuple[str, bytes] | None:
+        """The answer in the task's inbox, after the id of its question."""
+        return next(iter(await self._db.rows("posted_answer", id=task_id)), None)
 
     async def held(self, holder: str) -> set[str]:
         return {task_id for (task_id,) in await self._db.rows("held_tasks", holder=holder)}
@@ -184,115 +158,66 @@ class Log:
     async def heads(self, task_ids: Collection[str]) -> dict[str, int]:
         return dict(await self._db.rows("heads", list=exact.dumps(list(task_ids)).decode()))
 
-    async def context_tasks(self, owner: str, agent: str, context_id: str) -> list[str]:
-        rows = await self._db.rows("context_tasks", owner=owner, agent=agent, context_id=context_id)
-        return sorted(task_id for (task_id,) in rows)
+    async def context_sizes(self, owner: str, agent: str, context_id: str) -> list[tuple[str, str, str, int]]:
+        """The id, project, definition and bytes of each task of a context that has begun, newest first."""
+        return await self._db.rows("context_sizes", owner=owner, agent=agent, context_id=context_id)
 
-    async def batches(self, task_id: str, after: int, *, artifacts: bool = True) -> list[Batch]:
-        """The next events past number `after`. Empty at the end. Without `artifacts`, most of those are skipped."""
+    async def whole_tasks(self, task_ids: list[str]) -> dict[str, list[Batch]]:
+        def work(db: Connector) -> dict[str, list[Batch]]:
+            tasks: dict[str, list[Batch]] = {task_id: [] for task_id in task_ids}
+            for task_id, head, at, body in db.run("events_of_tasks", {"list": exact.dumps(task_ids).decode()}):
+                tasks[task_id].append(Batch(head, at, read_events(body)))
+            return tasks
+
+        return await self._db.read(work)
+
+    async def batches(self, task_id: str, after: int, *, artifacts: bool = True, sends: bool = True) -> list[Batch]:
+        """The next events past number `after`. Empty at the end. Unwanted `artifacts` and `sends` come if small."""
 
         def work(db: Connector) -> list[Batch]:
             batches, size = [], 0
-            cursor = db.run("events", {"id": task_id, "after": after, "artifacts": artifacts, "bytes": _READ_BYTES})
+            keys = {"id": task_id, "after": after, "artifacts": artifacts, "sends": sends, "bytes": READ_BYTES}
+            cursor = db.run("events", keys)
             for head, at, body in cursor:
-                batches.append(Batch(head, at, read_events(body)[after - head :]))
-                if (size := size + len(body)) > _READ_BYTES:
+                batches.append(Batch(head, at, read_events(body)[after - head :] if body else []))
+                if (size := size + len(body or b"")) > READ_BYTES:
                     break
             cursor.close()
             return batches
 
         return await self._db.read(work)
 
-    async def page(self, owner: str, agent: str | None, query: Query) -> tuple[list[Record], str, int]:
+    async def page(self, scope: Scope, query: Query) -> tuple[list[Record], str, int]:
         """One page of tasks, the token of the next, and how many match in all."""
         before, _, before_id = (query.page_token or f"{_END_OF_TIME}_z").partition("_")
         if not (
             before.isascii() and before.isdigit() and len(before) < 20 and int(before) <= _END_OF_TIME and before_id
         ):
             raise AgentError("Invalid params: the page token is not one of ours.", code=Code.INVALID_PARAMS)
-        scope = "context" if query.context_id else "agent" if agent else "owner"
+        by = "context" if query.context_id else "agent" if scope.agent else "owner"
         keys = {
-            "owner": owner,
-            "agent": agent,
+            **scope.keys(),
             "context_id": query.context_id,
             "state": query.state,
             "since": math.ceil(round(query.since.timestamp() * 1000, 3)) if query.since else 0,
         }
         limit = query.page_size
-        records = await self._records(
-            f"page_of_{scope}", before=int(before), before_id=before_id, limit=limit + 1, **keys
-        )
-        filtered = query.context_id or query.state or query.since
-        [(total,)] = await self._db.rows(f"{'count' if filtered else 'total'}_of_{scope}", **keys)
+        records = await self._records(f"page_of_{by}", before=int(before), before_id=before_id, limit=limit + 1, **keys)
+        # The stored totals are by owner and agent alone.
+        filtered = query.context_id or query.state or query.since or any(" " in each for each in scope.among or ())
+        [(total,)] = await self._db.rows(f"{'count' if filtered else 'total'}_of_{by}", **keys)
         token = f"{records[limit - 1].updated}_{records[limit - 1].id}" if len(records) > limit else ""
         return records[:limit], token, total
 
+    async def _record(self, query: str, **keys: Any) -> Record | None:
+        return next(iter(await self._records(query, **keys)), None)
+
     async def _records(self, query: str, **keys: Any) -> list[Record]:
-        return await self._db.read(lambda db: _records(db, query, keys))
+        return await self._db.read(lambda db: rows.records(db, query, keys))
 
 
-def _records(db: Connector, query: str, keys: dict[str, Any]) -> list[Record]:
-    rows = db.run(query, {**keys, "now": db.now()}).fetchall()
-    named = [dict(zip(Record.__struct_fields__, row, strict=True)) for row in rows]
-    return msgspec.convert(named, list[Record], strict=False)
+def _renewal(holder: str, length: int) -> Work[None]:
+    def work(db: Connector) -> None:
+        db.run("renew_lease", {"holder": holder, "length": length, "now": db.now()})
 
-
-def _count(db: Connector, owner: str, agent: str, tasks: int) -> None:
-    db.run("add_to_count", {"owner": owner, "agent": agent, "slot": db.slot, "tasks": tasks})
-
-
-def _context_keys(record: Record) -> dict[str, str]:
-    return {"context_id": record.context_id, "owner": record.owner, "agent": record.agent}
-
-
-def _definition(db: Connector, record: Record) -> str | None:
-    return next((definition for (definition,) in db.run("context_definition", _context_keys(record)).fetchall()), None)
-
-
-def _running_beside(db: Connector, record: Record) -> frozenset[str]:
-    keys = {**_context_keys(record), "id": record.id, "now": db.now()}
-    return frozenset(task_id for (task_id,) in db.run("running_in_context", keys).fetchall())
-
-
-def _claim(db: Connector, record: Record, bound: bool) -> Claim:
-    context = _context(db, record)  # Which locks it, so of two claims at once, one sees the other.
-    return Claim(record, context, _running_beside(db, record) if bound else frozenset())
-
-
-def _context(db: Connector, record: Record) -> Context:
-    """The task's context, which gets its row here if it has none."""
-    keys = _context_keys(record)
-    db.run("lock_name", {"name": record.context_id})
-    if row := db.run("context", keys).fetchone():
-        return Context(*row)
-    tasks = db.run("context_tasks", keys).fetchall()
-    context = Context(min((task_id for (task_id,) in tasks if task_id != record.id), default=record.id))
-    _put_context(db, record, context)
-    return context
-
-
-def _put_context(db: Connector, record: Record, context: Context) -> None:
-    db.run("put_context", (record.context_id, record.owner, record.agent, context.conversation, context.saved))
-
-
-def _insert_events(db: Connector, record: Record, change: Append) -> bool:
-    body = b"[%b]" % b",".join(change.bodies)
-    values = (change.head, db.now(), change.artifacts_only, body, record.id, record.epoch)
-    return db.run("insert_events", values).rowcount > 0
-
-
-def _append(db: Connector, record: Record, change: Append) -> bool:
-    if change.bodies and not _insert_events(db, record, change):
-        return False
-    if change.state is not None:
-        query = "settle" if change.settles else "set_status"
-        db.run(query, (change.state.value, change.updated, change.saved, record.id, record.epoch))
-    elif change.saved is not None or not change.bodies:
-        held = db.run("set_saved", (change.saved, record.id, record.epoch)).rowcount
-        if not held:
-            return False
-    if change.takes_answer:
-        db.run("clear_answer", {"id": record.id})
-    if change.context is not None:
-        _put_context(db, record, change.context)
-    return True
+    return work

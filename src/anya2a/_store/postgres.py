@@ -14,11 +14,11 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import DeadlockDetected, LockNotAvailable, ReadOnlySqlTransaction
+from psycopg.errors import DeadlockDetected, InsufficientPrivilege, LockNotAvailable, ReadOnlySqlTransaction
 from psycopg.types.numeric import Int8BinaryDumper
 
-from anya2a._model.errors import UsageError
-from anya2a._store.connector import PATIENCE, Connector, Keys, PostgresUrl, Rows, Stalled, T, Work
+from anya2a._model.errors import StorageError, UsageError
+from anya2a._store.connector import PATIENCE, Connector, DiskFull, Keys, PostgresUrl, ReadOnly, Rows, Stalled, T, Work
 from anya2a._store.records import now_ms
 from anya2a._store.scripts import migrations, named_queries, tables
 
@@ -96,6 +96,11 @@ class Postgres(Connector):
                     time.sleep(0.001)
         return cursor.rowcount
 
+    def kind_of(self, cause: object) -> type[StorageError]:
+        if isinstance(cause, ReadOnlySqlTransaction | InsufficientPrivilege):
+            return ReadOnly
+        return DiskFull if isinstance(cause, psycopg.errors.DiskFull) else StorageError
+
     def close(self) -> None:
         if self._number:
             with suppress(psycopg.Error):
@@ -143,7 +148,7 @@ class Postgres(Connector):
                 late = time.monotonic() > self._failing_since + PATIENCE
                 self.stuck = late and bool(self._in_doubt)
                 if self.closing or (late and not self.stuck):
-                    raise self.failure(error, Stalled) from error
+                    raise self.failure(error, ReadOnly if self.kind_of(error) is ReadOnly else Stalled) from error
                 time.sleep(_RETRY_SECONDS)
             else:
                 self._failing_since, self.stuck = None, False
@@ -162,12 +167,15 @@ class Postgres(Connector):
         if (encoding := self._db.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
             raise UsageError(f"{self.location} has the encoding {encoding}. Create it with ENCODING 'UTF8'.")
         with self._db.transaction():
+            self._db.execute(_SQL["migrating"])
             self.run("lock_name", {"name": "schema"})
             [(has_schema, has_tables, ours)] = self.run("schema", {})
             version = self.run("version", {}).fetchone()[0] if ours else 0
             self.check_version(version, len(scripts), foreign=has_tables and not ours)
             if not (version or create):
                 raise UsageError(f"{self.location} holds no log.")
+            if 0 < version < len(scripts):
+                self.check_unused()
             if not has_schema:
                 self._db.execute("CREATE SCHEMA anya2a")
             for script in scripts[version:]:

@@ -1,23 +1,32 @@
 """What goes into the log and comes out of it."""
 
 import time
+from enum import IntEnum
 from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
 
 from anya2a._model import exact
+from anya2a._model.access import Principal
 from anya2a._model.errors import AgentError, Code, UsageError
 from anya2a._model.limits import MAX_ID
+from anya2a._model.phases import Phase
 from anya2a._model.task import LogEvent, State
 
 E = TypeVar("E", bound=LogEvent)
 
 _read_event = msgspec.json.Decoder(LogEvent, float_hook=exact.read_float).decode
+_read_principal = msgspec.json.Decoder(Principal).decode
 read_events = msgspec.json.Decoder(list[LogEvent], float_hook=exact.read_float).decode
 
-#: The holder of a turn that waits for a process on another host starts with this.
-OFFER = "offer "
+
+class Holds(IntEnum):
+    """What a row of events has in it, so that a read can pass over what it does not need."""
+
+    ANYTHING = 0
+    ARTIFACTS = 1
+    ONE_SEND = 2
 
 
 def check_id(chosen: str | None, what: str) -> None:
@@ -43,8 +52,8 @@ def read_saved(saved: bytes | None) -> dict[str, Any]:
     return exact.loads(saved) if saved else {}
 
 
-class Record(Struct, frozen=True):
-    """A task's row. The migration that made the table explains its columns."""
+class Record(Struct, frozen=True, kw_only=True, array_like=True):
+    """A task's row, in the order of its columns. The migration that made the table explains them."""
 
     id: str
     owner: str
@@ -52,24 +61,34 @@ class Record(Struct, frozen=True):
     context_id: str
     name: str | None
     definition: str
+    project: str
+    rights: bytes | None
+    parent: str | None
+    root: str | None
+    depth: int
+    phase: Phase
     state: State
     updated: int
     started: int
     turn: int
-    holder: str | None
-    epoch: int
+    opening: int
+    question: str | None = None
+    place: int | None = None
+    due: int | None = None
+    holder: str | None = None
+    epoch: int = 1
+    # The rest are not columns.
     #: The number of its newest event.
-    head: int
+    head: int = 0
+    #: What its inbox holds.
     cancel: bool = False
-    answer: bytes | None = None
-    saved: bytes | None = None
+    answered: bool = False
     #: Its holder's lease has run out.
     lapsed: bool = False
 
     @property
-    def offered(self) -> bool:
-        """Its turn has not begun, and is for any process with its definition to take."""
-        return self.holder is not None and self.holder.startswith(OFFER)
+    def principal(self) -> Principal:
+        return _read_principal(self.rights) if self.rights else Principal(self.owner)
 
 
 class Context(Struct, frozen=True):
@@ -84,30 +103,51 @@ class Claim(Struct, frozen=True):
 
     record: Record
     context: Context
-    #: In a context that is bound, the tasks whose turns were running when this one was claimed.
-    ahead: frozenset[str] = frozenset()
+    #: The backend's own values for the task.
+    saved: bytes | None = None
 
 
 class Append(Struct):
-    """Events and saved values that are committed together."""
+    """Events, saved values and a change of phase that are committed together."""
 
     #: The number of the last event, once these are in.
     head: int
     bodies: list[bytes] = []
-    artifacts_only: bool = True
+    #: One for each body.
+    kinds: list[Holds] = []
     state: State | None = None
-    updated: int = 0
+    updated: int | None = None
     saved: bytes | None = None
     context: Context | None = None
-    #: The events hold the send that was waiting in the record's `answer`.
-    takes_answer: bool = False
+    #: The next four count only with a phase.
+    phase: Phase | None = None
+    question: str | None = None
+    opening: int | None = None
+    leaves_line: bool = False
     #: The turn is over, so the task needs no holder.
     settles: bool = False
+    #: The events hold the answer that was in the inbox.
+    takes_answer: bool = False
+    #: The turn's message never reached the agent, so its key and its chat's link can be used again.
+    undelivered: bool = False
 
 
 class Batch(Struct, frozen=True):
-    """Events that were committed together."""
+    """Events that were committed together. There are none for a send that was passed over."""
 
     head: int
     at: int
     events: list[LogEvent]
+
+
+class Scope(Struct, frozen=True):
+    """The tasks that a listing covers."""
+
+    owner: str
+    agent: str | None = None
+    #: If given, only tasks whose agent is listed: alone, or followed by a space and the task's project or definition.
+    among: list[str] | None = None
+
+    def keys(self) -> dict[str, Any]:
+        listed = exact.dumps(self.among or []).decode()
+        return {"owner": self.owner, "agent": self.agent, "all": self.among is None, "list": listed}

@@ -23,4 +23,4 @@ def migrations() -> list[str]:
 
 
 def tables() -> list[str]:
-    return re.findall(r"CREATE TABLE (\w+)", "".join(migrations()))
+    return list(dict.fromkeys(re.findall(r"CREATE TABLE (\w+)", "".join(migrations()))))

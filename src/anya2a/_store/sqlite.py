@@ -4,16 +4,22 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from anya2a._model.errors import UsageError
-from anya2a._store.connector import PATIENCE, Connector, Keys, Rows, Stalled, Work
+from anya2a._model.errors import StorageError, UsageError
+from anya2a._store.connector import PATIENCE, Connector, Deleted, DiskFull, Keys, ReadOnly, Rows, Stalled, Work
 from anya2a._store.scripts import migrations, named_queries
 
 _QUERIES = named_queries("sqlite")
 _APPLICATION_ID = int.from_bytes(b"aa2a")
+_KINDS = {
+    sqlite3.SQLITE_BUSY: Stalled,
+    sqlite3.SQLITE_FULL: DiskFull,
+    sqlite3.SQLITE_IOERR: DiskFull,  # As when a quota or a limit on a file's size is reached.
+    sqlite3.SQLITE_READONLY: ReadOnly,
+}
 
 
 class Sqlite(Connector):
@@ -22,6 +28,7 @@ class Sqlite(Connector):
     def __init__(self, path: Path, *, create: bool, flush: bool) -> None:
         """In WAL mode no commit is lost when a process dies. With `flush`, none is lost in a power cut."""
         super().__init__(path)
+        self._writes = False
         try:
             # SQLite gives its -wal and -shm files this file's mode. An existing file is left unopened,
             # since closing any descriptor of it would drop the locks of this process's other connections.
@@ -36,6 +43,9 @@ class Sqlite(Connector):
                 self._db.execute(f"PRAGMA fullfsync = {flush}")  # On macOS, fsync stops at the drive's cache.
                 self._db.execute("PRAGMA journal_size_limit = 67108864")
                 self._migrate()
+                real = path.resolve()
+                #: SQLite writes on to files that have lost their names, where nothing would outlive this process.
+                self._inodes = {name: os.stat(name).st_ino for name in (f"{real}", f"{real}-wal")}
             except BaseException:
                 self._db.close()
                 raise
@@ -46,14 +56,17 @@ class Sqlite(Connector):
         return self._db.execute(_QUERIES[query], keys)
 
     def commit(self, works: Sequence[Work[Any]]) -> list[Any]:
-        try:
-            self._db.execute("BEGIN IMMEDIATE")
-            with self._db:
-                return [work(self) for work in works]
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise self.failure(error, Stalled) from error
-            raise
+        if not self._writes:
+            self._writes = True
+            self._db.execute("PRAGMA busy_timeout = 100")  # SQLite's own wait for a lock cannot be cut short.
+        self._when_unlocked("BEGIN IMMEDIATE")
+        with self._db:
+            results = [work(self) for work in works]
+            self._check_files()
+            return results
+
+    def kind_of(self, cause: object) -> type[StorageError]:
+        return _KINDS.get(getattr(cause, "sqlite_errorcode", 0) & 0xFF, StorageError)
 
     @contextmanager
     def whole(self, *, writing: bool) -> Iterator[None]:
@@ -73,7 +86,9 @@ class Sqlite(Connector):
 
     def _migrate(self) -> None:
         scripts = migrations()
-        if self._version(len(scripts)) < len(scripts):
+        if (version := self._version(len(scripts))) < len(scripts):
+            if version:
+                self.check_unused()
             with self.whole(writing=True):
                 # Asked again under the lock, because another process may have just done this.
                 for script in scripts[self._version(len(scripts)) :]:
@@ -81,16 +96,25 @@ class Sqlite(Connector):
                         self._db.execute(statement)
                 self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 self._db.execute(f"PRAGMA user_version = {len(scripts)}")
+        self._when_unlocked("PRAGMA journal_mode = WAL")
+        self._version(len(scripts))  # The first read makes the -wal file.
+
+    def _when_unlocked(self, statement: str) -> None:
         give_up = time.monotonic() + PATIENCE
         while True:
             try:
-                self._db.execute("PRAGMA journal_mode = WAL").fetchall()
+                self._db.execute(statement).fetchall()
                 return
             except sqlite3.OperationalError as error:
-                # This pragma does not wait for a lock as other statements do.
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                if self.kind_of(error) is not Stalled or self.closing or time.monotonic() > give_up:
                     raise
                 time.sleep(0.01)
+
+    def _check_files(self) -> None:
+        with suppress(FileNotFoundError):
+            if all(os.stat(name).st_ino == inode for name, inode in self._inodes.items()):
+                return
+        raise self.failure("it was deleted or replaced while it was open. Restart anya2a.", Deleted)
 
     def _version(self, newest: int) -> int:
         [(version, application, tables)] = self.run("schema", ())

@@ -7,9 +7,11 @@ set, so a process that was overtaken finds out at its next step.
 import msgspec
 from msgspec import Struct
 
+from anya2a._model.limits import MAX_WEBHOOKS
 from anya2a._model.webhook import Webhook
+from anya2a._store.connector import Connector
 from anya2a._store.database import Database
-from anya2a._store.records import Record, check_id
+from anya2a._store.records import Record
 
 
 class Delivery(Struct):
@@ -28,11 +30,15 @@ class Webhooks:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    async def put(self, record: Record, webhook: Webhook, opening: int, most: int) -> bool:
-        """Add or replace one. False if the task already has the `most` that it may."""
-        check_id(webhook.id, "a push notification config's id")
-        keys = {"task_id": record.id, "id": webhook.id, "owner": record.owner, "body": msgspec.json.encode(webhook)}
-        return await self._db.change("put_webhook", record.id, opening=opening, most=most, **keys)
+    async def put(self, record: Record, webhook: Webhook, opening: int) -> bool:
+        """Add or replace one. False if the task already has as many as it may."""
+
+        def work(db: Connector) -> bool:
+            if fits := has_room(db, record, webhook):
+                put(db, record, webhook, opening)
+            return fits
+
+        return await self._db.write(work)
 
     async def of(self, task_id: str) -> list[Webhook]:
         return [_read(body) for (body,) in await self._db.rows("webhooks_of", task_id=task_id)]
@@ -51,6 +57,16 @@ class Webhooks:
         seen, delivery.due = delivery.due, due
         keys = {"task_id": delivery.task_id, "id": delivery.webhook.id, "seen": seen, "due": due}
         return await self._db.change("move_webhook", delivered=delivery.delivered, failures=delivery.failures, **keys)
+
+
+def has_room(db: Connector, record: Record, webhook: Webhook) -> bool:
+    db.run("lock_task", {"id": record.id})
+    return bool(db.run("other_webhooks", {"task_id": record.id, "id": webhook.id}).fetchone()[0] < MAX_WEBHOOKS)
+
+
+def put(db: Connector, record: Record, webhook: Webhook, opening: int) -> None:
+    keys = {"task_id": record.id, "id": webhook.id, "owner": record.owner, "body": msgspec.json.encode(webhook)}
+    db.run("put_webhook", {**keys, "opening": opening, "now": db.now()})
 
 
 def _read(body: bytes) -> Webhook:

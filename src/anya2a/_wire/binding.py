@@ -11,7 +11,10 @@ from msgspec.structs import replace
 from anya2a._model import exact
 from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, BadReply, Code, Error
+from anya2a._model.idempotency import KEY_HEADER, key_in
 from anya2a._model.limits import MAX_DEPTH, MAX_REPLY_DEPTH
+from anya2a._model.origin import DEPTH_HEADER
+from anya2a._model.questions import question_in, with_question
 from anya2a._model.task import ArtifactUpdate, StreamEvent, Task
 from anya2a._wire import sse
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
@@ -56,9 +59,18 @@ class Dialect(ABC):
     def unwrap(self, document: Any) -> Any: ...
 
     def headers(self, call: Call) -> dict[str, str]:
-        headers = self.codec.write_headers(call.send.extensions if call.send else ())
+        headers = self.protocol_headers(call)
         headers["Accept"] = "text/event-stream, application/json" if call.streams else "application/json"
         headers["Content-Type"] = "application/json"
+        return headers
+
+    def protocol_headers(self, call: Call) -> dict[str, str]:
+        """Those that every binding carries."""
+        headers = self.codec.write_headers(call.send.extensions if call.send else ())
+        if call.send and call.send.key:
+            headers[KEY_HEADER] = call.send.key
+        if call.depth:
+            headers[DEPTH_HEADER] = str(call.depth)
         return headers
 
     def read_failure(self, body: bytes, status: int) -> AgentError | None:
@@ -115,10 +127,16 @@ class Exchange(ABC):
             call = self.codec.read_call(op, params)
         except Malformed as error:
             raise AgentError(f"Invalid params: {error}", code=Code.INVALID_PARAMS) from error
-        if call.send and (names := self.headers.get("a2a-extensions") or self.headers.get("x-a2a-extensions")):
-            extensions = tuple(_EXTENSION_URI.findall(names.replace(",", " ")))
-            return replace(call, send=replace(call.send, extensions=extensions))
-        return call
+        if (send := call.send) is None:
+            return call
+        if names := self.headers.get("a2a-extensions") or self.headers.get("x-a2a-extensions"):
+            send = replace(send, extensions=tuple(_EXTENSION_URI.findall(names.replace(",", " "))))
+        if key := key_in(self.headers):
+            send = replace(send, key=key)
+        if question := question_in(send.message.metadata):
+            message = replace(send.message, metadata=with_question(send.message.metadata, None))
+            send = replace(send, message=message, question=question)
+        return call if send is call.send else replace(call, send=send)
 
     def concerns(self, call: Call, task: Task) -> Call:
         """The call as it reads now that its task is known."""

@@ -36,6 +36,8 @@ class Call(Struct, frozen=True):
     history: int | None = None
     #: The webhook to set, alone or with a send. To get or delete one, only its id.
     webhook: Webhook | None = None
+    #: How many agents a send has passed through.
+    depth: int = 0
 
     @property
     def streams(self) -> bool:

@@ -19,6 +19,6 @@ class GrpcDialect(RestDialect):
 
     def requests(self, call: Call, tenant: str | None) -> list[HttpRequest]:
         method = next(name for name, op in self.codec.methods.items() if op is call.op)
-        headers = self.codec.write_headers(call.send.extensions if call.send else ())
+        headers = self.protocol_headers(call)
         body = exact.dumps(self.codec.write_params(call) | present(tenant=tenant))
         return [HttpRequest(GRPC, f"/{SERVICE}/{method}", {}, headers, body)]

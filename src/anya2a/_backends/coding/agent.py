@@ -14,7 +14,7 @@ from anya2a._backends.coding.clis import CLAUDE, Cli
 from anya2a._backends.coding.exchange import CliFailed, Exchange, Permissions
 from anya2a._backends.coding.pool import Pool
 from anya2a._backends.coding.session import Session
-from anya2a._client import depth
+from anya2a._model import origin
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Agent, Turn
@@ -23,8 +23,6 @@ from anya2a._model.task import State
 
 logger = logging.getLogger("anya2a")
 
-#: Coding agents that one request may pass through.
-MAX_DEPTH = 3
 #: A line holds a tool's whole input or result.
 _LONGEST_LINE = 64 * MIB
 
@@ -42,7 +40,7 @@ class Setup(Struct, frozen=True, kw_only=True):
 
 
 class CodingAgent(Agent):
-    host_bound = True
+    in_order = host_bound = True
 
     def __init__(self, cli: Cli, setup: Setup, variables: Callable[[], Mapping[str, str]]) -> None:
         self._variables = variables
@@ -72,16 +70,16 @@ class CodingAgent(Agent):
 
     async def run(self, turn: Turn) -> None:
         setup, text, host = self._setup, as_input(turn.message), socket.gethostname()
-        hops = depth.depth_of(turn.message) + 1
-        if refusal := _refusal(text, hops):
-            return await turn.status(State.REJECTED, refusal)
+        if not text.strip():
+            return await turn.status(State.REJECTED, "Refused: the message is empty.")
+        hops = origin.current().depth
         saved = dict(turn.context_saved)
         if saved.get("host", host) != host:
             why = f"This conversation cannot go on here: {self._cli.title} keeps it on another host."
             return await turn.status(State.FAILED, f"{why} Send the message there, or start a new context.")
         # A process is used again only if no other process has had a turn since, and its depth is still right.
         async with self._pool.slot(turn.conversation, (saved.get("task"), hops)) as kept:
-            session = kept or await self._start(saved.get("session"), hops)
+            session = kept or await self._start(saved.get("session"))
             try:
                 exchange = Exchange(turn, saved, self._cli.title, setup.permissions, setup.approval_timeout)
                 await turn.status(State.WORKING)
@@ -97,16 +95,10 @@ class CodingAgent(Agent):
             else:
                 self._pool.keep(turn.conversation, (turn.task_id, hops), session)
 
-    async def _start(self, resumed: str | None, hops: int) -> Session:
+    async def _start(self, resumed: str | None) -> Session:
         cli, setup = self._cli, self._setup
         kind = ClaudeSession if cli is CLAUDE else AcpSession
         command = [*setup.command, *cli.arguments, *(cli.asking_arguments if self._asks else ())]
-        env = {**cli.environment(setup.cwd, self._variables(), setup.env, self._asks), depth.VARIABLE: str(hops)}
+        env = cli.environment(setup.cwd, self._variables(), setup.env, self._asks)
         child = await Child.start([*command, *kind.arguments(resumed)], setup.cwd, env, _LONGEST_LINE)
         return kind(cli, child, str(setup.cwd.resolve()), resumed)
-
-
-def _refusal(text: str, hops: int) -> str | None:
-    if hops > MAX_DEPTH:
-        return f"Refused: this request has passed through {MAX_DEPTH} coding agents, the limit. It may be a loop."
-    return None if text.strip() else "Refused: the message is empty."

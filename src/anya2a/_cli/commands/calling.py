@@ -27,6 +27,7 @@ _deadline = click.option("--deadline", type=float, metavar="SECONDS", help="The 
 @options.json
 @click.option("--task", metavar="ID", help="Answer this task's question.")
 @options.context
+@click.option("--idempotency-key", metavar="KEY", help="Sends with the same key are one task.")
 @click.option("--file", type=options.PATH, multiple=True, metavar="F", help="Attach a file. Repeatable.")
 @options.save
 @_header
@@ -44,12 +45,13 @@ def send(
     context: str | None,
     file: tuple[Path, ...],
     save: Path | None,
+    idempotency_key: str | None,
     **flags: Any,
 ) -> None:
     """Send a message, and print the answer as it comes. Ctrl-C cancels the task."""
     from anya2a._cli import talk
 
-    sys.exit(talk.send(agent, _settings(**flags), text, list(file), task, context, json, save))
+    sys.exit(talk.send(agent, _settings(**flags), text, list(file), task, context, json, save, idempotency_key))
 
 
 @click.command()

@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from anya2a._client import depth
 from anya2a._model.errors import UsageError
+from anya2a._model.origin import DEPTH_VARIABLE
 
 
 class Client(Struct, frozen=True):
@@ -59,7 +59,7 @@ def _local(command: list[str]) -> dict[str, Any]:
 
 def _codex(command: list[str]) -> dict[str, Any]:
     """Codex gives a server only the variables that are named, and this one stops delegation loops."""
-    return {**_plain(command), "env_vars": [depth.VARIABLE]}
+    return {**_plain(command), "env_vars": [DEPTH_VARIABLE]}
 
 
 _CLIENTS = {

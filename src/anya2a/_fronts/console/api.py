@@ -21,11 +21,10 @@ from anya2a._fronts.cards import agent_base
 from anya2a._fronts.console import timeline, transcript
 from anya2a._fronts.replies import Endpoint, EventStream, json_response
 from anya2a._fronts.site import Site
-from anya2a._hub.hub import Hub
+from anya2a._hub.hosted import Hosted
 from anya2a._hub.personas import agent_id_of
-from anya2a._hub.run import Hosted
 from anya2a._hub.stamps import as_time
-from anya2a._hub.tasks import HubTasks
+from anya2a._hub.view import View
 from anya2a._model import ids
 from anya2a._model.card import Card
 from anya2a._model.errors import Error, Problem, TaskNotFound
@@ -59,8 +58,7 @@ class _Params(Struct, frozen=True):
 
 
 class _Asked(Struct, frozen=True):
-    hub: Hub
-    owner: str
+    view: View
     params: _Params
     request: Request
 
@@ -68,7 +66,7 @@ class _Asked(Struct, frozen=True):
         task_id = self.request.path_params["id"]
         if not task_id.isprintable():
             raise TaskNotFound
-        return await HubTasks(self.hub, None, self.owner).record(task_id)
+        return await self.view.tasks().record(task_id)
 
 
 class ConsoleApi:
@@ -98,49 +96,55 @@ class ConsoleApi:
             params = msgspec.convert(dict(request.query_params), _Params, strict=False)
         except msgspec.ValidationError as error:
             raise Problem(400, f"The query is not valid: {str(error)[:300]}.") from None
-        return _Asked(await self._site.hub(), caller_of(request.scope).owner, params, request)
+        return _Asked(await self._site.view(request.scope), params, request)
 
     async def _session(self, asked: _Asked) -> Any:
         site, url = self._site, asked.request.scope["base_url"]
-        return {"owner": asked.owner, "auth": site.auth, "url": url, "maxBody": site.max_body, "dialects": [*DIALECTS]}
+        return {
+            "owner": asked.view.principal.id,
+            "auth": site.auth,
+            "url": url,
+            "maxBody": site.max_body,
+            "dialects": [*DIALECTS],
+        }
 
     async def _agent(self, asked: _Asked) -> Any:
-        found = await asked.hub.agents.find(asked.request.path_params["id"], asked.owner)
-        if len(found) != 1 or not (hosted := asked.hub.agents.get(found[0])):
+        found = await asked.view.find(asked.request.path_params["id"])
+        if len(found) != 1 or not (hosted := asked.view.agent(found[0])):
             raise Problem(404, "There is no such agent.")
         card, report = await self._doctor(hosted)
-        latest, _, total = await asked.hub.log.page(asked.owner, hosted.id, Query(page_size=1))
+        latest, _, total = await asked.view.tasks(hosted.id).records(Query(page_size=1))
         return {
             **_listed(hosted.id, card),
             **report,
             "url": agent_base(asked.request.scope["base_url"], hosted.id),
             "skills": card.skills if card else (),
             "tasks": total,
-            "latest": _summary(asked.hub, latest[0]) if latest else None,
+            "latest": _summary(asked.view, latest[0]) if latest else None,
         }
 
     async def _transcript(self, scope: Scope, receive: Receive, send: Send) -> None:
         asked = await self._asked(Request(scope, receive))
-        frames = transcript.frames(asked.hub, await asked.record(), asked.params.follow)
+        frames = transcript.frames(asked.view, await asked.record(), asked.params.follow)
         with caller_of(scope).stream():
             await EventStream(frames, self._site.heartbeat, {})(scope, receive, send)
 
 
 async def _agents(asked: _Asked) -> Any:
-    hub, owner = asked.hub, asked.owner
-    personas = {agent_id_of(each): each.persona.card() for each in await hub.log.personas.of(owner)}
+    view = asked.view
+    personas = {agent_id_of(each): each.persona.card() for each in await view.personas(()).all()}
 
     async def listed(agent_id: str) -> dict[str, Any]:
         card = personas.get(agent_id)
-        if card is None and (hosted := hub.agents.get(agent_id)):
+        if card is None and (hosted := view.agent(agent_id)):
             with suppress(Error, TimeoutError):  # Its own route says why.
                 card = await asyncio.wait_for(hosted.agent.card(), _CARD_WAIT)
         return _listed(agent_id, card)
 
     return {
-        "agents": await asyncio.gather(*map(listed, await agent_ids_within(hub, owner, _LIST_WAIT))),
-        "unlisted": {provider: error.plain for provider, error in hub.agents.errors_of(owner).items()},
-        "logged": await hub.log.activity.agents(owner),
+        "agents": await asyncio.gather(*map(listed, await agent_ids_within(view, _LIST_WAIT))),
+        "unlisted": {provider: error.plain for provider, error in view.unlisted().items()},
+        "logged": await view.agents_with_tasks(),
     }
 
 
@@ -151,30 +155,30 @@ def _listed(agent_id: str, card: Card | None) -> dict[str, Any]:
 
 async def _overview(asked: _Asked) -> Any:
     step = (asked.params.hours or 24) * 3_600_000 // _PERIODS
-    since = (asked.hub.log.now() // step + 1 - _PERIODS) * step  # On whole steps, so that bars keep their tasks.
-    tallies = await asked.hub.log.activity.tallies(asked.owner, since, step, _PERIODS)
+    since = (asked.view.now() // step + 1 - _PERIODS) * step  # On whole steps, so that bars keep their tasks.
+    tallies = await asked.view.tallies(since, step, _PERIODS)
     return {"since": since, "step": step, "periods": _PERIODS, "tallies": tallies}
 
 
 async def _tasks(asked: _Asked) -> Any:
-    params, log = asked.params, asked.hub.log
-    since = as_time(log.now() - params.hours * 3_600_000) if params.hours else None
+    params, view = asked.params, asked.view
+    since = as_time(view.now() - params.hours * 3_600_000) if params.hours else None
     query = Query(params.context, params.state, since, _PAGE, params.page)
-    records, token, total = await log.page(asked.owner, params.agent or None, query)
-    messages = await asyncio.gather(*(log.activity.first_message(record.id) for record in records))
+    records, token, total = await view.tasks(params.agent or None).records(query)
+    messages = await asyncio.gather(*(view.first_message(record) for record in records))
     tasks = [
-        {**_summary(asked.hub, record), "gist": timeline.gist_of(message.parts) if message else "[a large message]"}
+        {**_summary(asked.view, record), "gist": timeline.gist_of(message.parts) if message else "[a large message]"}
         for record, message in zip(records, messages, strict=True)
     ]
     return {"tasks": tasks, "next": token, "total": total}
 
 
-def _summary(hub: Hub, record: Record) -> dict[str, Any]:
+def _summary(view: View, record: Record) -> dict[str, Any]:
     return {
         "id": record.id,
         "agent": record.agent,
         "context": record.context_id,
-        "state": transcript.INTERRUPTED if record.lapsed and not hub.same_agent(record) else record.state,
+        "state": transcript.INTERRUPTED if view.is_interrupted(record) else record.state,
         "started": record.started,
         "updated": record.updated,
         "events": record.head,
@@ -183,8 +187,8 @@ def _summary(hub: Hub, record: Record) -> dict[str, Any]:
 
 async def _task(asked: _Asked) -> Any:
     record = await asked.record()
-    rows = await timeline.rows_after(asked.hub.log, record.id, asked.params.after)
-    return {**_summary(asked.hub, record), "rows": rows}
+    rows = await timeline.rows_after(asked.view, record, asked.params.after)
+    return {**_summary(asked.view, record), "rows": rows}
 
 
 async def _event(asked: _Asked) -> Any:
@@ -194,9 +198,9 @@ async def _event(asked: _Asked) -> Any:
     if asked.params.dialect not in DIALECTS:
         raise Problem(400, f"There is no such dialect. Choose one of: {', '.join(DIALECTS)}.")
     codec = DIALECTS[asked.params.dialect].codec
-    return {"json": await timeline.event_json(asked.hub.log, record, int(number), codec)}
+    return {"json": await timeline.event_json(asked.view, record, int(number), codec)}
 
 
 async def _cancel(asked: _Asked) -> Any:
-    task = await HubTasks(asked.hub, None, asked.owner).cancel((await asked.record()).id)
+    task = await asked.view.tasks().cancel((await asked.record()).id)
     return {"state": task.status.state}

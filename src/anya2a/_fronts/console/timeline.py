@@ -3,14 +3,13 @@
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from anya2a._fronts.console.transcript import indented, note_of
 from anya2a._hub import snapshots
 from anya2a._hub.tasks import as_update
+from anya2a._hub.view import View
 from anya2a._model.content import DataPart, Message, Part, TextPart
 from anya2a._model.task import ArtifactUpdate, LogEvent, Send, StatusUpdate
-from anya2a._store.log import Log
 from anya2a._store.records import Record
 from anya2a._wire.call import Call, Op
 from anya2a._wire.codec import Codec
@@ -35,10 +34,10 @@ class Row(Struct):
     artifact: str | None
 
 
-async def rows_after(log: Log, task_id: str, cursor: int) -> list[Row]:
+async def rows_after(view: View, record: Record, cursor: int) -> list[Row]:
     rows: list[Row] = []
     for _ in range(_READS):
-        if not (batches := await log.batches(task_id, cursor)):
+        if not (batches := await view.batches(record, cursor)):
             break
         for at, event in ((batch.at, event) for batch in batches for event in batch.events):
             cursor += 1
@@ -72,9 +71,9 @@ def gist_of(parts: tuple[Part, ...]) -> str:
     return " ".join(brief(part)[:_GIST] for part in parts[:10])[:_GIST]
 
 
-async def event_json(log: Log, record: Record, number: int, codec: Codec) -> str:
+async def event_json(view: View, record: Record, number: int, codec: Codec) -> str:
     """A send as its parameters, and an update as a stream carries it, both without the JSON-RPC envelope."""
-    event, codec = await snapshots.event_at(log, record.id, number), codec.fresh()
+    event, codec = await view.event(record, number), codec.fresh()
     update = as_update(event, snapshots.blank(record.id, record.context_id), number)
     written: Any
     if isinstance(event, Send):
@@ -83,6 +82,6 @@ async def event_json(log: Log, record: Record, number: int, codec: Codec) -> str
         written = codec.write_message(update)
     else:
         if codec.client_names_tasks:  # Such a dialect also numbers artifacts, by those that came before.
-            codec.follows(await snapshots.snapshot(log, replace(record, head=number)))
+            codec.follows(await view.task_at(record, number))
         [written] = codec.write_frames(Call(Op.SUBSCRIBE), update)
     return indented(written)

@@ -9,11 +9,12 @@ import msgspec
 
 from anya2a._fronts.console.markdown import Growing
 from anya2a._fronts.operations import for_caller
-from anya2a._hub.hub import Hub
+from anya2a._hub.view import View
 from anya2a._model import exact
 from anya2a._model.answer import Answer, Event
 from anya2a._model.approval import tool_note
 from anya2a._model.content import OWN_KEY, DataPart, Part, TextPart, data_as_text, text_of
+from anya2a._model.questions import question_in
 from anya2a._model.task import SETTLED, TERMINAL, LogEvent, Send, State, Status, StatusUpdate, Task
 from anya2a._store.records import Record
 from anya2a._wire import sse
@@ -26,11 +27,11 @@ _FRAME = 0.05
 INTERRUPTED = "interrupted"
 
 
-async def frames(hub: Hub, record: Record, follow: bool) -> AsyncGenerator[bytes]:
+async def frames(view: View, record: Record, follow: bool) -> AsyncGenerator[bytes]:
     """The task from its first event to its head or, with `follow`, to its end."""
     drawing, cursor = _Drawing(), 0
     try:
-        async with aclosing(hub.feeds.follow(record.id, 0)) as batches:
+        async with aclosing(view.follow(record, 0)) as batches:
             async for events in batches:
                 cursor += len(events)
                 current = cursor >= record.head
@@ -40,7 +41,7 @@ async def frames(hub: Hub, record: Record, follow: bool) -> AsyncGenerator[bytes
                 if over:
                     return
                 await asyncio.sleep(_FRAME if current else 0)
-        if not hub.closing:
+        if not view.closing:
             yield _frame(steps=[{"kind": "status", "state": INTERRUPTED}], current=True, over=True)
     except Exception as error:
         yield _frame(error=for_caller(error).plain)
@@ -71,7 +72,7 @@ class _Drawing:
             for piece in self._answer.add(event):
                 self._take(piece, isinstance(event, StatusUpdate))
             if isinstance(event, StatusUpdate) and event.status.state in SETTLED:
-                self._add(_outcome(event.status))
+                self._add({**_outcome(event.status), "question": question_in(event.metadata)})
                 self._restart()
                 progress = None
             elif isinstance(event, StatusUpdate):

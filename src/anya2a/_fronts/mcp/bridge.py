@@ -15,10 +15,13 @@ from anya2a._fronts.cards import own_card
 from anya2a._fronts.mcp import catalog, content
 from anya2a._fronts.mcp.call import Call, Context, Limits, Mistake, Outcome
 from anya2a._hub.hub import Hub
-from anya2a._hub.tasks import LOCAL, HubTasks
+from anya2a._hub.view import View
 from anya2a._model import exact, ids
+from anya2a._model.access import Principal
 from anya2a._model.answer import reply_of
 from anya2a._model.errors import Error, TaskNotFound, UsageError
+from anya2a._model.idempotency import key_in
+from anya2a._model.origin import depth_in
 from anya2a._tools import results
 from anya2a._tools.arguments import attachments, checked
 from anya2a._tools.skills import Tool, tools_of
@@ -33,9 +36,9 @@ _NOTICE_WAIT = 1.0
 
 
 class Bridge:
-    def __init__(self, hub: Callable[[], Awaitable[Hub]], limits: Limits, version: str, owner: str = LOCAL) -> None:
+    def __init__(self, hub: Callable[[], Awaitable[Hub]], limits: Limits, version: str, principal: Principal) -> None:
         self._hub = hub
-        self._owner = owner
+        self._principal = principal
         self._limits = limits
         self._skills: dict[str, Tool] = {}
         #: The calls that have not returned, by session and request.
@@ -58,6 +61,9 @@ class Bridge:
         """Wait for the cancels that clients asked for."""
         await asyncio.gather(*self._cancels)
 
+    async def _view(self, depth: int = 0) -> View:
+        return (await self._hub()).as_(self._principal, depth)
+
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         if self._limits.skills:
             await self._discover_skills()
@@ -67,7 +73,7 @@ class Bridge:
 
     async def _discover_skills(self) -> None:
         try:
-            cards = await catalog.cards_within(await self._hub(), self._owner, _DISCOVERY_WAIT)
+            cards = await catalog.cards_within(await self._view(), _DISCOVERY_WAIT)
         except Error as error:
             logger.error("%s", error)
         else:
@@ -76,12 +82,14 @@ class Bridge:
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> Outcome:
         key = _key(context, context.request_id)
         try:
-            hub = await self._hub()
-            call = self._running[key] = Call(hub, self._owner, context, self._limits)
-            outcome = await self._dispatch(hub, call, params)
+            headers = context.request.headers if context.request else {}
+            view = await self._view(depth_in(headers))
+            call = self._running[key] = Call(view, context, self._limits, key_in(headers))
+            outcome = await self._dispatch(view, call, params)
         except asyncio.CancelledError:
             # A client that goes away only detaches, except in the revision where that is how it cancels over HTTP.
-            if context.request is not None and context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            dropped = context.request is not None and context.request.scope.get("dropped")
+            if dropped and context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 self._cancel(key)
             asyncio.get_running_loop().call_later(_NOTICE_WAIT, self._running.pop, key, None)
             raise
@@ -90,7 +98,7 @@ class Bridge:
         self._running.pop(key, None)
         return outcome
 
-    async def _dispatch(self, hub: Hub, call: Call, params: types.CallToolRequestParams) -> Outcome:
+    async def _dispatch(self, view: View, call: Call, params: types.CallToolRequestParams) -> Outcome:
         name, given = params.name, params.arguments
         if len(exact.dumps(given)) > self._limits.max_message:
             raise Mistake(f"The message is over the limit of {self._limits.max_message:,} bytes.")
@@ -109,39 +117,39 @@ class Bridge:
         if tool:
             return await call.send(tool.agent_key, [values["query"], *parts], values, tool.metadata)
         if name == "send_message":
-            return await call.send(await self._agent_id(hub, values), [values["message"], *parts], values)
+            return await call.send(await self._agent_id(view, values), [values["message"], *parts], values)
         if name == "get_task":
             return await call.get(values["task_id"], values.get("offset", 0))
         if name == "cancel_task":
-            reply = reply_of(await HubTasks(hub, None, self._owner).cancel(values["task_id"]))
+            reply = reply_of(await view.tasks().cancel(values["task_id"]))
             return content.text_result(results.closing(reply, ""))
         shown, following = content.page(
-            await self._about(hub, name, values), values.get("offset", 0), self._limits.page_size
+            await self._about(view, name, values), values.get("offset", 0), self._limits.page_size
         )
         return content.text_result(
             f"{shown}\n\nThere is more. Call {name} again with offset={following}." if following else shown
         )
 
-    async def _about(self, hub: Hub, name: str, values: Mapping[str, Any]) -> str:
+    async def _about(self, view: View, name: str, values: Mapping[str, Any]) -> str:
         if name == "list_agents":
-            cards = await catalog.cards_within(hub, self._owner, min(_DISCOVERY_WAIT, self._limits.wait))
-            return catalog.listing(cards, list(hub.agents.errors_of(self._owner)), values.get("skill", ""))
-        card = await own_card(hub, await self._agent_id(hub, values))
+            cards = await catalog.cards_within(view, min(_DISCOVERY_WAIT, self._limits.wait))
+            return catalog.listing(cards, list(view.unlisted()), values.get("skill", ""))
+        card = await own_card(view, await self._agent_id(view, values))
         if card is None:
             raise Mistake("The agent could not be reached.")
         return catalog.card_text(card)
 
-    async def _agent_id(self, hub: Hub, values: Mapping[str, Any]) -> str:
+    async def _agent_id(self, view: View, values: Mapping[str, Any]) -> str:
         name, found = values["agent_id"].strip(), []
         with suppress(TimeoutError):
-            found = await asyncio.wait_for(hub.agents.find(name, self._owner), _DISCOVERY_WAIT)
+            found = await asyncio.wait_for(view.find(name), _DISCOVERY_WAIT)
             if not found:
-                await asyncio.wait_for(hub.agents.refresh(patient=False), _DISCOVERY_WAIT)
+                await view.refresh(_DISCOVERY_WAIT, patient=False)
         if len(found) == 1:
             return found[0]
-        if error := hub.agents.errors_of(self._owner).get(name.partition("/")[0]):
+        if error := view.unlisted().get(name.partition("/")[0]):
             raise Mistake(f"This provider's agents cannot be listed. {error.plain}")
-        known = await hub.agents.ids_of(self._owner)
+        known = await view.agent_ids()
         if found := ids.matches(name, known):
             raise Mistake(f"{name!r} could mean {' or '.join(found)}. Give the whole id.")
         raise Mistake(f"There is no agent {name[:300]!r}. The agents are: {', '.join(known) or 'none'}.")
@@ -161,7 +169,7 @@ class Bridge:
     ) -> types.ReadResourceResult:
         task_id, number = content.read_part_uri(params.uri) or ("", 0)
         try:
-            tasks = HubTasks(await self._hub(), None, self._owner)
+            tasks = (await self._view()).tasks()
             part = results.attached(reply_of(await tasks.get(task_id)))[number]
         except (TaskNotFound, IndexError):
             raise MCPError(types.INVALID_PARAMS, "There is no such resource.") from None

@@ -15,11 +15,10 @@ from msgspec import Struct
 from anya2a._connection import Connection
 from anya2a._fronts.mcp import content
 from anya2a._fronts.mcp.turns import LatestTurn, read_turn
-from anya2a._hub.hub import Hub
-from anya2a._hub.tasks import HubTasks
+from anya2a._hub.view import View
 from anya2a._model.answer import Event
 from anya2a._model.content import Content
-from anya2a._model.errors import Error
+from anya2a._model.errors import Error, QuestionClosed
 from anya2a._model.task import State
 from anya2a._tools import results
 
@@ -30,6 +29,7 @@ Outcome = types.CallToolResult | types.InputRequiredResult
 
 #: Seconds between progress notices. Some clients restart their timeout at each.
 _PROGRESS_SECONDS = 2.0
+_NOT_TAKEN = "[The user's answer was for a question that is closed, so it was not passed on.]\n"
 _ANSWER = "answer"
 _FORM = {"type": "object", "properties": {_ANSWER: {"type": "string", "title": "Your answer"}}, "required": [_ANSWER]}
 
@@ -47,10 +47,10 @@ class Mistake(Error):
 
 
 class Call:
-    def __init__(self, hub: Hub, owner: str, context: Context, limits: Limits) -> None:
-        self._hub = hub
-        self._owner = owner
-        self._tasks = HubTasks(hub, None, owner)
+    def __init__(self, view: View, context: Context, limits: Limits, key: str | None) -> None:
+        self._view = view
+        self._tasks = view.tasks()
+        self._key = key
         self._context = context
         self._limits = limits
         self._until = asyncio.get_running_loop().time() + limits.wait
@@ -66,8 +66,13 @@ class Call:
         task, context = values.get("task_id"), values.get("context_id")
         if task and (owner := (await self._tasks.record(task)).agent) != agent_id:
             raise Mistake(f'That task belongs to another agent. Use agent_id="{owner}".')
-        agent = Connection._over(HubTasks(self._hub, agent_id, self._owner, outside=True))
-        stream = agent.stream(*parts, task=task, context=context, metadata=metadata)
+        agent = Connection._over(self._view.tasks(agent_id, outside=True))
+        question = values.get("question_id") if task else None
+        # A call that asks its user sends several messages, and the key is the first one's.
+        key, self._key = self._key, None
+        stream = agent.stream(
+            *parts, task=task, context=context, metadata=metadata, question=question, idempotency_key=key
+        )
         # Neither the time limit nor a cancel may cut this short: without the id, the task would be lost.
         self._opening = asyncio.create_task(anext(stream), name="anya2a-mcp-send")
         task_id = (await asyncio.shield(self._opening)).task_id or ""
@@ -89,20 +94,26 @@ class Call:
                 form = types.ElicitRequest(
                     params=types.ElicitRequestFormParams(message=message, requested_schema=_FORM)
                 )
-                return types.InputRequiredResult(input_requests={_ANSWER: form}, request_state=task_id)
+                state = f"{task_id} {turn.question_id}"
+                return types.InputRequiredResult(input_requests={_ANSWER: form}, request_state=state)
             if answer := await self._elicit(message):
                 return await self._answer(turn, answer)
         return self._result(turn, offset)
 
-    async def resume(self, task_id: str, responses: Mapping[str, Any]) -> Outcome:
+    async def resume(self, state: str, responses: Mapping[str, Any]) -> Outcome:
         """Carry on with what the user said to a question, for clients that ask and then call again."""
+        task_id, _, question_id = state.partition(" ")
         turn, answer = await self._read(task_id), _typed(responses.get(_ANSWER))
-        return await self._answer(turn, answer) if answer and turn.reply.question else self._result(turn, 0)
+        if answer and question_id != turn.question_id:
+            self._elicited = _NOT_TAKEN
+            return await self.get(task_id, 0)
+        self._key = None  # The request repeats that of the first message.
+        return await self._answer(turn, answer) if answer else self._result(turn, 0)
 
     async def cancel(self) -> None:
         try:
             task_id = (await self._opening).task_id if self._opening else self._task_id
-            if task_id and not self._hub.closing:
+            if task_id and not self._view.closing:
                 await self._tasks.cancel(task_id)
         except Error as error:
             logger.warning("A client canceled its call, but the task was not canceled: %s", error)
@@ -114,8 +125,13 @@ class Call:
 
     async def _answer(self, turn: LatestTurn, answer: str) -> Outcome:
         exchange = f"[The agent asked: {turn.reply.question} The user answered: {answer}]"
+        earlier, task_id = self._elicited, turn.reply.task_id or ""
         self._elicited += f"{turn.text}\n{exchange}\n".lstrip()
-        return await self.send(turn.agent_id, [answer], {"task_id": turn.reply.task_id})
+        try:
+            return await self.send(turn.agent_id, [answer], {"task_id": task_id, "question_id": turn.question_id})
+        except QuestionClosed:
+            self._elicited = earlier + _NOT_TAKEN
+            return await self.get(task_id, 0)
 
     def _take_note(self, note: str) -> None:
         self._note = note or self._note
@@ -150,7 +166,8 @@ class Call:
     def _result(self, turn: LatestTurn, offset: int) -> types.CallToolResult:
         reply, text, size = turn.reply, turn.text, self._limits.page_size
         shown, following = content.page(text, offset, size)
-        closing = results.closing(reply, f'call send_message with agent_id="{turn.agent_id}", your answer as message')
+        how = f'call send_message with agent_id="{turn.agent_id}", your answer as message'
+        closing = results.closing(reply, f'{how}, question_id="{turn.question_id}"')
         rest = f'For the rest, call get_task with task_id="{reply.task_id}" and offset={following or len(text)}.'
         if following:
             closing += f"\nThere are {len(text) - following:,} more characters. {rest}"

@@ -7,7 +7,7 @@ from contextlib import suppress
 import mcp_types as types
 
 from anya2a._fronts.cards import own_card
-from anya2a._hub.hub import Hub
+from anya2a._hub.view import View
 from anya2a._model import exact
 from anya2a._model.card import Card
 from anya2a._tools.arguments import ATTACHMENTS, CONVERSATION, MEDIA, Argument, Arguments, schema
@@ -32,6 +32,7 @@ FIXED: Mapping[str, tuple[str, Arguments]] = {
             **_AGENT_ID,
             "message": Argument("What to ask or tell the agent.", required=True),
             **CONVERSATION,
+            "question_id": Argument("From the same result as task_id. An answer to a closed question is then refused."),
             **ATTACHMENTS,
             **MEDIA["file"],
         },
@@ -47,22 +48,22 @@ def described(name: str, description: str, arguments: Arguments) -> types.Tool:
     return types.Tool(name=name, description=description, input_schema=schema(arguments), annotations=annotations)
 
 
-async def cards_within(hub: Hub, owner: str, seconds: float) -> dict[str, Card | None]:
+async def cards_within(view: View, seconds: float) -> dict[str, Card | None]:
     """Each agent's card, or None if it has not come in time. Discovery goes on after that."""
     cards: dict[str, Card | None] = {}
 
     async def fetch(agent_id: str) -> None:
-        cards[agent_id] = await own_card(hub, agent_id)
+        cards[agent_id] = await own_card(view, agent_id)
 
     async def fetch_listed(known: set[str]) -> None:
-        await hub.agents.refresh()
-        await asyncio.gather(*(fetch(each) for each in await hub.agents.ids_of(owner) if each not in known))
+        await view.refresh()
+        await asyncio.gather(*(fetch(each) for each in await view.agent_ids() if each not in known))
 
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            known = set(await hub.agents.ids_of(owner))
+            known = set(await view.agent_ids())
             await asyncio.gather(fetch_listed(known), *map(fetch, known))
-    return {agent_id: cards.get(agent_id) for agent_id in await hub.agents.ids_of(owner)}
+    return {agent_id: cards.get(agent_id) for agent_id in await view.agent_ids()}
 
 
 def listing(cards: Mapping[str, Card | None], unlisted: list[str], search: str) -> str:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from anya2a._fronts.callers import caller_of
 from anya2a._fronts.mcp.bridge import Bridge
+from anya2a._model.access import Principal
 
 #: Seconds after which an unused session ends, and a bridge with it.
 _IDLE = 1800
@@ -17,21 +18,27 @@ _SESSIONS_EACH = 1000
 
 
 class HttpBridges:
-    def __init__(self, make: Callable[[str], Bridge], max_body: int, *, sessions: bool) -> None:
+    def __init__(self, make: Callable[[Principal], Bridge], max_body: int, *, sessions: bool) -> None:
         """A session lives in one process, so there are none where the next request may reach another."""
         self._make = make
         self._sessions = sessions
         self._max_body = max_body
-        self._served: dict[str, _Served] = {}
+        self._served: dict[Principal, _Served] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        caller = caller_of(scope)
-        if caller.owner not in self._served:
-            for owner in [owner for owner, served in self._served.items() if served.idle]:
-                self._served.pop(owner).stop.set()
-            self._served[caller.owner] = _Served(self._make(caller.owner), self._max_body, self._sessions)
-        with caller.stream():  # Any request may be answered with one.
-            await self._served[caller.owner].handle(scope, receive, send)
+        async def noting_drop() -> Message:
+            """A request also ends when its token does, which is not its client's cancel."""
+            message = await receive()
+            scope["dropped"] = message["type"] == "http.disconnect"
+            return message
+
+        principal = scope["principal"]
+        if principal not in self._served:
+            for idle in [each for each, served in self._served.items() if served.idle]:
+                self._served.pop(idle).stop.set()
+            self._served[principal] = _Served(self._make(principal), self._max_body, self._sessions)
+        with caller_of(scope).stream():  # Any request may be answered with one.
+            await self._served[principal].handle(scope, noting_drop, send)
 
     async def aclose(self) -> None:
         for served in self._served.values():

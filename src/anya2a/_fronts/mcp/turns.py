@@ -18,7 +18,8 @@ _REWRITTEN = "\n[The agent rewrote its answer. The new one follows.]\n"
 
 
 class LatestTurn:
-    def __init__(self, agent_id: str) -> None:
+    def __init__(self, agent_id: str, open_question: str | None) -> None:
+        self._open_question = open_question
         self._answer = Answer()
         self._pieces: list[str] = []
         self._closed = False
@@ -30,6 +31,12 @@ class LatestTurn:
     @property
     def reply(self) -> Reply:
         return self._answer.reply()
+
+    @property
+    def question_id(self) -> str | None:
+        """A question that format 1 stored has its id only in the task's record."""
+        reply = self.reply
+        return reply.question_id or (reply.question and self._open_question)
 
     @property
     def settled(self) -> bool:
@@ -53,7 +60,10 @@ class LatestTurn:
 async def read_turn(tasks: HubTasks, task_id: str, until: float, on_note: Callable[[str], None]) -> LatestTurn:
     """All that the log has now, and then whatever comes before the loop's time `until`."""
     record = await tasks.record(task_id)
-    turn, cursor = LatestTurn(record.agent), record.turn + 1  # A turn opens with its message and a status.
+    turn, cursor = (
+        LatestTurn(record.agent, record.question),
+        record.turn + 1,
+    )  # A turn opens with its message and a status.
     with suppress(TimeoutError):
         async with asyncio.timeout(None) as limit, aclosing(tasks.watch(record.id, after=cursor)) as events:
             async for event in events:

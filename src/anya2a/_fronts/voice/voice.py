@@ -14,7 +14,17 @@ from msgspec import Struct
 
 from anya2a._connection import Connection, Stream
 from anya2a._fronts.voice.script import Script
-from anya2a._model.errors import AgentError, Error, Refused, StorageError, Timeout, Unreachable, UsageError
+from anya2a._model.errors import (
+    AgentError,
+    Error,
+    OutcomeUnknown,
+    QuestionClosed,
+    Refused,
+    StorageError,
+    Timeout,
+    Unreachable,
+    UsageError,
+)
 from anya2a._model.task import State
 
 logger = logging.getLogger("anya2a")
@@ -27,8 +37,10 @@ APOLOGIES: dict[type[Exception], str] = {
     UsageError: "Sorry, I am not configured correctly.",
     StorageError: "Sorry, I cannot use my task log.",
     Refused: "Sorry, the agent refused my request.",
+    OutcomeUnknown: "Sorry, I lost touch with the agent, so the outcome is unknown. It may have done that.",
     Unreachable: "Sorry, I could not reach the agent.",
     Timeout: "Sorry, the agent took too long to answer.",
+    QuestionClosed: "Sorry, that question is no longer open. Please ask again.",
     AgentError: "Sorry, the agent answered with an error.",
     Exception: "Sorry, something went wrong.",
 }
@@ -65,7 +77,7 @@ class Voice:
         self._timeout = timeout
         self._streaming = streaming
         self._turns: WeakValueDictionary[tuple[str, str | None], asyncio.Lock] = WeakValueDictionary()
-        self._questions: dict[tuple[str, str | None], str] = {}
+        self._questions: dict[tuple[str, str | None], tuple[str, str | None]] = {}  # The task's id, and its own.
 
     async def open(self) -> None:
         """Find faults in the settings now, rather than at the first utterance. Each utterance tries again."""
@@ -87,7 +99,7 @@ class Voice:
                 is_ours = not isinstance(error, Error)
                 logger.warning("No answer in session %s: %s", heard.session, error, exc_info=is_ours)
                 rest = self._ending(script, next(text for kind, text in APOLOGIES.items() if isinstance(error, kind)))
-                unfinished = error.task_id if isinstance(error, Timeout) else None
+                unfinished = error.task_id if isinstance(error, Timeout | OutcomeUnknown) else None
             for speech in (*rest, None):
                 await say(speech)
         if unfinished:
@@ -104,7 +116,8 @@ class Voice:
         key = heard.satellite, heard.session
         asked = self._questions.pop(key, None)
         metadata = {"lang": heard.lang} if heard.lang else None
-        stream = self._agent.stream(heard.text, task=asked, context=heard.session, metadata=metadata)
+        task, question = asked or (None, None)
+        stream = self._agent.stream(heard.text, task=task, context=heard.session, metadata=metadata, question=question)
         reading = asyncio.create_task(self._read(stream, script, until), name="anya2a-voice-read")
         try:
             while self._streaming and not reading.done():
@@ -113,7 +126,7 @@ class Voice:
                 await asyncio.wait([reading], timeout=_LOOK)
             await reading
         except Unreachable as error:
-            if asked and error.unsent:
+            if asked and not isinstance(error, OutcomeUnknown):
                 self._questions[key] = asked  # The agent never got the answer, so its question stands.
             raise
         finally:
@@ -123,7 +136,7 @@ class Voice:
             logger.warning("Task %s is %s: %s", reply.task_id, reply.state, reply.reason)
             return self._ending(script, FAILED)
         if reply.question and reply.task_id and heard.session:
-            self._questions[key] = reply.task_id
+            self._questions[key] = reply.task_id, reply.question_id
             if len(self._questions) > _REMEMBERED_QUESTIONS:
                 del self._questions[next(iter(self._questions))]
         lines = script.finish(reply)

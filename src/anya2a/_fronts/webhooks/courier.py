@@ -18,7 +18,7 @@ from anya2a._hub.tasks import as_update
 from anya2a._model import exact
 from anya2a._model.errors import StorageError
 from anya2a._model.fold import Fold
-from anya2a._model.task import TERMINAL, ArtifactUpdate, StatusUpdate
+from anya2a._model.task import SETTLED, TERMINAL, ArtifactUpdate, StatusUpdate
 from anya2a._store.log import Log
 from anya2a._store.records import Record, now_ms
 from anya2a._store.webhooks import Delivery
@@ -39,6 +39,8 @@ _HOLD = 15_000
 _FIRST_WAIT = 500
 _LONGEST_WAIT = 300_000
 _MOST_FAILURES = 300
+#: Before 1.0, progress is posted with the whole task only among its first events.
+_WHOLE_EVENTS = 20
 
 
 class Courier:
@@ -112,8 +114,8 @@ def _after_failure(delivery: Delivery, why: str) -> int | None:
 async def _bodies(log: Log, record: Record, delivery: Delivery) -> AsyncGenerator[tuple[int, bytes]]:
     """What to post for the events up to the record's head, each with its event's number.
 
-    1.0 takes each update. Earlier versions take the whole task, so they get it at each change of status: posting it
-    for each chunk would cost the square of an answer's length.
+    1.0 takes each update. Earlier versions take a task, so they get one at each status. A whole one for each chunk or
+    each report of progress would cost the square of an answer's length.
     """
     webhook, number = delivery.webhook, delivery.delivered
     codec, whole = DIALECTS[webhook.version].codec, webhook.version != "1.0"
@@ -126,9 +128,13 @@ async def _bodies(log: Log, record: Record, delivery: Delivery) -> AsyncGenerato
             number += 1
             if fold:
                 fold.add(event)
-            if number == delivery.opening or (whole and isinstance(event, StatusUpdate)):
+            status = event.status if whole and isinstance(event, StatusUpdate) else None
+            if number == delivery.opening or (status and (status.state in SETTLED or number <= _WHOLE_EVENTS)):
                 fold = fold or Fold(await snapshots.snapshot(log, replace(record, head=number)))
                 yield number, exact.dumps(codec.fresh().write_event(replace(fold.task(), id=shown.id)))
                 fold = fold if whole else None
+            elif status and isinstance(event, StatusUpdate):
+                brief = replace(shown, status=status, metadata=event.metadata)
+                yield number, exact.dumps(codec.fresh().write_event(brief))
             elif not whole and isinstance(event, StatusUpdate | ArtifactUpdate):
                 yield number, exact.dumps(codec.write_event(as_update(event, shown, number)))

@@ -5,6 +5,8 @@ CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS BIGINT)
 
 -- name: by_context
 
+-- name: by_place
+
 -- name: listed
 json_array_elements_text(CAST(:list AS json))
 
@@ -13,9 +15,9 @@ json_array_elements_text(CAST(:list AS json))
 (expires > :now OR statement_timestamp() < pg_postmaster_start_time() + INTERVAL '3 s')
 
 -- name: events
-SELECT last_event, at, body FROM (
-    SELECT last_event, at, body, sum(length(body)) OVER (ORDER BY last_event) - length(body) AS earlier FROM events
-    WHERE task_id = :id AND last_event > :after AND artifacts_only <= :artifacts ORDER BY last_event LIMIT 500
+SELECT last_event, at, CASE WHEN holds <> 2 OR :sends = 1 THEN body END FROM (
+    SELECT *, sum(length(body)) OVER (ORDER BY last_event) - length(body) AS earlier FROM events
+    WHERE task_id = :id AND last_event > :after AND (holds <> 1 OR :artifacts = 1) ORDER BY last_event LIMIT 500
 ) AS next WHERE earlier <= :bytes ORDER BY last_event
 
 -- name: locking
@@ -47,6 +49,15 @@ SET LOCAL idle_in_transaction_session_timeout = 0;
 SET LOCAL statement_timeout = 0;
 SET LOCAL tcp_user_timeout = 0
 
+-- name: migrating
+SET LOCAL idle_in_transaction_session_timeout = 0;
+SET LOCAL statement_timeout = 0;
+SET LOCAL lock_timeout = 0;
+SET LOCAL enable_seqscan = on;
+-- Without this, the server would go on with the migration of a process that has died, and hold its locks.
+SELECT set_config(name, '1000', true) FROM pg_settings
+WHERE name = 'client_connection_check_interval' AND version() LIKE '%linux%'
+
 -- name: take_slot
 -- The first number is 'aa2a'. The slot is ours until the connection ends.
 SELECT slot FROM generate_series(0, 65535) AS slot WHERE pg_try_advisory_lock(1633759841, slot) LIMIT 1
@@ -62,8 +73,7 @@ FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_namespace.oid WHERE ns
 CREATE TABLE schema_version (version BIGINT NOT NULL);
 INSERT INTO schema_version VALUES (0);
 -- The newest transaction of each process.
-CREATE TABLE commits (writer TEXT NOT NULL PRIMARY KEY, number BIGINT NOT NULL, at BIGINT NOT NULL);
-CREATE INDEX tasks_signalled ON tasks (holder) WHERE holder IS NOT NULL AND (cancel = 1 OR answer IS NOT NULL)
+CREATE TABLE commits (writer TEXT NOT NULL PRIMARY KEY, number BIGINT NOT NULL, at BIGINT NOT NULL)
 
 -- name: version
 SELECT version FROM schema_version

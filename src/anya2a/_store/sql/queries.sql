@@ -1,21 +1,21 @@
 -- Shared by both databases. A query may include an earlier one, or one of its database's own, by naming it in braces.
 -- `:now` is the database's clock, so it does not matter whether replicas' clocks agree.
 
--- name: finished
-(state IN ('completed', 'failed', 'canceled', 'rejected'))
-
 -- name: head
 coalesce((SELECT max(last_event) FROM events WHERE task_id = tasks.id), 0)
 
 -- name: lapsed
 (holder IS NOT NULL AND NOT EXISTS (SELECT 1 FROM leases WHERE leases.holder = tasks.holder AND {in_force}))
 
--- name: offered
-(holder > 'offer ' AND holder < 'offer!')
+-- name: columns
+id, owner, agent, context_id, name, definition, project, rights, parent, root, depth, phase, state, updated, started,
+turn, opening, question, place, due, holder, epoch
 
 -- name: records
-SELECT id, owner, agent, context_id, name, definition, state, updated, started, turn, holder, epoch,
-       {head}, cancel, answer, saved, {lapsed}
+SELECT {columns}, {head},
+       EXISTS (SELECT 1 FROM inbox WHERE task_id = tasks.id AND kind = 'cancel'),
+       EXISTS (SELECT 1 FROM inbox WHERE task_id = tasks.id AND kind = 'answer'),
+       {lapsed}
 FROM tasks
 
 -- name: task
@@ -24,14 +24,19 @@ FROM tasks
 -- name: task_named
 {records} WHERE owner = :owner AND agent = :agent AND name = :name
 
--- name: lapsed_tasks
+-- name: due_tasks
 {records} WHERE {lapsed}
+UNION ALL {records} WHERE due IS NOT NULL
+UNION ALL {records} WHERE id IN (SELECT task_id FROM inbox) AND holder IS NULL AND due IS NULL AND phase <> 'ended'
 
--- name: offered_tasks
-{records} WHERE {offered} AND NOT {lapsed}
+-- name: suspended_tasks
+{records} WHERE phase = 'suspended' AND agent = :agent AND updated < :before AND project = :project
 
 -- name: signalled_tasks
-{records} WHERE holder = :holder AND (cancel = 1 OR answer IS NOT NULL)
+{records} WHERE id IN (SELECT task_id FROM inbox) AND coalesce(holder, '') = :holder
+
+-- name: saved
+SELECT saved FROM tasks WHERE id = :id
 
 -- name: held_tasks
 SELECT id FROM tasks WHERE holder = :holder
@@ -39,17 +44,46 @@ SELECT id FROM tasks WHERE holder = :holder
 -- name: heads
 SELECT value, coalesce((SELECT max(last_event) FROM events WHERE task_id = value), 0) FROM {listed}
 
+-- name: in_context
+context_id = :context_id AND owner = :owner AND agent = :agent
+
 -- name: context_tasks
-SELECT id FROM tasks {by_context} WHERE context_id = :context_id AND owner = :owner AND agent = :agent
+SELECT id FROM tasks {by_context} WHERE {in_context}
 
--- name: context_definition
-SELECT definition FROM tasks WHERE id = ({context_tasks} LIMIT 1)
+-- name: first_in_context
+{records} WHERE id = ({context_tasks} LIMIT 1)
 
--- name: running_in_context
-{context_tasks} AND id <> :id AND holder IS NOT NULL AND NOT {offered} AND NOT {lapsed}
+-- name: context_sizes
+SELECT id, project, definition, (SELECT sum(length(body)) FROM events WHERE task_id = tasks.id)
+FROM tasks {by_context} WHERE {in_context} AND (phase <> 'queued' OR turn > 1) ORDER BY id DESC
+
+-- name: events_of_tasks
+SELECT task_id, last_event, at, body FROM events WHERE task_id IN (SELECT value FROM {listed})
+ORDER BY task_id, last_event
+
+-- name: line
+FROM tasks {by_place} WHERE {in_context} AND place IS NOT NULL
+
+-- name: last_place
+SELECT place {line} ORDER BY place DESC LIMIT 1
+
+-- name: ancestors_place
+SELECT place {line} AND coalesce(root, id) = :root AND depth < :depth ORDER BY place LIMIT 1
+
+-- name: task_ahead
+{records} WHERE id = (SELECT id {line} AND place < :place ORDER BY place DESC LIMIT 1)
+
+-- name: set_place
+UPDATE tasks SET place = :place WHERE id = :id
+
+-- name: in_scope
+owner = :owner AND (
+    :all = 1 OR agent IN (SELECT value FROM {listed}) OR agent || ' ' || project IN (SELECT value FROM {listed})
+    OR agent || ' ' || definition IN (SELECT value FROM {listed})
+)
 
 -- name: filters
-owner = :owner AND (state = :state OR :state IS NULL) AND updated >= :since
+{in_scope} AND (state = :state OR :state IS NULL) AND updated >= :since
 
 -- name: next_page
 updated <= :before AND (updated, id) < (:before, :before_id) ORDER BY updated DESC, id DESC LIMIT :limit
@@ -82,43 +116,53 @@ SELECT count(*) FROM tasks {of_agent}
 SELECT count(*) FROM tasks {of_context}
 
 -- name: insert_task
-INSERT INTO tasks (id, owner, agent, context_id, name, definition, state, updated, started, turn, holder, epoch)
-VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+INSERT INTO tasks ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 
 -- name: release_name
-UPDATE tasks SET name = NULL WHERE owner = :owner AND agent = :agent AND name = :name AND {finished}
+UPDATE tasks SET name = NULL WHERE id = :id
 
 -- name: insert_events
-INSERT INTO events (task_id, last_event, at, artifacts_only, body)
+INSERT INTO events (task_id, last_event, at, holds, body)
 SELECT id, ?, ?, ?, ? FROM tasks WHERE id = ? AND epoch = ? {locking}
 
--- name: set_status
-UPDATE tasks SET state = ?, updated = ?, saved = coalesce(?, saved) WHERE id = ? AND epoch = ?
+-- name: update_task
+UPDATE tasks SET state = coalesce(?, state), updated = coalesce(?, updated), saved = coalesce(?, saved)
 
--- name: settle
-UPDATE tasks SET state = ?, updated = ?, saved = coalesce(?, saved), holder = NULL, answer = NULL
+-- name: set_status
+{update_task} WHERE id = ? AND epoch = ?
+
+-- name: set_phase
+{update_task}, phase = ?, question = ?, opening = coalesce(?, opening),
+    place = CASE WHEN ? = 0 THEN place END, holder = CASE WHEN ? = 0 THEN holder END
 WHERE id = ? AND epoch = ?
 
--- name: set_saved
-UPDATE tasks SET saved = coalesce(?, saved) WHERE id = ? AND epoch = ?
-
 -- name: claim
-UPDATE tasks SET holder = :claimant, epoch = epoch + 1
-WHERE id = :id AND epoch = :epoch AND {head} = :head AND coalesce(holder, '') = coalesce(:holder, '')
-  AND (holder IS NULL OR {lapsed} OR {offered}) AND NOT {finished}
+UPDATE tasks SET holder = :holder, epoch = epoch + 1, definition = :definition, project = :project, due = :due
+WHERE id = :id
 
 -- name: begin_turn
-UPDATE tasks SET turn = :head + 1, started = :now, definition = :definition WHERE id = :id
+UPDATE tasks SET turn = :turn, started = :now, rights = :rights, depth = :depth WHERE id = :id
 
--- name: set_cancel
-UPDATE tasks SET cancel = :cancel WHERE id = :id AND NOT {finished}
+-- name: set_holder
+UPDATE tasks SET holder = :holder WHERE id = :id AND epoch = :epoch
 
--- name: post_answer
-UPDATE tasks SET answer = :answer
-WHERE id = :id AND epoch = :epoch AND holder IS NOT NULL AND answer IS NULL AND {head} = :head
+-- name: post
+INSERT INTO inbox (task_id, kind, question, body) VALUES (:id, :kind, :question, :body) ON CONFLICT DO NOTHING
 
--- name: clear_answer
-UPDATE tasks SET answer = NULL WHERE id = :id
+-- name: posted_answer
+SELECT question, body FROM inbox WHERE task_id = :id AND kind = 'answer'
+
+-- name: delete_posted
+DELETE FROM inbox WHERE task_id = :id AND kind = :kind
+
+-- name: sent
+SELECT fingerprint, task_id FROM sends WHERE digest = :digest
+
+-- name: insert_send
+INSERT INTO sends (digest, fingerprint, task_id, question) VALUES (:digest, :fingerprint, :id, :question)
+
+-- name: free_send
+DELETE FROM sends WHERE task_id = :id AND coalesce(question, '') = coalesce(:question, '')
 
 -- name: context
 SELECT conversation, saved FROM contexts WHERE id = :context_id AND owner = :owner AND agent = :agent
@@ -135,12 +179,30 @@ ON CONFLICT (holder) DO UPDATE SET expires = excluded.expires
 -- Those of processes that died go after an hour.
 DELETE FROM leases WHERE holder = :holder OR expires < :now - 3600000
 
+-- name: leases_in_force
+SELECT holder, expires FROM leases WHERE expires > :now
+
+-- name: definitions_without_project
+SELECT DISTINCT agent, definition FROM tasks WHERE project = ''
+
+-- name: set_project
+UPDATE tasks SET project = :project
+WHERE id IN (SELECT id FROM tasks WHERE project = '' AND agent = :agent AND definition = :definition LIMIT :limit)
+
 -- name: expired_tasks
 SELECT id, owner, agent, context_id FROM tasks
-WHERE {finished} AND updated < :before
-  AND (agent || ' ' || definition IN (SELECT value FROM {listed}) OR definition = :personas)
+WHERE phase = 'ended' AND agent = :agent AND updated < :before AND (project = :project OR definition = :definition)
   AND NOT EXISTS (SELECT 1 FROM webhooks WHERE task_id = tasks.id AND due IS NOT NULL)
 LIMIT :limit
+
+-- name: delete_inbox
+DELETE FROM inbox WHERE task_id = :id
+
+-- name: delete_sends
+DELETE FROM sends WHERE task_id = :id
+
+-- name: delete_chats
+DELETE FROM chats WHERE task_id = :id
 
 -- name: delete_events
 DELETE FROM events WHERE task_id = :id
@@ -159,7 +221,8 @@ INSERT INTO counts (owner, agent, slot, tasks) VALUES (:owner, :agent, :slot, :t
 ON CONFLICT (owner, agent, slot) DO UPDATE SET tasks = counts.tasks + excluded.tasks
 
 -- name: total_of_owner
-SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) FROM counts WHERE owner = :owner
+SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) FROM counts
+WHERE owner = :owner AND (:all = 1 OR agent IN (SELECT value FROM {listed}))
 
 -- name: total_of_agent
 {total_of_owner} AND agent = :agent
@@ -167,30 +230,39 @@ SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) FROM counts WHERE owner = :owner
 -- name: agents_with_tasks
 SELECT agent FROM counts WHERE owner = :owner GROUP BY agent HAVING sum(tasks) > 0 ORDER BY agent
 
+-- name: all_agents_with_tasks
+SELECT agent FROM counts GROUP BY agent HAVING sum(tasks) > 0
+
 -- name: tallies
 SELECT agent, (updated - :since) / :step, count(*),
        count(CASE WHEN state IN ('failed', 'rejected') THEN 1 END),
        count(CASE WHEN state = 'completed' THEN 1 END),
        sum(CASE WHEN state = 'completed' THEN updated - started END),
        max(CASE WHEN state = 'completed' THEN updated - started END)
-FROM tasks WHERE owner = :owner AND updated >= :since AND updated < :until GROUP BY 1, 2
+FROM tasks WHERE {in_scope} AND updated >= :since AND updated < :until GROUP BY 1, 2
 
 -- name: first_events
 SELECT CASE WHEN length(body) <= :most THEN body END FROM events WHERE task_id = :id ORDER BY last_event LIMIT 1
 
--- name: set_chat
-UPDATE tasks SET chat = :chat WHERE id = :id
+-- name: insert_chat
+INSERT INTO chats (digest, task_id, question, taken) VALUES (:digest, :id, :question, 0) ON CONFLICT DO NOTHING
 
--- name: chat_task
-{records} WHERE chat = :chat ORDER BY updated DESC LIMIT 1
+-- name: chat_links
+SELECT digest, task_id, question, taken FROM chats WHERE digest = :digest AND (taken = 0 OR question IS NOT NULL)
+ORDER BY taken, task_id DESC LIMIT 1
 
 -- name: take_chat
-UPDATE tasks SET chat = NULL WHERE id = :id AND chat = :chat
+UPDATE chats SET taken = 1 WHERE digest = :digest AND task_id = :id AND taken = 0
+
+-- name: free_chat
+UPDATE chats SET taken = 0 WHERE task_id = :id AND question = :question
+
+-- name: other_webhooks
+SELECT count(*) FROM webhooks WHERE task_id = :task_id AND id <> :id
 
 -- name: put_webhook
 INSERT INTO webhooks (task_id, id, owner, body, opening, delivered, failures, due)
-SELECT :task_id, :id, :owner, :body, :opening, :opening - 1, 0, :now
-WHERE (SELECT count(*) FROM webhooks WHERE task_id = :task_id AND id <> :id) < :most
+VALUES (:task_id, :id, :owner, :body, :opening, :opening - 1, 0, :now)
 ON CONFLICT (task_id, id) DO UPDATE SET
     body = excluded.body, opening = excluded.opening, failures = 0, due = excluded.due,
     delivered = CASE WHEN webhooks.delivered < excluded.delivered THEN webhooks.delivered ELSE excluded.delivered END

@@ -3,6 +3,9 @@
 -- name: by_context
 INDEXED BY tasks_by_context
 
+-- name: by_place
+INDEXED BY tasks_in_line
+
 -- name: listed
 json_each(:list)
 
@@ -11,8 +14,8 @@ expires > :now
 
 -- name: events
 -- The reader stops fetching when it has enough.
-SELECT last_event, at, body FROM events
-WHERE task_id = :id AND last_event > :after AND artifacts_only <= :artifacts ORDER BY last_event
+SELECT last_event, at, CASE WHEN holds <> 2 OR :sends = 1 THEN body END FROM events
+WHERE task_id = :id AND last_event > :after AND (holds <> 1 OR :artifacts = 1) ORDER BY last_event
 
 -- A transaction has the whole file to itself, so the three locks are empty.
 

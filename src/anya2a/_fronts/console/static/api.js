@@ -56,9 +56,10 @@ export async function* stream(path, signal) {
 }
 
 /** Sends a message as any A2A caller does, and returns its task once the gateway has stored it. */
-export async function send(agent, parts, { taskId, contextId }) {
+export async function send(agent, parts, { taskId, contextId, question }) {
   const messageId = crypto.getRandomValues(new Uint32Array(4)).join("-"); // randomUUID needs https.
-  const message = { messageId, role: "ROLE_USER", parts, taskId, contextId };
+  const metadata = taskId && question ? { anya2a: { question } } : undefined;
+  const message = { messageId, role: "ROLE_USER", parts, taskId, contextId, metadata };
   const params = { message, configuration: { returnImmediately: true, historyLength: 0 } };
   const body = { jsonrpc: "2.0", id: 1, method: "SendMessage", params };
   const reply = await api(`api/a2a/${inUrl(agent)}/1.0/jsonrpc`, { body });

@@ -44,7 +44,10 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
   function follow(id) {
     if (!latest) fill(log);
     const task = (latest = { id, state: "submitted" });
-    const onstate = (state) => latest === task && box.setState((task.state = state));
+    const onstate = (state, question) => {
+      Object.assign(task, { state, question });
+      if (latest === task) box.setState(state);
+    };
     const element = transcript(id, signal, { onstate, approve, footer: footer(id) });
     log.append(element);
     box.setState(task.state);
@@ -52,7 +55,7 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
 
   async function deliver(parts) {
     const taskId = latest && isPaused(latest.state) ? latest.id : undefined;
-    const task = await send(agent.id, parts, { taskId, contextId: context });
+    const task = await send(agent.id, parts, { taskId, contextId: context, question: latest?.question });
     if (signal.aborted) return;
     scroller.pin();
     if (taskId) return;

@@ -13,7 +13,7 @@ const visibilityChange = () =>
   new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
 
 /**
- * `onstate` hears of each state, `approve(yes)` resolves to true once it has answered an approval,
+ * `onstate` hears of each state and any question's id, `approve(yes)` resolves to true once it has answered an approval,
  * and `footer` goes beside the state.
  * Without `follow`, the task is drawn as it stands. The element's `ready` resolves once it has been.
  */
@@ -31,7 +31,7 @@ export function transcript(id, signal, { follow = true, onstate, approve, footer
       if (!frame.current) continue;
       if (!drawing.element.parentNode) fill(element, drawing.element, alert);
       alert.say("");
-      onstate?.(drawing.state);
+      onstate?.(drawing.state, drawing.question);
       drawn();
       if (frame.over) return;
     }
@@ -96,7 +96,7 @@ class Drawing {
     this.growing = null;
   }
 
-  status({ state, progress, text, parts, approval }) {
+  status({ state, progress, text, parts, approval, question }) {
     this.buttons?.remove();
     if (isOver(state) || isPaused(state)) this.growing = null;
     if (text) {
@@ -106,11 +106,11 @@ class Drawing {
       this.reply.append(h(`div.stack.${kind}`, {}, words, parts.map(drawPart), approval && this.approval(approval)));
     }
     this.state = state;
+    this.question = question;
     fill(this.line, stateBadge(state), " ", progress ?? ADVICE[state]);
   }
 
   approval({ tool, title, input }) {
-    // A yes is taken for whatever the task asks by then, so a question's buttons work only once.
     const answer = (label, yes, kind) => button(label, async () => (await this.approve(yes)) && buttons.remove(), kind);
     const buttons = h("div.tools.verdict", {}, answer("Approve", true, ".primary"), answer("Deny", false));
     this.buttons = this.approve && buttons;

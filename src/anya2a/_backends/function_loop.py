@@ -1,0 +1,53 @@
+"""An event loop apart from the gateway's, for users' async functions, so that one which blocks delays no relay.
+
+All functions share it, as they would share a program's loop: they may hold the same locks, queues and clients.
+"""
+
+import asyncio
+import functools
+import logging
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+logger = logging.getLogger("anya2a")
+
+T = TypeVar("T")
+
+
+@functools.cache
+def function_loop() -> asyncio.AbstractEventLoop:
+    """It lasts as long as the process, like the modules whose objects come to be bound to it."""
+    loop = asyncio.new_event_loop()
+
+    def run() -> None:
+        asyncio.set_event_loop(loop)
+        while True:
+            try:
+                loop.run_forever()
+            except (SystemExit, KeyboardInterrupt):
+                logger.exception("A task that a function began tried to end the process")
+
+    threading.Thread(target=run, name="anya2a-functions", daemon=True).start()
+    return loop
+
+
+async def run_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    """Like awaiting `work`, but on another thread's loop. A cancel reaches it, and waits until it has unwound."""
+    done: Future[asyncio.Task[T]] = Future()
+    begun: list[asyncio.Task[T]] = []
+
+    def begin() -> None:
+        begun.append(loop.create_task(work, name="anya2a-function"))
+        begun[0].add_done_callback(done.set_result)
+
+    loop.call_soon_threadsafe(begin)
+    ending = asyncio.wrap_future(done)
+    try:
+        task = await asyncio.shield(ending)
+    except asyncio.CancelledError:
+        loop.call_soon_threadsafe(lambda: begun[0].cancel())
+        await asyncio.wait([ending])
+        raise
+    return task.result()

@@ -1,0 +1,266 @@
+"""Accepting a message: as a new task, as the answer to a question, or as a repeat of one that was accepted before.
+
+The decision is made from a reading of the log, and one transaction then commits it if that reading still holds. If it
+does not, nothing is written, and the decision is made again.
+"""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from anya2a._hub import snapshots
+from anya2a._hub.hosted import Hosted
+from anya2a._hub.journal import appending
+from anya2a._hub.run import Run
+from anya2a._hub.scheduler import Scheduler
+from anya2a._hub.stamps import new_id, placed, saying, stamped
+from anya2a._model import exact, idempotency, origin
+from anya2a._model.access import Principal
+from anya2a._model.errors import AgentError, Code, Error, Problem, QuestionClosed, TaskNotFound, already_ended
+from anya2a._model.fold import fold
+from anya2a._model.limits import MAX_HOPS, MAX_WEBHOOKS
+from anya2a._model.phases import Phase
+from anya2a._model.task import PAUSED, LogEvent, Send, State, Status, StatusUpdate, Task
+from anya2a._model.webhook import Webhook
+from anya2a._store.admissions import ChatLink, Conflict, SendKey, Terms
+from anya2a._store.records import Append, Claim, Record, check_id, freeze
+
+_LOOP = f"Refused: this request has passed through {MAX_HOPS} agents, the limit. It may be a loop."
+
+
+class LinkTaken(Error):
+    """Another message has gone on from this point of a chat."""
+
+
+class Chat(Struct, frozen=True):
+    """What a chat client's request adds to its message."""
+
+    #: Of the request as it came. The message that is made from it depends on the link, which a repeat finds taken.
+    fingerprint: str
+    link: ChatLink | None = None
+
+
+class Accepted(Struct, frozen=True):
+    #: As it stood when the reply began.
+    task: Task
+    #: None if the turn runs in another process, or was running already.
+    run: Run | None = None
+    #: The id that the caller knows the task by, if it chose one.
+    name: str | None = None
+
+
+class Admission:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        hosted: Hosted,
+        principal: Principal,
+        find: Callable[[str], Awaitable[Record | None]],
+        request: Send,
+        *,
+        depth: int,
+        webhook: Webhook | None,
+        chat: Chat | None,
+    ) -> None:
+        """`find` gives the task that the sender means by an id or a name."""
+        self._scheduler, self._log = scheduler, scheduler.log
+        self._hosted = hosted
+        self._principal = principal
+        self._find = find
+        self._request = request
+        self._depth = max(depth, origin.depth_here(os.environ)) + 1
+        self._webhook = webhook
+        self._link = chat.link if chat else None
+        self._key = None
+        if request.key is not None:
+            project = hosted.project if scheduler.shared_log else ""
+            self._key = SendKey(
+                idempotency.digest(principal.id, hosted.id, project, request.key),
+                chat.fingerprint if chat else idempotency.fingerprint(request),
+            )
+
+    async def accept(self) -> Accepted:
+        check_id(self._request.message.context_id, "a context's id")
+        check_id(self._request.task_name, "a task's id")
+        check_id(self._webhook.id if self._webhook else None, "a push notification config's id")
+        while True:
+            try:
+                outcome = await self._attempt()
+            except (AgentError, Problem, LinkTaken):
+                # A repeat is owed its task, whatever would now be said to a new message.
+                if repeat := await self._as_repeat():
+                    return repeat
+                raise
+            if isinstance(outcome, Accepted):
+                return outcome
+            if repeat := await self._as_repeat():
+                return repeat
+            if outcome is Conflict.LINK_TAKEN:
+                raise LinkTaken("The chat has gone on from there.")
+            if outcome is Conflict.TOO_MANY_WEBHOOKS:
+                raise too_many_webhooks(self._request.task_name or self._request.message.task_id)
+
+    async def _attempt(self) -> Accepted | Conflict:
+        request, message = self._request, self._request.message
+        if self._link and self._link.taken:
+            return Conflict.LINK_TAKEN
+        if self._depth > MAX_HOPS:
+            raise AgentError(_LOOP, code=Code.UNSUPPORTED_OPERATION)
+        named = message.task_id or request.task_name
+        record = await self._find(named) if named else None
+        if record is None and message.task_id:
+            raise TaskNotFound(task_id=message.task_id)
+        if record is None:
+            return await self._new_task(message.context_id)
+        if record.phase is Phase.ENDED and not message.task_id:
+            # A2A 0.1 lets a caller use its name for a task again: a new task, in the same conversation.
+            return await self._new_task(message.context_id or record.context_id)
+        self._check_answer(record)
+        return await (self._next_turn(record) if record.holder is None else self._post_answer(record))
+
+    def _check_answer(self, record: Record) -> None:
+        request, shown_id = self._request, self._request.task_name or record.id
+        # A caller that names its tasks (0.1) may make up a new session for each message.
+        if request.message.context_id not in (None, record.context_id) and not request.task_name:
+            raise AgentError(
+                "Invalid params: the task is in another context.", code=Code.INVALID_PARAMS, task_id=shown_id
+            )
+        if record.phase is Phase.ENDED:
+            raise already_ended(shown_id, record.state, record.context_id)
+        if record.phase is not Phase.SUSPENDED or record.answered:
+            raise QuestionClosed("The task is still working. Wait for it, or cancel it.", shown_id)
+        if record.lapsed:
+            raise QuestionClosed("The task is interrupted: the process that asked has stopped.", shown_id)
+        if request.question not in (None, record.question):
+            why = "That question is closed, so the answer was not taken. The task now asks another."
+            raise QuestionClosed(why, shown_id)
+
+    async def _new_task(self, context_id: str | None) -> Accepted | Conflict:
+        hosted, now, caller = self._hosted, self._log.now(), origin.current()
+        record = Record(
+            id=new_id(),
+            owner=self._principal.id,
+            agent=hosted.id,
+            context_id=context_id or new_id(),
+            name=self._request.task_name,
+            definition=hosted.definition,
+            project=hosted.project,
+            rights=exact.dumps(self._principal),
+            parent=caller.task_id,
+            root=caller.root,
+            depth=self._depth,
+            phase=Phase.QUEUED,
+            state=State.SUBMITTED,
+            updated=now,
+            started=now,
+            turn=1,
+            opening=2,
+            holder=self._scheduler.lease.holder,
+            head=2,
+        )
+        bound = bool(context_id) and hosted.agent.host_bound
+        home = await self._log.first_in_context(record.owner, hosted.id, record.context_id) if bound else None
+        if home and self._is_elsewhere(home):
+            record = self._offered(replace(record, definition=home.definition, project=home.project))
+        change, send, events = self._opening(record, 0, State.SUBMITTED, now)
+        committing = partial(
+            self._log.admissions.new_task,
+            record,
+            change,
+            self._terms(record),
+            new_context=not context_id,
+            first_in_context=bound and home is None,
+        )
+        task = replace(fold(events, snapshots.blank(record.id, record.context_id)), cursor=2)
+        return await self._start(record, committing, send, task)
+
+    async def _next_turn(self, seen: Record) -> Accepted | Conflict:
+        before = await snapshots.snapshot(self._log, seen)
+        record = self._offered(seen) if self._is_elsewhere(seen) else self._scheduler.held_here(seen, self._hosted)
+        record = replace(record, rights=exact.dumps(self._principal), depth=self._depth)
+        change, send, events = self._opening(seen, seen.head, State.WORKING, self._log.now())
+        committing = partial(self._log.admissions.next_turn, seen, record, change, self._terms(record))
+        return await self._start(record, committing, send, replace(fold(events, before), cursor=change.head))
+
+    async def _post_answer(self, record: Record) -> Accepted | Conflict:
+        task = await self._working(record)
+        posting = self._log.admissions.post_answer(record, freeze(self._stored(record))[1], self._terms(record))
+        posting.add_done_callback(partial(self._tell_holder, record))  # Even if the sender has gone by then.
+        return await asyncio.shield(posting) or Accepted(task, None, self._request.task_name)
+
+    def _tell_holder(self, record: Record, posting: asyncio.Future[Conflict | None]) -> None:
+        if not (posting.exception() or posting.result()) and (run := self._scheduler.runs.get(record.id)):
+            run.turn.notice_answer(record.question)
+
+    async def _as_repeat(self) -> Accepted | None:
+        if self._key is None or not (sent := await self._log.admissions.sent(self._key)):
+            return None
+        fingerprint, task_id = sent
+        if fingerprint != self._key.fingerprint:
+            why = "Invalid params: this idempotency key was used for another message."
+            raise AgentError(why, code=Code.INVALID_PARAMS)
+        if (record := await self._log.task(task_id)) is None:
+            return None
+        task = await self._working(record if record.answered else replace(record, head=record.opening))
+        return Accepted(task, None, record.name)
+
+    async def _start(
+        self, record: Record, committing: Callable[[], Awaitable[Claim | Conflict]], send: Send, task: Task
+    ) -> Accepted | Conflict:
+        if record.holder is None:
+            self._scheduler.check_open()
+            outcome: object = await committing()
+        else:
+            run = self._hosted.agent.run
+            outcome = await self._scheduler.start(self._hosted, record.owner, committing, run, send, new=True)
+        if isinstance(outcome, Conflict):
+            return outcome
+        return Accepted(task, outcome if isinstance(outcome, Run) else None, self._request.task_name)
+
+    def _is_elsewhere(self, record: Record) -> bool:
+        """Its conversation is on another host's disk."""
+        hosted = self._hosted
+        return hosted.agent.host_bound and not hosted.owns(record.project, record.definition, False)
+
+    def _offered(self, record: Record) -> Record:
+        """For a process that has the task's agent to take, within one lease."""
+        return replace(record, holder=None, due=self._log.now() + round(self._scheduler.lease.seconds * 1000))
+
+    def _terms(self, record: Record) -> Terms:
+        agent, webhook = self._hosted.agent, self._webhook
+        return Terms(
+            key=self._key,
+            webhook=webhook and for_task(webhook, self._request.task_name or record.id),
+            link=self._link,
+            in_order=agent.in_order,
+            may_start=record.holder is not None and agent.concurrency is None,
+        )
+
+    def _stored(self, record: Record) -> Send:
+        return replace(self._request, message=placed(self._request.message, record), task_name=None, question=None)
+
+    def _opening(self, record: Record, head: int, state: State, now: int) -> tuple[Append, Send, list[LogEvent]]:
+        """The append that begins a turn, the request as it is stored, and the append's events."""
+        change = Append(head)
+        send = appending(change, self._stored(record))
+        return change, send, [send, appending(change, stamped(saying(state), record, now))]
+
+    async def _working(self, record: Record) -> Task:
+        """The task as of the record's head, with its question taken as answered."""
+        task = await snapshots.snapshot(self._log, record)
+        if task.status.state not in PAUSED:
+            return task
+        return fold([StatusUpdate(Status(State.WORKING, None, task.status.timestamp))], task)
+
+
+def for_task(webhook: Webhook, task_id: str) -> Webhook:
+    return replace(webhook, id=webhook.id or task_id, task_id=task_id)
+
+
+def too_many_webhooks(task_id: str | None) -> AgentError:
+    message = f"Invalid params: a task can have {MAX_WEBHOOKS} push notification configs."
+    return AgentError(message, code=Code.INVALID_PARAMS, task_id=task_id)

@@ -1,0 +1,74 @@
+"""What a gateway does with tasks that nothing is working on: it removes old ones, and ends those that nothing will."""
+
+import time
+
+from anya2a._hub.scheduler import Scheduler
+from anya2a._hub.stamps import saying
+from anya2a._model import persona
+from anya2a._model.task import State
+from anya2a._store.records import Record
+
+_DAY = 86_400_000
+#: Milliseconds for which a question stays open after its agent has left the config. It may only be commented out.
+_QUESTION_WAIT = 7 * _DAY
+#: Milliseconds after which a project that left a turn unfinished is taken not to be coming back.
+_PROJECT_WAIT = 30 * _DAY
+#: Leases for which a turn must stay lapsed. A replica that has its agent would have taken it long before.
+_LAPSES = 3
+
+_REMOVED = "The task was given up: its agent was removed from the config. The agent may have acted on it."
+_FORSAKEN = "The task was given up: its process stopped, and none that has its agent came back for 30 days."
+
+
+class OldTasks:
+    def __init__(self, scheduler: Scheduler, project: str | None) -> None:
+        """`project` is given if the hub serves all of that project's agents."""
+        self._scheduler, self._log = scheduler, scheduler.log
+        self._project = project
+        self._began = self._log.now()
+        self._lapsed_since: dict[str, float] = {}
+        self._labelled = False
+
+    async def end_stranded(self) -> None:
+        scheduler, now, since = self._scheduler, time.monotonic(), self._lapsed_since
+        lapsed = [record for record in await self._log.due() if scheduler.is_interrupted(record)]
+        self._lapsed_since = {record.id: since.get(record.id, now) for record in lapsed}
+        for record in lapsed:
+            if now >= self._lapsed_since[record.id] + _LAPSES * scheduler.lease.seconds:
+                if self._is_removed(record):
+                    await scheduler.end_idle(record, saying(State.FAILED, _REMOVED))
+                elif record.updated < self._log.now() - _PROJECT_WAIT:
+                    await scheduler.end_idle(record, saying(State.FAILED, _FORSAKEN))
+
+    async def tidy(self, retention: float | None) -> None:
+        """Remove the tasks that ended more than `retention` seconds ago, and close questions that none can answer."""
+        await self._label_format_1()
+        scheduler, now = self._scheduler, self._log.now()
+        for agent_id in await self._log.retention.agents():
+            if hosted := scheduler.agents.get(agent_id):
+                project, definition = hosted.project, hosted.portable_definition(scheduler.shared_log)
+            elif agent_id.startswith(f"{persona.PROVIDER}/"):
+                project = definition = persona.PROVIDER
+            elif self._project:
+                project, definition = self._project, None
+                for record in await self._log.suspended(agent_id, project, now - _QUESTION_WAIT):
+                    if self._is_removed(record):
+                        await scheduler.end_idle(record, saying(State.FAILED, _REMOVED))
+            else:
+                continue
+            if retention is not None:
+                await self._log.retention.remove_ended(agent_id, now - round(retention * 1000), project, definition)
+
+    def _is_removed(self, record: Record) -> bool:
+        """A task that is newer than this process may be for an agent that only a newer config has."""
+        agents = self._scheduler.agents
+        was_served = record.updated < self._began or record.agent in agents.removed
+        return record.project.partition("@")[0] == self._project and was_served and not agents.get(record.agent)
+
+    async def _label_format_1(self) -> None:
+        """Give the tasks of format 1 their project, so that they stay with their agents if those move."""
+        if not self._labelled:
+            for agent_id, definition in await self._log.retention.without_project():
+                if (hosted := self._scheduler.agents.get(agent_id)) and hosted.definition == definition:
+                    await self._log.retention.set_project(agent_id, definition, hosted.project)
+            self._labelled = True

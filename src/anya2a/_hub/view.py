@@ -1,0 +1,109 @@
+"""The hub as one principal sees it. Every front, and every agent that calls another, goes through one of these."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from anya2a._hub import snapshots
+from anya2a._hub.admission import Chat
+from anya2a._hub.hosted import Hosted
+from anya2a._hub.personas import OwnPersonas
+from anya2a._hub.scheduler import Scheduler
+from anya2a._hub.tasks import HubTasks
+from anya2a._model.access import Principal
+from anya2a._model.content import Message
+from anya2a._model.errors import Error
+from anya2a._model.task import LogEvent, Task
+from anya2a._store.activity import Tally
+from anya2a._store.admissions import ChatLink
+from anya2a._store.records import Batch, Record
+
+
+class View:
+    def __init__(self, scheduler: Scheduler, principal: Principal, depth: int) -> None:
+        self._scheduler, self._log, self._agents = scheduler, scheduler.log, scheduler.agents
+        self._depth = depth
+        self.principal = principal
+
+    @property
+    def closing(self) -> bool:
+        return self._scheduler.closing
+
+    def now(self) -> int:
+        return self._log.now()
+
+    # Agents
+
+    async def find(self, name: str) -> list[str]:
+        """The ids that a name could mean, among the agents that the caller may use."""
+        return await self._agents.find(name, self.principal)
+
+    def find_public(self, name: str) -> list[str]:
+        return self._agents.find_public(name)
+
+    def agent(self, agent_id: str) -> Hosted | None:
+        """The agent for an id that one of the other methods gave."""
+        return self._agents.get(agent_id)
+
+    async def refresh(self, seconds: float | None = None, *, patient: bool = True) -> None:
+        """Ask the providers that list their agents, and wait this long at most."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._agents.refresh(patient=patient), seconds)
+
+    async def agent_ids(self) -> list[str]:
+        return await self._agents.ids_of(self.principal)
+
+    def unlisted(self) -> dict[str, Error]:
+        """Why each provider that could not list its agents failed."""
+        return self._agents.errors_of(self.principal)
+
+    def personas(self, models: Sequence[str]) -> OwnPersonas:
+        return OwnPersonas(self._log.personas, self._agents, self.principal, models)
+
+    # Tasks
+
+    def tasks(self, agent_id: str | None = None, *, outside: bool = False, chat: Chat | None = None) -> HubTasks:
+        """`agent_id` is one that `find` gave."""
+        return HubTasks(self._scheduler, self.principal, agent_id, depth=self._depth, outside=outside, chat=chat)
+
+    async def chat_link(self, digest: str) -> ChatLink | None:
+        """`digest` covers the caller's account, so the link is its own."""
+        link = await self._log.admissions.chat_link(digest)
+        record = link and await self._log.task(link.task_id)
+        shown = record and self._scheduler.shows(
+            self.principal, self.agent(record.agent), record.project, record.definition
+        )
+        return link if shown else None
+
+    async def add_chat_link(self, digest: str, task_id: str, question: str | None) -> None:
+        await self._log.admissions.add_chat_link(digest, task_id, question)
+
+    async def agents_with_tasks(self) -> list[str]:
+        agent_ids = await self._log.activity.agents(self.principal.id)
+        return [each for each in agent_ids if self._scheduler.shows(self.principal, self.agent(each), "", "")]
+
+    async def tallies(self, since: int, step: int, periods: int) -> list[Tally]:
+        return await self._log.activity.tallies(await self.tasks().scope(), since, step, periods)
+
+    # The events of a task whose record `tasks` gave
+
+    def is_interrupted(self, record: Record) -> bool:
+        return self._scheduler.is_interrupted(record)
+
+    async def first_message(self, record: Record) -> Message | None:
+        """None if it is too large for a listing."""
+        return await self._log.activity.first_message(record.id)
+
+    async def batches(self, record: Record, after: int) -> list[Batch]:
+        return await self._log.batches(record.id, after)
+
+    async def event(self, record: Record, number: int) -> LogEvent:
+        return await snapshots.event_at(self._log, record.id, number)
+
+    async def task_at(self, record: Record, number: int) -> Task:
+        return await snapshots.snapshot(self._log, replace(record, head=number))
+
+    def follow(self, record: Record, cursor: int) -> AsyncGenerator[list[LogEvent]]:
+        return self._scheduler.feeds.follow(record.id, cursor)

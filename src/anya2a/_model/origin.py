@@ -1,0 +1,62 @@
+"""On whose behalf the code in hand runs, and how many agents its request has passed through.
+
+A turn sets both for all that it calls. Between processes the depth travels in a header, and into a program that we
+start it travels in a variable. So one limit ends a loop of any agents that call each other through anya2a.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from anya2a._model.access import ANONYMOUS, MACHINE_USER, Principal
+from anya2a._model.content import Value
+
+DEPTH_HEADER = "Anya2a-Depth"
+DEPTH_VARIABLE = "ANYA2A_DEPTH"
+
+
+class Origin(Value, frozen=True):
+    principal: Principal
+    depth: int = 0
+    #: The task whose turn this is, and the first task of its tree.
+    task_id: str | None = None
+    root: str | None = None
+
+
+ORIGIN: ContextVar[Origin] = ContextVar("origin")
+
+_PROGRAM, _UNTRACED = Origin(MACHINE_USER), Origin(ANONYMOUS)
+_gateways: list[None] = []  # One entry for each that is open. Threads can change a list with no lock.
+
+
+def current() -> Origin:
+    """A thread begins with no context, so beside a gateway it may be doing any caller's work, and gets least."""
+    return ORIGIN.get(_UNTRACED if _gateways else _PROGRAM)
+
+
+def mark_as_program() -> None:
+    """Say that this context, with those that are made from it, is the program's own or the turn's that it is in."""
+    ORIGIN.set(ORIGIN.get(_PROGRAM))
+
+
+@contextmanager
+def serving_others() -> Iterator[None]:
+    _gateways.append(None)
+    try:
+        yield
+    finally:
+        _gateways.pop()
+
+
+def depth_here(environ: Mapping[str, str]) -> int:
+    return current().depth or _read_depth(environ.get(DEPTH_VARIABLE, ""))
+
+
+def depth_in(headers: Mapping[str, str]) -> int:
+    """The header names are in lower case."""
+    return _read_depth(headers.get("anya2a-depth", ""))
+
+
+def _read_depth(text: str) -> int:
+    text = text.strip()
+    return int(text[:9]) if text.isdecimal() else 0

@@ -1,0 +1,128 @@
+"""The steps that transactions on a task are made of. Each runs on the database's thread."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from anya2a._model.task import State
+from anya2a._store.connector import Connector
+from anya2a._store.records import Append, Claim, Context, Holds, Record
+
+#: An append that is larger than this gets a row for each kind of event. A few pages cost little to read in vain.
+_SPLIT_BYTES = 16 * 1024
+
+
+def records(db: Connector, query: str, keys: dict[str, Any]) -> list[Record]:
+    return msgspec.convert(db.run(query, {**keys, "now": db.now()}).fetchall(), list[Record], strict=False)
+
+
+def locked(db: Connector, task_id: str) -> Record | None:
+    """The task, which no one else can change until this transaction ends."""
+    db.run("lock_task", {"id": task_id})
+    return next(iter(records(db, "task", {"id": task_id})), None)
+
+
+def is_claimable(now: Record | None, seen: Record) -> bool:
+    """The task has not moved on since `seen` was read, and no living process holds it."""
+    unchanged = now is not None and (now.epoch, now.head, now.holder) == (seen.epoch, seen.head, seen.holder)
+    return now is not None and unchanged and (now.holder is None or now.lapsed)
+
+
+def claim(db: Connector, wanted: Record) -> Record:
+    """Give a locked task its new holder, definition and project."""
+    db.run("claim", msgspec.structs.asdict(wanted))
+    return msgspec.structs.replace(wanted, epoch=wanted.epoch + 1)
+
+
+def claim_of(db: Connector, task_id: str) -> Claim:
+    [record] = records(db, "task", {"id": task_id})
+    return Claim(record, context_of(db, record), db.run("saved", {"id": task_id}).fetchone()[0])
+
+
+def count(db: Connector, owner: str, agent: str, tasks: int) -> None:
+    db.run("add_to_count", {"owner": owner, "agent": agent, "slot": db.slot, "tasks": tasks})
+
+
+def context_keys(record: Record) -> dict[str, Any]:
+    return {"context_id": record.context_id, "owner": record.owner, "agent": record.agent}
+
+
+def context_of(db: Connector, record: Record) -> Context:
+    """The task's context, which gets its row here if it has none."""
+    keys = context_keys(record)
+    db.run("lock_name", {"name": record.context_id})
+    if row := db.run("context", keys).fetchone():
+        return Context(*row)
+    tasks = db.run("context_tasks", keys).fetchall()
+    context = Context(min((task_id for (task_id,) in tasks if task_id != record.id), default=record.id))
+    _put_context(db, record, context)
+    return context
+
+
+def next_place(db: Connector, record: Record) -> tuple[int, bool]:
+    """The place in its context's line for a task that has none, and whether it may run at once.
+
+    A task shares the place of an ancestor, which may be waiting for it.
+    """
+    keys = {**context_keys(record), "root": record.root, "depth": record.depth}
+    db.run("lock_name", {"name": record.context_id})
+    if record.root and (shared := db.run("ancestors_place", keys).fetchone()):
+        return shared[0], False
+    last = db.run("last_place", keys).fetchone()
+    return (last[0] + 1, False) if last else (1, True)
+
+
+def join_line(db: Connector, record: Record) -> tuple[int, bool]:
+    if record.place is not None:
+        return record.place, False
+    place, first = next_place(db, record)
+    db.run("set_place", {"id": record.id, "place": place})
+    return place, first
+
+
+def insert_events(db: Connector, record: Record, change: Append) -> bool:
+    for head, holds, bodies in _rows(change):
+        values = (head, db.now(), int(holds), b"[%b]" % b",".join(bodies), record.id, record.epoch)
+        if not db.run("insert_events", values).rowcount:
+            return False
+    return True
+
+
+def append(db: Connector, record: Record, change: Append) -> bool:
+    """False, with nothing written, if the record's epoch is no longer the task's."""
+    if change.bodies and not insert_events(db, record, change):
+        return False
+    status = (change.state and change.state.value, change.updated, change.saved)
+    if change.phase is not None:
+        phase = (change.phase.value, change.question, change.opening, change.leaves_line, change.settles)
+        if not db.run("set_phase", (*status, *phase, record.id, record.epoch)).rowcount:
+            return False
+    elif (any(status) or not change.bodies) and not db.run("set_status", (*status, record.id, record.epoch)).rowcount:
+        return False
+    if change.takes_answer:
+        db.run("delete_posted", {"id": record.id, "kind": "answer"})
+    if change.state is State.CANCELED:
+        db.run("delete_posted", {"id": record.id, "kind": "cancel"})
+    if change.undelivered:
+        db.run("free_send", {"id": record.id, "question": change.question})
+        db.run("free_chat", {"id": record.id, "question": change.question})
+    if change.context is not None:
+        _put_context(db, record, change.context)
+    return True
+
+
+def _rows(change: Append) -> Iterator[tuple[int, Holds, list[bytes]]]:
+    if sum(map(len, change.bodies)) <= _SPLIT_BYTES:
+        alike = change.kinds.count(Holds.ARTIFACTS) == len(change.bodies)
+        yield change.head, Holds.ARTIFACTS if alike else Holds.ANYTHING, change.bodies
+        return
+    first, end = change.head - len(change.bodies), 0
+    for holds, alike_kinds in itertools.groupby(change.kinds):  # An append never has two sends in a row.
+        start, end = end, end + len(list(alike_kinds))
+        yield first + end, holds, change.bodies[start:end]
+
+
+def _put_context(db: Connector, record: Record, context: Context) -> None:
+    db.run("put_context", (record.context_id, record.owner, record.agent, context.conversation, context.saved))

@@ -1,0 +1,96 @@
+-- The tasks are copied to a new table, because SQLite before 3.35 cannot drop a column.
+
+ALTER TABLE tasks RENAME TO tasks_1;
+
+CREATE TABLE tasks (
+    id          TEXT NOT NULL PRIMARY KEY,
+    owner       TEXT NOT NULL,
+    agent       TEXT NOT NULL,
+    context_id  TEXT NOT NULL,
+    name        TEXT,              -- an id that the caller chose, while it points here
+    definition  TEXT NOT NULL,     -- the agent's address or code, as the process that last ran the task had it
+    project     TEXT NOT NULL,     -- where that agent is configured. Empty until a gateway with the definition starts
+    rights      BLOB,              -- the principal that sent the newest turn's message
+    parent      TEXT,              -- the task whose turn made this one
+    root        TEXT,              -- the first of its ancestors
+    depth       INTEGER NOT NULL,  -- the agents that the request has passed through, with this one
+    phase       TEXT NOT NULL,     -- queued, running, suspended or ended
+    state       TEXT NOT NULL,     -- of the newest status event
+    updated     INTEGER NOT NULL,  -- of the newest status event
+    started     INTEGER NOT NULL,  -- when the newest turn was accepted
+    turn        INTEGER NOT NULL,  -- the number of the event that began it
+    opening     INTEGER NOT NULL,  -- the event after which the reply to the newest message begins
+    question    TEXT,              -- the id of the question that is open
+    place       INTEGER,           -- in its context's line, if its agent runs a context's turns in order
+    due         INTEGER,           -- when a queued turn that no process holds is given up
+    holder      TEXT,              -- the process that runs the turn, or is about to
+    epoch       INTEGER NOT NULL,  -- rises with each new holder, and fences out the old one
+    saved       BLOB               -- the backend's own values
+);
+
+INSERT INTO tasks (
+    id, owner, agent, context_id, name, definition, project, depth, phase, state, updated, started, turn, opening,
+    question, due, holder, epoch, saved
+)
+SELECT id, owner, agent, context_id, name, definition, '', 1,
+       CASE WHEN state IN ('completed', 'failed', 'canceled', 'rejected') THEN 'ended'
+            WHEN state IN ('input-required', 'auth-required') THEN 'suspended'
+            WHEN holder LIKE 'offer %' THEN 'queued'
+            ELSE 'running' END,
+       state, updated, started, turn, turn + 1,
+       CASE WHEN state IN ('input-required', 'auth-required')
+            THEN CAST((SELECT max(last_event) FROM events WHERE task_id = tasks_1.id) AS VARCHAR) END,
+       CASE WHEN holder LIKE 'offer %' THEN started + 10000 END,
+       CASE WHEN holder NOT LIKE 'offer %' THEN holder END,
+       epoch, saved
+FROM tasks_1;
+
+-- What is addressed to a task, until its holder takes it. Only the holder may append to a task's events.
+CREATE TABLE inbox (
+    task_id   TEXT NOT NULL,
+    kind      TEXT NOT NULL,  -- answer or cancel
+    question  TEXT,           -- the one that an answer is for
+    body      BLOB,           -- an answer's send
+    PRIMARY KEY (task_id, kind)
+);
+INSERT INTO inbox (task_id, kind, question, body)
+SELECT tasks.id, 'answer', question, answer FROM tasks_1 JOIN tasks ON tasks.id = tasks_1.id WHERE answer IS NOT NULL;
+INSERT INTO inbox (task_id, kind)
+SELECT tasks.id, 'cancel' FROM tasks_1 JOIN tasks ON tasks.id = tasks_1.id WHERE cancel = 1 AND phase <> 'ended';
+
+-- The idempotency keys of accepted messages. They last as long as their tasks.
+CREATE TABLE sends (
+    digest       TEXT NOT NULL PRIMARY KEY,  -- of the owner, the agent and the key
+    fingerprint  TEXT NOT NULL,              -- of the message
+    task_id      TEXT NOT NULL,
+    question     TEXT                        -- the one that the message answered
+) WITHOUT ROWID;
+CREATE INDEX sends_by_task ON sends (task_id);
+
+-- Where a chat goes on from a history. Chat clients send no id, so a history is known by its digest.
+CREATE TABLE chats (
+    digest    TEXT NOT NULL,
+    task_id   TEXT NOT NULL,
+    question  TEXT,              -- the one that the history ends in
+    taken     INTEGER NOT NULL,  -- a message has gone on from it
+    PRIMARY KEY (digest, task_id)
+) WITHOUT ROWID;
+CREATE INDEX chats_by_task ON chats (task_id);
+INSERT INTO chats (digest, task_id, question, taken)
+SELECT chat, tasks.id, question, 0 FROM tasks_1 JOIN tasks ON tasks.id = tasks_1.id WHERE chat IS NOT NULL;
+
+DROP TABLE tasks_1;
+
+CREATE INDEX tasks_by_owner ON tasks (owner, updated);
+CREATE INDEX tasks_by_agent ON tasks (owner, agent, updated);
+CREATE INDEX tasks_by_context ON tasks (context_id);
+CREATE UNIQUE INDEX tasks_by_name ON tasks (owner, agent, name) WHERE name IS NOT NULL;
+CREATE INDEX tasks_by_holder ON tasks (holder) WHERE holder IS NOT NULL;
+CREATE INDEX tasks_by_due ON tasks (due) WHERE due IS NOT NULL;
+CREATE INDEX tasks_in_line ON tasks (context_id, owner, agent, place) WHERE place IS NOT NULL;
+CREATE INDEX tasks_suspended ON tasks (agent, updated) WHERE phase = 'suspended';
+CREATE INDEX tasks_ended ON tasks (agent, updated) WHERE phase = 'ended';
+CREATE INDEX tasks_without_project ON tasks (agent, definition) WHERE project = '';
+
+-- 0 for any events, 1 for artifacts alone, and 2 for one large send.
+ALTER TABLE events RENAME COLUMN artifacts_only TO holds;
