@@ -141,10 +141,11 @@ async def test_files_and_data_are_mcp_content_and_large_ones_are_linked(tmp_path
             ]
 
         [image], [audio], [pdf] = [
-            await echoed(file_data="aGk=", file_name=name) for name in ("a.png", "a.mp3", "a.pdf")
+            await echoed(file_data=data, file_name=name)
+            for data, name in (("iVBORw0KGgo=", "a.png"), ("aGk=", "a.mp3"), ("aGk=", "a.pdf"))
         ]
         assert [(each.type, each.data, each.mime_type) for each in (image, audio)] == [
-            ("image", "aGk=", "image/png"),
+            ("image", "iVBORw0KGgo=", "image/png"),
             ("audio", "aGk=", "audio/mpeg"),
         ]
         data, link = await echoed(data='{"n": 9007199254740993}', file_url="https://files.test/r.pdf")

@@ -175,7 +175,7 @@ class Call:
             closing += f"\nThe task is still working{f' ({turn.note[:200]})' if turn.note else ''}. {rest}"
         arrived = set(map(id, turn.parts))
         blocks = [
-            content.block(part, content.part_uri(reply.task_id or "", number), size)
+            content.block(part, content.part_uri(reply.task_id or "", number), size, self._context.protocol_version)
             for number, part in enumerate(results.attached(reply) if turn.settled and not following else ())
             if id(part) in arrived
         ]
