@@ -46,6 +46,37 @@ def posing_as(name, folder):
     return [str(folder / name)]
 
 
+async def test_an_agent_that_resumes_and_does_not_load_keeps_its_conversation(work):
+    for text, answer in (("one", "one"), ("recall", "one;")):
+        async with coder(work, env={"RESUMES": "1"}) as agent:
+            assert (await agent.ask(text, context="a")).text == answer
+
+
+async def test_what_is_said_out_of_turn_is_no_part_of_the_next_answer(work):
+    async with coder(work) as agent:
+        assert (await agent.ask("late gate", context="a")).text == "On time."
+        (work / "gate").touch()
+        await asyncio.to_thread(eventually, (work / "gate.said").exists)
+        assert (await agent.ask("two", context="a")).text == "two"
+
+
+LATE_WORDS = """
+import json, sys
+for request in map(json.loads, sys.stdin):
+    said = [{"id": request["id"], "result": {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}}]
+    if request["method"] == "session/prompt":
+        words = [{"sessionUpdate": "agent_message_chunk", "content": {"text": text}} for text in ("It is ", "42.")]
+        first, last = ({"method": "session/update", "params": {"update": each}} for each in words)
+        said = [first, *said, last]
+    print("\\n".join(map(json.dumps, said)), flush=True)
+"""
+
+
+async def test_words_that_follow_the_end_of_a_turn_at_once_are_part_of_its_answer(work):
+    async with coder(work, command=[sys.executable, "-c", LATE_WORDS]) as agent:
+        assert [(await agent.ask("Well?", context="a")).text for _ in range(2)] == ["It is 42."] * 2
+
+
 async def test_a_context_is_one_conversation_in_any_process(work):
     async with coder(work) as agent:
         first = await agent.ask("one", context="a")

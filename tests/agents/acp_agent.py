@@ -26,6 +26,8 @@ class Scripted:
         self.client = client
 
     async def initialize(self, protocol_version, **_):
+        if "RESUMES" in os.environ:
+            return {"protocolVersion": 1, "agentCapabilities": {"sessionCapabilities": {"resume": {}}}}
         return acp.InitializeResponse(
             protocol_version=1, agent_capabilities=schema.AgentCapabilities(load_session=True)
         )
@@ -37,8 +39,18 @@ class Scripted:
         return acp.NewSessionResponse(session_id=session)
 
     async def load_session(self, cwd, session_id, **_):
+        assert "RESUMES" not in os.environ
         await self.say(session_id, "Replayed: " + (Path.home() / session_id).read_text())
         return acp.LoadSessionResponse()
+
+    async def resume_session(self, session_id, cwd, **_):
+        return schema.ResumeSessionResponse()
+
+    async def say_late(self, session, gate):
+        while not Path(gate).exists():
+            await asyncio.sleep(0.02)
+        await self.say(session, "A banner.")
+        Path(f"{gate}.said").touch()
 
     async def say(self, session, text):
         await self.client.session_update(session_id=session, update=chunk(schema.AgentMessageChunk, text))
@@ -69,6 +81,9 @@ class Scripted:
                 update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "a\ud83d b"}}
                 notice = {"method": "session/update", "params": {"sessionId": session_id, "update": update}}
                 os.write(1, json.dumps({"jsonrpc": "2.0", **notice}).encode() + b"\n")
+            case ["late", gate]:
+                self.late = asyncio.create_task(self.say_late(session_id, gate))
+                await self.say(session_id, "On time.")
             case ["crash"]:
                 sys.stderr.write("private detail\n")
                 os._exit(1)

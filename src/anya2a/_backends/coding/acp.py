@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import uuid
+from contextlib import suppress
 from typing import Any
 
 from anya2a._backends.coding.clis import CODEX
@@ -14,6 +15,8 @@ from anya2a._model.errors import Code, Quoted
 logger = logging.getLogger("anya2a")
 
 _START_SECONDS = 120
+#: The silence that ends a turn. OpenCode 1.17 may send its last words just after its reply to the prompt.
+_QUIET_SECONDS = 0.05
 #: ACP's own code, and the HTTP status that Gemini CLI gives as a code.
 _LOGGED_OUT = (-32000, 401)
 _COUNTS = {
@@ -33,11 +36,13 @@ class AcpSession(Session):
                 await asyncio.wait_for(self._open(), _START_SECONDS)
             except TimeoutError:
                 raise CliFailed(f"did not start in {_START_SECONDS} seconds. It may be waiting for a login.") from None
+        await self._read_until_quiet(None)  # What it said out of turn, such as a banner, is no part of this answer.
         listener = _Listener(self, exchange)
         # Text alone: the agents read any file that a resource link names.
         result = await self._call(
             "session/prompt", listener, sessionId=self.id, prompt=[{"type": "text", "text": text}]
         )
+        await self._read_until_quiet(listener)
         await exchange.remember(session=self.id)
         usage, reason = result.get("usage") or {}, result.get("stopReason")
         await exchange.count({ours: usage.get(key) for ours, key in _COUNTS.items()})
@@ -52,19 +57,31 @@ class AcpSession(Session):
         if hello.get("protocolVersion") != 1:
             raise CliFailed("does not speak version 1 of ACP.")
         place = {"cwd": self.cwd, "mcpServers": []}
-        if self.id is None:
-            self.id = (await self._call("session/new", None, **place)).get("sessionId")
-        elif (hello.get("agentCapabilities") or {}).get("loadSession"):
-            await self._call("session/load", None, sessionId=self.id, **place)
-        else:
-            raise self.forgotten()
+        match hello.get("agentCapabilities"):
+            case _ if self.id is None:
+                self.id = (await self._call("session/new", None, **place)).get("sessionId")
+            case {"loadSession": True}:
+                await self._call("session/load", None, sessionId=self.id, **place)
+            case {"sessionCapabilities": {"resume": dict()}}:
+                await self._call("session/resume", None, sessionId=self.id, **place)
+            case _:
+                raise self.forgotten()
         self._opened = True
 
     async def _call(self, method: str, listener: "_Listener | None", **params: Any) -> dict[str, Any]:
-        """With no listener, updates are dropped. Loading a session replays it as updates."""
         self.send({"jsonrpc": "2.0", "id": (own := str(uuid.uuid4())), "method": method, "params": params})
+        return await self._result(own, method, listener)
+
+    async def _read_until_quiet(self, listener: "_Listener | None") -> None:
+        with suppress(TimeoutError, CliFailed):  # An agent that has exited is quiet too.
+            await self._result("", "", listener, _QUIET_SECONDS)
+
+    async def _result(
+        self, own: str, method: str, listener: "_Listener | None", silence: float | None = None
+    ) -> dict[str, Any]:
+        """With no listener, updates are dropped. Loading a session replays it as updates."""
         while True:
-            match await self.receive():
+            match await asyncio.wait_for(self.receive(), silence):
                 case {"method": "session/update", "params": {"update": dict(update)}} if listener:
                     await listener.update(update)
                 case {"method": "session/request_permission", "id": key, "params": dict(request)}:
@@ -77,7 +94,7 @@ class AcpSession(Session):
                     logger.warning("%s answered %s with %r", self.cli.title, method, Quoted(error))
                     if error.get("code") in _LOGGED_OUT:
                         raise self.logged_out()
-                    if method == "session/load":
+                    if method in ("session/load", "session/resume"):
                         raise CliFailed(f"could not continue this conversation ({error.get('message')}). Start anew.")
                     raise CliFailed(f"failed: {error.get('message')}")
                 case {"id": key, "result": result} if key == own:
