@@ -8,6 +8,7 @@ import ssl
 import sys
 import time
 import traceback
+from contextlib import nullcontext
 
 import pytest
 import trustme
@@ -167,8 +168,36 @@ async def test_oauth2_renews_early_and_outlasts_an_issuer_that_is_down(monkeypat
 async def test_a_wrong_client_secret_is_explained_and_not_retried(basic):
     with Issuer() as issuer, pytest.raises(anya2a.Refused, match="invalid_client AADSTS7000215") as error:
         await requests_with(auth.oauth2(issuer.url, "app", f"{SECRET}/+=", basic=basic))
-    assert (len(issuer.seen), SECRET in str(error.value)) == (1, False)
+    assert (len(issuer.seen), SECRET in str(error.value)) == (1 if basic else 2, False)
     assert str(error.value).count("[hidden]") == 2
+
+
+@pytest.mark.parametrize(("takes", "by_basic"), [("basic", [True, True]), ("form", [True, False, False])])
+async def test_oauth2_finds_how_the_secret_is_taken_and_remembers(takes, by_basic):
+    with Issuer(takes=[takes]) as issuer, guarded(issuer.accepts) as site:
+        async with anya2a.connect(site.url, auth=auth.oauth2(issuer.url, *CLIENT)) as agent:
+            for _ in range(2):
+                assert (await agent.ask("hi")).text == "in"
+                issuer.live.clear()
+    assert ["Authorization" in request.headers for request in issuer.seen] == by_basic
+    assert [b"client_secret" not in request.body for request in issuer.seen] == by_basic
+
+
+@pytest.mark.parametrize("status", [200, 400, 422, 500])
+async def test_an_issuer_that_reads_only_the_form_may_refuse_basic_with_any_status(status):
+    with Issuer(takes=["form"]) as issuer, guarded(issuer.accepts) as site:
+        issuer.faults = [web.json_response({"detail": "client_id is required"}, status=status)]
+        async with anya2a.connect(site.url, auth=auth.oauth2(issuer.url, *CLIENT)) as agent:
+            assert (await agent.ask("hi")).text == "in"
+
+
+@pytest.mark.parametrize(("asks", "requests"), [(["0.01", "0"], 3), (["3600"], 1), (["0"] * 4, 4)])
+async def test_a_token_endpoints_429_is_retried_within_the_policy(asks, requests):
+    with Issuer() as issuer:
+        issuer.faults = [web.Response(status=429, headers={"Retry-After": each}) for each in asks]
+        with nullcontext() if requests > len(asks) else pytest.raises(anya2a.Refused, match="HTTP 429"):
+            await requests_with(auth.oauth2(issuer.url, *CLIENT), retry=anya2a.Retry(first_delay=0.01))
+    assert len(issuer.seen) == requests
 
 
 async def test_a_token_command_is_found_from_the_configs_folder(tmp_path):

@@ -119,6 +119,42 @@ async def test_agentcore_mistakes_are_named():
                 await on_agentcore(cloud, **settings).ask("hello")
 
 
+async def test_aws_keys_are_read_again_after_a_refusal_which_gives_awss_reason(tmp_path, monkeypatch):
+    def write(secret, token):
+        keys = f"aws_access_key_id={AWS_KEYS[0]}\naws_secret_access_key={secret}\naws_session_token={token}"
+        (tmp_path / "keys").write_text(f"[team]\n{keys}")
+
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    with AgentCore("1.0") as cloud:
+        provider = {"type": "agentcore", "arn": ARN, "baseUrl": cloud.url}
+        async with anya2a.connect(provider, auth=anya2a.auth.sigv4(region="us-west-2", profile="team")) as agent:
+            write("old-secret", "expired-token")
+            with pytest.raises(anya2a.Refused, match="It said: The security token included in the request is expired"):
+                await agent.ask("hello")
+            write(*AWS_KEYS[1:])
+            assert (await agent.ask("hello")).text == "hello"
+        assert len(cloud.received) == 1
+
+
+@pytest.mark.parametrize("status", [400, 402, 409, 424, 500])
+async def test_agentcores_reason_for_giving_no_card_is_passed_on(status):
+    with AgentCore("1.0") as cloud:
+        cloud.card_faults = [(status, f"Refused {AWS_KEYS[2]}.")] * 4
+        with pytest.raises(anya2a.Unreachable, match=rf"HTTP {status}\)\. It said: Refused \[hidden\]\.") as caught:
+            async with on_agentcore(cloud) as agent:
+                await agent.ask("hello")
+        assert (caught.value.unsent, len(cloud.seen)) == (True, 1 if status < 409 else 4)
+
+
+@pytest.mark.parametrize("faults", [[(409, "Try again")], [(424, "Received error (404) from runtime.")] * 4])
+async def test_agentcore_is_called_after_a_passing_fault_or_with_no_card(faults):
+    with AgentCore("1.0") as cloud:
+        cloud.card_faults = faults
+        async with on_agentcore(cloud) as agent:
+            assert (await agent.ask("hello")).text == "hello"
+
+
 async def test_another_platforms_409_is_not_retried():
     with AgentCore("0.3") as cloud:
         url = agentcore.locate(ARN, cloud.url, None)[0]
@@ -146,9 +182,9 @@ async def test_foundry(dialect):
         assert (len(issuer.seen), len(cloud.received)) == (2, 2)
 
 
-@pytest.mark.parametrize("dialect", ["0.3-rest", "1.0-rest"])
-async def test_vertex(tmp_path, dialect):
-    with GoogleIssuer() as issuer, Vertex(issuer, dialect) as cloud:
+@pytest.mark.parametrize(("dialect", "extended"), [("0.3-rest", False), ("1.0-rest", True), ("1.0-rest", False)])
+async def test_vertex(tmp_path, dialect, extended):
+    with GoogleIssuer() as issuer, Vertex(issuer, dialect, extended=extended) as cloud:
         auth = {"scheme": "google", "credentialsFile": issuer.key_file(tmp_path).name}
         provider = {"type": "vertex", "resource": RESOURCE, "baseUrl": cloud.url, "auth": auth}
         async with anya2a.connect(provider, retry=QUICK) as agent:
@@ -159,6 +195,15 @@ async def test_vertex(tmp_path, dialect):
             cloud.misses = 2
             assert (await agent.ask("count 3")).text == counted(3)
         assert (len(issuer.seen), len(cloud.received)) == (2, 3)
+
+
+async def test_a_vertex_engine_that_does_not_exist_is_not_taken_for_one_with_no_card(tmp_path):
+    with GoogleIssuer() as issuer, Vertex(issuer, "1.0-rest") as cloud:
+        auth = {"scheme": "google", "credentialsFile": issuer.key_file(tmp_path).name}
+        provider = {"type": "vertex", "resource": f"{RESOURCE}0", "baseUrl": cloud.url, "auth": auth}
+        with pytest.raises(anya2a.Unreachable, match="There is no A2A agent"):
+            async with anya2a.connect(provider) as agent:
+                await agent.ask("hello")
 
 
 @pytest.mark.parametrize("keywords", [{}, {"scopes": "https://www.googleapis.com/auth/cloud-platform"}])
@@ -209,6 +254,15 @@ async def test_an_elastic_agent(monkeypatch, prefix, space):
             with pytest.raises(anya2a.AgentError, match="Agent ops not found"):
                 await agent.ask("hi")
             assert len(kibana.seen) == before + 1
+
+
+async def test_kibana_leaves_no_question_that_cannot_be_answered():
+    with Kibana(streaming=True) as kibana:
+        provider = {"type": "elastic", "baseUrl": kibana.url, "agent": "ops"}
+        async with anya2a.connect(provider, auth=anya2a.auth.elastic(Kibana.KEY)) as agent:
+            stopped = await agent.ask("delete")
+            assert (stopped.state, "may need a confirmation" in stopped.reason) == ("failed", True)
+            assert (await agent.ask("hi", context=stopped.context_id)).text == "ops says hi"
 
 
 async def test_only_kibanas_error_messages_are_failures():

@@ -71,7 +71,10 @@ def oauth2(
     audience: str | None = None,
     basic: bool = False,
 ) -> Auth:
-    """OAuth 2 client credentials. `env` names the secret's variable. `basic` sends it by HTTP Basic."""
+    """OAuth 2 client credentials. `env` names the secret's variable.
+
+    It goes by HTTP Basic and, if that is refused, in the form. With `basic` it never goes in the form.
+    """
     form = {key: value for key, value in (("scope", scope), ("audience", audience)) if value}
     secret = _source_of(client_secret, env, what="client secret")
     return _headers.Header(

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from tests.support.scripts import message
-from tests.support.site import Site, result, rpc_error
+from tests.support.site import Site, result, rpc_error, stream_of
 from tests.support.standin import StandIn
 
 ARN = "arn:aws:bedrock-agentcore:us-west-2:123456789012:runtime/demo-AbCdEf1234"
@@ -26,7 +26,8 @@ RESOURCE = "projects/p-1/locations/us-central1/reasoningEngines/42"
 class Issuer(Site):
     """A token endpoint. Its tokens last `seconds`, or until `live` is cleared."""
 
-    def __init__(self, seconds=3600, scope=None, **site):
+    def __init__(self, seconds=3600, scope=None, takes=("basic", "form"), **site):
+        self.takes, self.faults = takes, []
         self.seconds, self.scope, self.live, self.down = seconds, scope, {}, False
         super().__init__(**site)
 
@@ -40,6 +41,8 @@ class Issuer(Site):
 
     async def handle(self, request):
         assert request.headers["Content-Type"] == "application/x-www-form-urlencoded"
+        if self.faults:
+            return self.faults.pop(0)
         return 503 if self.down else self.grant(request, dict(parse_qsl(request.body.decode())))
 
     def grant(self, request, form):
@@ -48,7 +51,7 @@ class Issuer(Site):
             client = tuple(
                 parse_qsl(b"a=" + base64.b64decode(basic[6:]).replace(b":", b"&b="))[i][1].decode() for i in (0, 1)
             )
-        if client != ("app", "s3cret &=+"):
+        if client != ("app", "s3cret &=+") or ("basic" if basic else "form") not in self.takes:
             why = f"AADSTS7000215: Invalid client secret {client[1]} in {request.body} {basic}."
             return web.json_response({"error": "invalid_client", "error_description": why}, status=401)
         if (form["grant_type"], form.get("scope")) != ("client_credentials", self.scope):
@@ -122,18 +125,26 @@ class Platform(StandIn):
 class AgentCore(Platform):
     def __init__(self, dialect, keeps_contexts=True, passes_version=True, **options):
         self.sessions, self.keeps_contexts, self.passes_version = {}, keeps_contexts, passes_version
+        self.card_faults = []
         super().__init__(dialect, **options)
 
     async def handle(self, request):
         if not sigv4_is_right(request):
-            return 403
+            expired = request.headers.get("X-Amz-Security-Token") == "expired-token"
+            why = "The security token included in the request is expired" if expired else f"No match: {request.headers}"
+            return web.json_response({"message": why}, status=403)
         root = f"/runtimes/{quote(ARN, safe='')}/invocations"
         path, session = request.raw.raw_path.partition("?")[0], request.headers.get(SESSION, "")
+        if path == f"{root}/.well-known/agent.json":
+            return 404
         if not path.startswith(root):
             return web.json_response(rpc_error(-32051, "No such runtime"), status=404)
         if not 33 <= len(session) <= 256:
             return web.json_response(rpc_error(-32052, "Bad session id"), status=400)
         if path == f"{root}/.well-known/agent-card.json":
+            if self.card_faults:
+                status, why = self.card_faults.pop(0)
+                return web.json_response({"message": why}, status=status)
             card = self.stored_card()
             claimed = [{"url": "http://localhost:1/", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}]
             return card if self.passes_version else {**card, "supportedInterfaces": claimed}
@@ -165,8 +176,10 @@ class Foundry(Platform):
 
 
 class Vertex(Platform):
-    def __init__(self, issuer, dialect, misses=0):
-        self.issuer, self.misses = issuer, misses
+    """The template for 1.0 has no public card, and an extended one only if it is given one."""
+
+    def __init__(self, issuer, dialect, misses=0, extended=True):
+        self.issuer, self.misses, self.extended = issuer, misses, extended
         super().__init__(dialect, streaming=False)
 
     async def handle(self, request):
@@ -177,9 +190,16 @@ class Vertex(Platform):
                 {"error": {"code": (status := self.faults.pop(0)), "message": "Busy"}}, status=status
             )
         root, _, path = request.path.partition("/a2a")
-        assert root == f"/v1beta1/{RESOURCE}"
-        if path == "/v1/card":
-            return self.stored_card()
+        if root != f"/v1beta1/{RESOURCE}":
+            missing = {"code": 404, "message": "The ReasoningEngine does not exist.", "status": "NOT_FOUND"}
+            return web.json_response({"error": missing}, status=404)
+        if path in ("/v1/card", "/card"):
+            return self.stored_card() if path == "/v1/card" and not self.shapes.v10 else 404
+        if path == "/extendedAgentCard" and self.shapes.v10:
+            if request.headers.get("A2A-Version") != "1.0":
+                return self._error(request, -32009, "Version 0.3 is not supported")
+            unset = {"code": 400, "message": "The extended card is not configured", "status": "FAILED_PRECONDITION"}
+            return self.stored_card() if self.extended else web.json_response({"error": unset}, status=400)
         if request.method == "GET" and self.misses:  # The poll went to another instance.
             self.misses -= 1
             return self._error(request, -32001, "Task not found")
@@ -193,7 +213,8 @@ class Vertex(Platform):
 class Kibana(Site):
     KEY = "a2V5LWlkOmtleQ=="
 
-    def __init__(self, prefix="", **site):
+    def __init__(self, prefix="", streaming=False, **site):
+        self.streaming = streaming
         self.root, self.agents, self.sent = f"{prefix}/api/agent_builder", ["dev_assistant", "ops"], []
         super().__init__(**site)
 
@@ -210,11 +231,15 @@ class Kibana(Site):
         if found[2]:
             scheme = {"type": "apiKey", "in": "header", "name": "Authorization"}
             card = {"name": found[1], "url": "http://kibana:5601/wrong", "protocolVersion": "0.3.0", "skills": []}
-            return {**card, "capabilities": {"streaming": False}, "securitySchemes": {"authorization": scheme}}
+            return {**card, "capabilities": {"streaming": self.streaming}, "securitySchemes": {"authorization": scheme}}
+        if request.rpc == "message/stream":  # As 9.6 does when a tool needs a confirmation.
+            ids = {"taskId": "unstored", "contextId": "c"}
+            status = {"state": "input-required", "message": message("Delete the index?")}
+            return await stream_of(request, {"kind": "status-update", **ids, "status": status, "final": True})
         assert (request.headers["Content-Type"], request.rpc) == ("application/json", "message/send")
         assert request.json["params"]["configuration"]["blocking"] is True
         self.sent.append(sent := request.json["params"]["message"])
         assert "taskId" not in sent
         text = " ".join(part["text"] for part in sent["parts"])
-        answer = "Error: no connector" if text == "fail" else f"{found[1]} says {text}"
+        answer = {"fail": "Error: no connector", "delete": ""}.get(text, f"{found[1]} says {text}")
         return result({**message(answer), "taskId": "unusable", "contextId": sent.get("contextId", str(uuid.uuid4()))})

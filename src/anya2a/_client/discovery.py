@@ -114,13 +114,14 @@ async def _probe(http: Http, url: URL) -> Dialect:
 
 async def _cardless(http: Http, url: URL, forced: Dialect | None) -> tuple[Route, ...]:
     """An address with no card is an agent if it can say that a task does not exist."""
-    for dialect in [forced] if forced else [DIALECTS["1.0"], DIALECTS["0.3"]]:
+    rest = http.options.preset.binding == "HTTP+JSON"
+    for dialect in [forced] if forced else [DIALECTS[name] for name in (["1.0-rest"] if rest else ["1.0", "0.3"])]:
         error = await ask_about_nothing(http, Route(url, dialect), Op.GET)
         if forced and not isinstance(error, BadReply | HttpFailure):
             return (Route(url, forced, claimed=True),)
         if isinstance(error, TaskNotFound):
-            best = dialect if dialect.name == "1.0" else await _probe(http, url)
-            return _distinct([Route(url, each) for each in (best, *siblings("JSONRPC"))])
+            best = dialect if dialect.codec.version == "1.0" else await _probe(http, url)
+            return _distinct([Route(url, each) for each in (best, *siblings(best.binding))])
     return ()
 
 

@@ -70,6 +70,10 @@ class GrpcResponse:
         return reading.result()
 
     async def read_all(self, patience: float, limit: int | None = None) -> bytes:
+        return self.body
+
+    @property
+    def body(self) -> bytes:
         """Only a unary reply or a failure is read whole, and either has come in one piece."""
         return self._first or b""
 

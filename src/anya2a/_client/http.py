@@ -7,6 +7,7 @@ says. And a message is sent again only when the agent cannot have accepted it, u
 import asyncio
 import base64
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, urlencode
 
@@ -19,6 +20,7 @@ from anya2a._client.auth.headers import Header
 from anya2a._client.auth.sources import Value
 from anya2a._client.options import Options
 from anya2a._client.transport import Response, Transport, Untrusted
+from anya2a._model import exact
 from anya2a._model.card import Card
 from anya2a._model.errors import AgentError, BadReply, Error, Refused, Unreachable
 from anya2a._model.limits import MIB
@@ -29,6 +31,8 @@ _MAX_REDIRECTS = 5
 #: Shorter values, such as the `true` of a header that is only a flag, would be found in innocent text.
 _SHORTEST_SECRET = 6
 _REMEMBERED_SECRETS = 64
+#: Characters of a server's reason that are repeated. AWS's for a wrong signature quotes the whole request.
+_MAX_REASON = 300
 
 
 class Http:
@@ -78,13 +82,13 @@ class Http:
                     error.unsent &= not (retries and policy.resend)
                     raise
             else:
-                if response.status < 400 or retries >= policy.count:
+                if response.status < 400:
                     return response
                 passing = response.status in ((429, 502, 503, 504) if repeatable else (429, 503))
                 asked = retry.retry_after(response.headers.get("Retry-After"))
                 if not passing:
                     passing = self.options.preset.retries(response.status, await self.error_body(response), is_read)
-                if not passing or asked > retry.LONGEST_RETRY_AFTER:
+                if not passing or retries >= policy.count or asked > retry.LONGEST_RETRY_AFTER:
                     return response
                 response.close()
             await asyncio.sleep(max(asked, retry.delay(policy, retries)))
@@ -127,7 +131,7 @@ class Http:
         response = await self.transport.exchange(
             method, first.url, first.headers, body, auth.tls(own_origin=True), wait
         )
-        if response.status != 401:
+        if response.status not in auth._refused_with:
             return response
         await self.error_body(response)
         auth.forget(first)
@@ -152,17 +156,25 @@ class Http:
         target = agent_url(url, self.options.allow_http)
         headers = {**headers, "Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
         tls = self._auth.tls(own_origin=origin(target) in self._queries) if self._auth else None
-        try:
-            response = await self.transport.exchange(
-                "POST", target, headers, urlencode(form).encode(), tls, self.options.patience
-            )
-            return response.status, await self.error_body(response)
-        except BadReply as error:
-            raise Refused(error.message) from None
+        policy, retries, encoded = self.options.retry, 0, urlencode(form).encode()
+        while True:
+            try:
+                response = await self.transport.exchange("POST", target, headers, encoded, tls, self.options.patience)
+                body = await self.error_body(response)
+            except BadReply as error:
+                raise Refused(error.message) from None
+            asked = retry.retry_after(response.headers.get("Retry-After"))
+            busy = response.status == 429 or (response.status == 503 and asked > 0)
+            if not busy or retries >= policy.count or asked > retry.LONGEST_RETRY_AFTER:
+                return response.status, body
+            await asyncio.sleep(max(asked, retry.delay(policy, retries)))
+            retries += 1
 
     def refusal(self, response: Response) -> Error | None:
         """The error for a status that comes from in front of the agent, and says nothing about A2A."""
         where, status = shown(response.url), response.status
+        reason = " ".join(self.hide(explanation(response.body)).split())[:_MAX_REASON]
+        said = reason and f" It said: {reason}"
         if status in (401, 403):
             sent = any(self._secrets)
             advice = "Check its credentials." if sent else "It needs credentials, and none were given."
@@ -170,12 +182,12 @@ class Http:
                 advice = (
                     f"Credentials go only to {self.url.origin()}. If you trust this address, give it as the endpoint."
                 )
-            return Refused(f"{where} refused the call with {response.status_text}. {advice}", unsent=True)
+            return Refused(f"{where} refused the call with {response.status_text}. {advice}{said}", unsent=True)
         if status == 429:
             return Refused(f"{where} is limiting the rate of calls ({response.status_text}).", unsent=True)
         if status in (502, 503, 504):
             return Unreachable(f"{where} is unavailable ({response.status_text}).", unsent=status == 503)
-        return None
+        return self.options.preset.refusal(response.url.path, status, said.strip())
 
     def redacted(self, error: E) -> E:
         """The error without our credentials, which some servers quote back."""
@@ -195,6 +207,20 @@ class Http:
             for form in (secret, quote(secret, safe=""), quote_plus(secret), secret.rpartition(" ")[2]):
                 value = value.replace(form, "[hidden]") if len(form) >= _SHORTEST_SECRET else value
         return value
+
+
+def explanation(body: bytes) -> str:
+    """What a platform in front of the agent said, if it said it in one of the usual ways."""
+    with suppress(ValueError):
+        match exact.loads(body):
+            case (
+                {"error": {"message": str(said)}}
+                | {"message": str(said)}
+                | {"Message": str(said)}
+                | {"detail": str(said)}
+            ):
+                return said
+    return ""
 
 
 def _bare(url: URL) -> URL:

@@ -1,7 +1,6 @@
 """One way to call an agent: an address and a dialect."""
 
 import time
-from contextlib import suppress
 from typing import Any, cast
 
 from msgspec import Struct
@@ -9,9 +8,8 @@ from msgspec.structs import replace
 from yarl import URL
 
 from anya2a._client.addresses import shown, with_suffix
-from anya2a._client.http import Http
+from anya2a._client.http import Http, explanation
 from anya2a._client.transport import Response
-from anya2a._model import exact
 from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import AgentError, BadReply, Code, Timeout, Unreachable
 from anya2a._model.task import ArtifactUpdate, Page, State, StatusUpdate, StreamEvent, Task
@@ -25,16 +23,6 @@ _STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _ENDED_BADLY = frozenset({State.FAILED, State.REJECTED, State.AUTH_REQUIRED})
 
 
-def _explanation(body: bytes) -> str:
-    """What a platform in front of the agent said, if it said it in one of the usual ways."""
-    with suppress(ValueError, AttributeError):
-        document = exact.loads(body)
-        error = document.get("error")
-        said = error.get("message") if isinstance(error, dict) else document.get("message") or document.get("detail")
-        return said if isinstance(said, str) and len(said) < 2000 else ""
-    return ""
-
-
 class Idle(Timeout):
     """A stream is alive, but has nothing to say."""
 
@@ -46,7 +34,7 @@ class HttpFailure(AgentError):
         status = response.status
         code = Code.INVALID_REQUEST if 400 <= status < 500 else Code.INTERNAL_ERROR
         code = Code.METHOD_NOT_FOUND if status in (404, 405, 501) else code
-        super().__init__(f"The agent answered {response.status_text}. {_explanation(body)}".strip(), code=code)
+        super().__init__(f"The agent answered {response.status_text}. {explanation(body)[:2000]}".strip(), code=code)
         self.status = status
 
 

@@ -47,6 +47,10 @@ class Response(Protocol):
     def status_text(self) -> str:
         """The status in its own protocol's words, for messages."""
 
+    @property
+    def body(self) -> bytes:
+        """What `read_all` has read."""
+
     async def read_some(self, patience: float | None) -> bytes:
         """The next bytes, or none at the end. After a Timeout it can be read on."""
 
@@ -71,6 +75,10 @@ class _HttpResponse:
     @property
     def status_text(self) -> str:
         return f"HTTP {self.status}"
+
+    @property
+    def body(self) -> bytes:
+        return self._body or b""
 
     async def read_some(self, patience: float | None) -> bytes:
         content = self._raw.content

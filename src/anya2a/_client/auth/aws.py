@@ -22,6 +22,7 @@ _SETTINGS = {
 
 class SigV4(Auth):
     goes_last = True
+    _refused_with = (401, 403)  # AWS answers 403 to keys that are wrong or have expired.
 
     def __init__(self, region: str | None, service: str, profile: str | None, credentials: Any) -> None:
         if find_spec("botocore") is None:
@@ -73,7 +74,7 @@ class SigV4(Auth):
                     "There are no AWS credentials. Set AWS_PROFILE, or sign in with the AWS CLI.", unsent=True
                 )
             return self._found.get_frozen_credentials()
-        except (BotoCoreError, ClientError) as error:
+        except (BotoCoreError, ClientError, RuntimeError) as error:  # The last is for keys past their stated time.
             raise Refused(f"Cannot get AWS credentials: {error}", unsent=True) from None
 
 

@@ -42,6 +42,8 @@ class Auth:
     label = "none"
     #: It signs the finished request, so it goes after the others.
     goes_last = False
+    #: The statuses with which a server says that these credentials are no good.
+    _refused_with: tuple[int, ...] = (401,)
 
     def __repr__(self) -> str:
         return f"<anya2a.auth {self.label}>"
@@ -50,7 +52,7 @@ class Auth:
         """Add to the request. Raises Refused or Unreachable if the credentials cannot be had."""
 
     def forget(self, refused: Outgoing) -> None:
-        """The agent answered this request with 401, so what was cached for it is no good."""
+        """The agent refused this request, so what was cached for it is no good."""
 
     def tls(self, *, own_origin: bool) -> Trust | None:
         return None
@@ -66,6 +68,7 @@ class Several(Auth):
         self._auths = sorted(auths, key=lambda auth: auth.goes_last)
         self.label = " + ".join(auth.label for auth in self._auths) or "none"
         self.goes_last = any(auth.goes_last for auth in auths)
+        self._refused_with = tuple({401, *(status for auth in auths for status in auth._refused_with)})
 
     async def sign(self, request: Outgoing) -> None:
         for auth in self._auths:

@@ -13,6 +13,8 @@ from anya2a._model.errors import Refused, Unreachable
 
 #: Seconds that a token is used for when its issuer does not say how long it lasts.
 _UNSTATED_LIFE = 300.0
+#: Errors that are not about how the client proved who it is.
+_CLIENT_ACCEPTED = ("invalid_scope", "invalid_target", "invalid_resource", "unsupported_grant_type")
 
 
 class ClientCredentials(Expiring):
@@ -22,7 +24,8 @@ class ClientCredentials(Expiring):
         self._client_id = client_id
         self._secret = secret
         self._form = {"grant_type": "client_credentials", **form}
-        self._basic = basic
+        #: Whether the secret goes by HTTP Basic, which every server must take (2.3.1), or else in the form.
+        self._ways: tuple[bool, ...] = (True,) if basic else (True, False)
         self.label = f"oauth2 {client_id}"
 
     async def get(self, request: Outgoing) -> str | None:
@@ -30,14 +33,17 @@ class ClientCredentials(Expiring):
 
     async def fetch(self, request: Outgoing) -> tuple[str, float]:
         secret = await self._secret.get(request) or ""
-        form, headers = {**self._form, "client_id": self._client_id, "client_secret": secret}, {}
         pair = base64.b64encode(f"{quote_plus(self._client_id)}:{quote_plus(secret)}".encode()).decode()
-        if self._basic:
-            form, headers = self._form, {"Authorization": f"Basic {pair}"}
-        status, body = await request.post_form(self._token_url, form, headers)
-        reply = _object(body)
-        if status == 200 and isinstance(token := reply.get("access_token"), str) and token:
-            return token, _seconds(reply.get("expires_in"))
+        for by_basic in self._ways:
+            form = {} if by_basic else {"client_id": self._client_id, "client_secret": secret}
+            headers = {"Authorization": f"Basic {pair}"} if by_basic else {}
+            status, body = await request.post_form(self._token_url, self._form | form, headers)
+            reply = _object(body)
+            if status == 200 and isinstance(token := reply.get("access_token"), str) and token:
+                self._ways = (by_basic,)
+                return token, _seconds(reply.get("expires_in"))
+            if status in (429, 502, 503, 504) or reply.get("error") in _CLIENT_ACCEPTED:
+                break
         why = " ".join(str(reply[key]) for key in ("error", "error_description") if reply.get(key))
         for spelling in filter(None, (pair, quote_plus(secret), secret)):
             why = why.replace(spelling, "[hidden]")

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from anya2a._client.presets.base import Preset
 from anya2a._model.content import Message
-from anya2a._model.errors import AgentError, Error, Unreachable, UsageError
+from anya2a._model.errors import AgentError, Error, Refused, Unreachable, UsageError
 from anya2a._model.task import StreamEvent, Task
 from anya2a._wire.call import Call
 from anya2a._wire.card_writer import WELL_KNOWN
@@ -64,7 +64,14 @@ class AgentCore(Preset):
         return event
 
     def retries(self, status: int, body: bytes, is_read: bool) -> bool:
-        return b"Session operation in progress" in body if status == 409 else is_read and status in (424, 500)
+        return status in (409, 424, 500) if is_read else status == 409 and b"Session operation in progress" in body
+
+    def refusal(self, path: str, status: int, said: str) -> Error | None:
+        # A 404 from the container comes as a 424 that quotes it, and means only that the card is not there.
+        if not path.endswith(WELL_KNOWN) or status not in (400, 402, 409, 424, 500) or "(404)" in said:
+            return None
+        kind = Refused if status in (400, 402) else Unreachable
+        return kind(f"AgentCore gave no card for the runtime (HTTP {status}). {said}".strip(), unsent=True)
 
     def failure(self, status: int, error: AgentError) -> Error:
         if error.code in _NO_SUCH_RUNTIME:

@@ -49,6 +49,10 @@ class Preset:
         """Whether a failed request is safe and worth repeating, besides the usual cases."""
         return False
 
+    def refusal(self, path: str, status: int, said: str) -> Error | None:
+        """The error for a status that is the platform's own word, besides the usual cases."""
+        return None
+
     def failure(self, status: int, error: AgentError) -> Error:
         return error
 

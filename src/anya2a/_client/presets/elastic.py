@@ -9,10 +9,13 @@ from anya2a._client.addresses import shown, with_suffix
 from anya2a._client.options import Options
 from anya2a._client.presets.base import Preset, text_only
 from anya2a._model import exact
-from anya2a._model.content import Message
+from anya2a._model.card import Card
+from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import Unreachable
 from anya2a._model.task import State, Status, StreamEvent, Task
 from anya2a._wire.call import Call
+
+_NO_ANSWER = "Error: Kibana gave no answer. The agent may need a confirmation, which it takes only in Kibana."
 
 
 def locate(base_url: str, space: str | None) -> str:
@@ -50,6 +53,10 @@ class Elastic(Preset):
     asks_questions = False
     cancels = False
 
+    def card(self, card: Card) -> Card:
+        """A stream of Kibana 9.6 names a task and may ask a question, but it stores no task to get or to answer."""
+        return replace(card, streaming=False)
+
     def call(self, call: Call) -> Call:
         return text_only(call, "Kibana")
 
@@ -60,6 +67,8 @@ class Elastic(Preset):
         if not isinstance(event, Message):
             return event
         message = replace(event, task_id=None)  # Older builds cannot look that task up.
+        if not message.text.strip():
+            message = replace(message, parts=(TextPart(_NO_ANSWER),))
         if message.text.startswith("Error: "):  # The only sign that the agent failed.
             return Task("", message.context_id or "", Status(State.FAILED, message))
         return message

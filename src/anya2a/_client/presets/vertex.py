@@ -1,9 +1,11 @@
 """Vertex AI Agent Engine. By default each of its instances keeps its own tasks."""
 
 import re
+from collections.abc import Mapping
 
 from anya2a._client.presets.base import Preset
 from anya2a._model.errors import UsageError
+from anya2a._wire.call import Call
 
 _RESOURCE = re.compile(r"projects/[\w.:-]+/locations/([a-z0-9-]+)/reasoningEngines/[\w-]+", re.ASCII)
 
@@ -17,7 +19,11 @@ def locate(resource: str, base_url: str | None) -> str:
 
 
 class Vertex(Preset):
-    card_paths = ("/v1/card", "/card")
+    #: The template for A2A 1.0 has only the last, and only if its author gave it one.
+    card_paths = ("/v1/card", "/card", "/extendedAgentCard")
     binding = "HTTP+JSON"
     sends_wait = True
     gets_miss = True
+
+    def headers(self, call: Call | None) -> Mapping[str, str]:
+        return {} if call else {"A2A-Version": "1.0"}
