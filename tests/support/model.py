@@ -18,6 +18,20 @@ HANG = object()
 CUT = object()
 
 
+def delta(**fields):
+    """In a response: a piece with exactly these fields."""
+    return _chunk(fields)
+
+
+def ending(reason):
+    """In a response: end it here, for this reason. With None, the stream just ends."""
+    return _Ending(_chunk({}, reason) + b"data: [DONE]\n\n" if reason else b"")
+
+
+class _Ending(bytes):
+    pass
+
+
 def call(name, arguments=None, /, **keywords):
     """A tool call in a response. `arguments` is its raw text."""
     return {"name": name, "arguments": json.dumps(keywords) if arguments is None else arguments}
@@ -42,8 +56,17 @@ def check_history(messages):
             assert not unanswered
             unanswered = [made["id"] for made in message.get("tool_calls", ())]
         assert all(made["function"]["arguments"][0] == "{" for made in message.get("tool_calls", ()))
-        assert isinstance(message["content"], str) or unanswered
+        assert isinstance(message["content"], str | list) or unanswered
+        assert message["role"] != "assistant" or message["content"] or unanswered  # As Mistral and Moonshot insist.
+        assert len(set(unanswered)) == len(unanswered)
     assert not unanswered
+
+
+def has_bare_array(value):
+    if isinstance(value, dict):
+        bare = value.get("type") == "array" and not isinstance(value.get("items"), dict)
+        return bare or has_bare_array(list(value.values()))
+    return isinstance(value, list) and any(map(has_bare_array, value))
 
 
 class ScriptedModel(Site):
@@ -65,6 +88,10 @@ class ScriptedModel(Site):
         assert (request.path, request.json["stream"]) == ("/v1/chat/completions", True)
         assert self._responses, "the script has ended"
         check_history(request.json["messages"])
+        if len(tools := request.json.get("tools", ())) > 128:
+            return failure(400, f"Invalid 'tools': array too long. Got an array with length {len(tools)}.")
+        if has_bare_array(tools):
+            return failure(400, "Invalid schema for function: array schema missing items.")
         response = self._responses.pop(0)
         if inspect.isfunction(response):
             response = response(request.json["messages"])
@@ -83,6 +110,8 @@ class ScriptedModel(Site):
                 await stream.write(b"".join(_chunk({"content": word}) for word in re.findall(r"\S+\s*", item)))
             elif isinstance(item, bytes):
                 await stream.write(item)
+                if isinstance(item, _Ending):
+                    return stream
             else:
                 calls.append(item)
         for delta in self._interleaved(calls):

@@ -16,7 +16,7 @@ from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.persona import Persona
 from anya2a._model.task import State, Status, StatusUpdate
 from anya2a._tools.conversation import Conversation
-from anya2a._tools.model import Model
+from anya2a._tools.model import CutOff, Model
 from anya2a._tools.toolbox import Toolbox
 
 logger = logging.getLogger("anya2a")
@@ -102,17 +102,21 @@ class PersonaAgent(Agent):
 async def _perform(turn: Turn, chat: Conversation) -> None:
     gap = ""  # What parts the text before a tool call from the text after it.
     spoke = False
-    async with aclosing(chat.stream(turn.text)) as steps:
-        async for step in steps:
-            if step.kind == "text":
-                await turn.write(gap + step.text)
-                gap, spoke = "", True
-            elif step.kind == "call":
-                gap = "\n\n" if spoke else ""
-                await turn.emit(StatusUpdate(Status(State.WORKING), {OWN_KEY: {"tool": {"name": step.name}}}))
-            elif step.reply:
-                parts = [part for artifact in step.reply.artifacts for part in artifact.parts]
-                await turn.write(*(part for part in parts if type(part) is FilePart))
+    try:
+        async with aclosing(chat.stream(turn.text)) as steps:
+            async for step in steps:
+                if step.kind == "text":
+                    await turn.write(gap + step.text)
+                    gap, spoke = "", True
+                elif step.kind == "call":
+                    gap = "\n\n" if spoke else ""
+                    await turn.emit(StatusUpdate(Status(State.WORKING), {OWN_KEY: {"tool": {"name": step.name}}}))
+                elif step.reply:
+                    parts = [part for artifact in step.reply.artifacts for part in artifact.parts]
+                    await turn.write(*(part for part in parts if type(part) is FilePart))
+    except CutOff as error:
+        logger.warning("Task %s: %s", turn.task_id, error)
+        await turn.status(State.FAILED, error.plain)
 
 
 async def _toolbox(turn: Turn, names: list[str]) -> Toolbox:

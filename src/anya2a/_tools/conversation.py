@@ -1,6 +1,6 @@
 """An LLM that calls agents and functions as tools.
 
-The history is valid at every await: a response joins it only when whole, and each of its calls joins with
+The history is valid at every await: a response joins it only when it has ended, and each of its calls joins with
 a result, which says that the call was cut short until the real one takes its place.
 """
 
@@ -10,13 +10,12 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mappi
 from contextlib import aclosing
 from typing import Any, Literal, Self
 
-import msgspec
-
 from anya2a._model.answer import Reply
 from anya2a._model.content import Value
 from anya2a._model.errors import UsageError
 from anya2a._tools.functions import Function, invoke
-from anya2a._tools.model import Call, Model
+from anya2a._tools.model import Model
+from anya2a._tools.response import Call, Response
 from anya2a._tools.toolbox import Toolbox, no_such_tool
 
 _ROUNDS = 10
@@ -98,20 +97,17 @@ class Conversation:
         unsaved = [{"role": "user", "content": text}]
         for number in range(self._max_rounds + 1):
             tools = self._tools()
-            pieces: list[str] = []
-            calls: list[Call] = []
-            may_call = number < self._max_rounds
-            response = self._model.respond([*self.messages, *unsaved], list(tools.values()), may_call=may_call)
-            async with aclosing(response):
-                async for item in response:
-                    if isinstance(item, Call):
-                        calls.append(item)
-                    else:
-                        pieces.append(item)
-                        yield Step("text", item)
+            response, may_call = Response(), number < self._max_rounds
+            pieces = self._model.respond(response, [*self.messages, *unsaved], list(tools.values()), may_call=may_call)
+            async with aclosing(pieces):
+                async for piece in pieces:
+                    yield Step("text", piece)
             self._check_latest(turn)
+            calls = response.calls() if may_call and not response.cut_off else []
             results = [{"role": "tool", "tool_call_id": call.id, "content": _CUT_SHORT} for call in calls]
-            self.messages += [*unsaved, _assistant_message("".join(pieces), calls), *results]
+            if response.spoke or not response.cut_off:
+                self.messages += [*unsaved, response.message(calls), *results]
+            self._model.check_whole(response)
             unsaved = []
             if not calls:
                 return
@@ -159,7 +155,7 @@ class Conversation:
         """Why a call is not to be made, in words for the model."""
         if call.name not in names:
             return no_such_tool(call.name, names)
-        arguments = _arguments(call)
+        arguments = call.parsed()
         if arguments is None:
             return f"The arguments must be one JSON object, and these are not: {call.arguments}"
         if self._approve and not await invoke(self._approve, call.name, arguments):
@@ -167,7 +163,7 @@ class Conversation:
         return None
 
     async def _run(self, call: Call) -> Step:
-        arguments = _arguments(call) or {}
+        arguments = call.parsed() or {}
         for function in self._functions:
             if function.name == call.name:
                 text, is_error = await function.call(arguments)
@@ -175,23 +171,3 @@ class Conversation:
         assert self._toolset is not None
         result = await self._toolset.call(call.name, arguments, conversation=self._id)
         return Step("result", result.text, call.name, call.id, result.is_error, result.reply)
-
-
-def _arguments(call: Call) -> dict[str, Any] | None:
-    try:
-        value = msgspec.json.decode(call.arguments.strip() or "{}")
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
-
-
-def _assistant_message(text: str, calls: list[Call]) -> dict[str, Any]:
-    if not calls:
-        return {"role": "assistant", "content": text}
-    return {"role": "assistant", "content": text or None, "tool_calls": [_written(call) for call in calls]}
-
-
-def _written(call: Call) -> dict[str, Any]:
-    # An endpoint may parse the arguments in the history, so broken ones are kept only in their result.
-    arguments = call.arguments if _arguments(call) else "{}"
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}

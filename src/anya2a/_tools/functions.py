@@ -29,6 +29,7 @@ class Function:
             raise UsageError(f"{self.name} cannot be a tool: {error}") from error
         parameters = schemas.pop("_Arguments") | ({"$defs": schemas} if schemas else {})
         del parameters["title"]
+        _give_arrays_items(parameters)
         described = {"name": self.name, "description": inspect.getdoc(function) or "", "parameters": parameters}
         self.definition = {"type": "function", "function": described}
 
@@ -50,6 +51,18 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **keywords: Any) -
     bound = partial(function, *args, **keywords)
     value = bound() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(bound)
     return await value if inspect.isawaitable(value) else value
+
+
+def _give_arrays_items(schema: Any) -> None:
+    """OpenAI refuses an array with no schema for its items, which is how a bare list or a tuple is described."""
+    if not isinstance(schema, dict):
+        return
+    if schema.get("type") == "array":
+        schema["items"] = schema.get("items") or {}
+    named = [each for key in ("properties", "$defs") for each in schema.get(key, {}).values()]
+    listed = [each for key in ("anyOf", "prefixItems") for each in schema.get(key, ())]
+    for each in (*named, *listed, schema.get("items"), schema.get("additionalProperties")):
+        _give_arrays_items(each)
 
 
 def _field(parameter: inspect.Parameter) -> tuple[str, Any, Any]:

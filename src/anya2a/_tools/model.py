@@ -2,30 +2,28 @@
 
 import inspect
 import os
-import uuid
 from collections.abc import AsyncGenerator, Mapping
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from anya2a._model import exact
 from anya2a._model.errors import Error, Refused, Timeout, Unreachable, UsageError
 from anya2a._model.hosts import is_protected
+from anya2a._tools.objections import objections_in, without
+from anya2a._tools.response import Response
 
 _OPENAI = "https://api.openai.com/v1"
 _OUR_OPTIONS = {"model", "messages", "tools", "stream"}
 #: Characters of an endpoint's error that are repeated. A proxy may answer with a whole page.
 _MAX_DETAIL = 500
+#: OpenAI's limit. Other endpoints take more, so it is theirs to refuse.
+_MAX_TOOLS = 128
 _NO_KEY = "It needs a key. OPENAI_API_KEY goes only to OpenAI, or to the endpoint in OPENAI_BASE_URL."
 
 
-@dataclass
-class Call:
-    """A tool call, as the model wrote it."""
+class CutOff(Error):
+    """The model stopped before the end of its answer."""
 
-    id: str
-    name: str = ""
-    arguments: str = ""
+    _plain = "The answer was cut off before its end."
 
 
 class Model:
@@ -61,6 +59,7 @@ class Model:
                 " --allow-http or allow_http=True."
             )
         self._name, self._options = name, dict(options)
+        self._objections: frozenset[str] = frozenset()
         # The client insists on a key, and would take OPENAI_API_KEY. It sends none if each request omits the header.
         http = openai.DefaultAsyncHttpxClient(proxy=proxy) if proxy else None
         client = self._client = openai.AsyncOpenAI(base_url=base_url, api_key=self._key or "none", http_client=http)
@@ -79,44 +78,55 @@ class Model:
         await self._client.close()
 
     async def respond(
-        self, messages: list[dict[str, Any]], tools: list[dict[str, Any]], *, may_call: bool
-    ) -> AsyncGenerator[str | Call]:
-        """One response: its text as it comes, and then its calls."""
+        self, response: Response, messages: list[dict[str, Any]], tools: list[dict[str, Any]], *, may_call: bool
+    ) -> AsyncGenerator[str]:
+        """Fills `response`, and gives its text as it comes."""
         import openai
 
         if self._client.is_closed():
             raise UsageError("This conversation is closed.")
-        request = {**self._options, "model": self._name, "messages": messages, "stream": True}
+        request = {**self._options, "model": self._name, "stream": True}
         if tools:
             request |= {"tools": tools} if may_call else {"tools": tools, "tool_choice": "none"}
-        calls, answered, half = _Calls(), False, ""
         try:
-            async with await self._client.chat.completions.create(**request) as chunks:
+            async with await self._begin(request, messages) as chunks:
                 async for chunk in chunks:
-                    if chunk.choices and (delta := chunk.choices[0].delta):
-                        answered = True
-                        if text := delta.content or delta.refusal:
-                            text, half = _less_last_half(half + text)
-                            if text:
-                                yield exact.mended(text)
-                        for piece in delta.tool_calls or ():
-                            calls.add(piece)
+                    if chunk.choices and (text := response.add(chunk.choices[0].to_dict(warnings=False))):
+                        yield text
         except openai.OpenAIError as error:
-            raise self._translated(error) from None  # The cause may quote the key.
-        except (ValueError, AttributeError):  # The client checks neither an event's JSON nor its shape.
-            answered = False
-        if not answered:
+            raise self._translated(error, len(tools)) from None  # The cause may quote the key.
+        except (ValueError, AttributeError, TypeError, KeyError):  # The client checks neither JSON nor its shape.
+            response.begun = False
+        if not response.begun:
             raise Error(f"{self._who} did not answer with a stream of chat completions. Check its URL.")
-        if half:
-            yield exact.mended(half)
-        for call in calls.found if may_call else ():
-            yield Call(*map(exact.mended, (call.id, call.name, call.arguments)))
+        if text := response.rest():
+            yield text
+
+    def check_whole(self, response: Response) -> None:
+        if response.cut_off:
+            raise CutOff(f"{self._who} was cut off before the end of its answer: {response.cut_off}.")
+
+    async def _begin(self, request: dict[str, Any], messages: list[dict[str, Any]]) -> Any:
+        """The history goes as it is, less what this endpoint has objected to."""
+        import openai
+
+        objections = self._objections
+        while True:
+            try:
+                chunks = await self._client.chat.completions.create(**request, messages=without(objections, messages))
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                if not (more := objections_in(str(error.body), messages) - objections):
+                    raise
+                objections = objections | more
+            else:
+                self._objections = objections
+                return chunks
 
     @property
     def _who(self) -> str:
         return f"The model {self._name} at {self._client.base_url.netloc.decode()}"
 
-    def _translated(self, error: Exception) -> Error:
+    def _translated(self, error: Exception, tools: int) -> Error:
         import openai
 
         if isinstance(error, openai.APITimeoutError):
@@ -130,30 +140,11 @@ class Model:
         detail = (detail.replace(self._key, "***") if self._key else detail)[:_MAX_DETAIL]
         if not isinstance(error, openai.APIStatusError):
             return Error(f"{self._who} failed: {detail}")
+        if error.status_code == 400 and tools > _MAX_TOOLS:
+            advice = f"OpenAI takes {_MAX_TOOLS} at most. Name fewer agents, or filter their skills."
+            return UsageError(f"{self._who} refused a request with {tools} tools. {advice} It said: {detail}")
         kind = {403: Refused, 429: Refused, 502: Unreachable, 503: Unreachable, 504: Timeout}.get(error.status_code)
         return (kind or Error)(f"{self._who} answered HTTP {error.status_code}: {detail}")
-
-
-class _Calls:
-    """Joins the pieces in which calls are streamed. A new id starts a new call, whatever its index."""
-
-    def __init__(self) -> None:
-        self.found: list[Call] = []
-        self._at: dict[int | None, Call] = {}
-
-    def add(self, piece: Any) -> None:
-        call = self._at.get(piece.index)
-        if call is None or (piece.id and piece.id != call.id):
-            call = self._at[piece.index] = Call(piece.id or f"call_{uuid.uuid4().hex}")
-            self.found.append(call)
-        if piece.function:
-            call.name = piece.function.name or call.name
-            call.arguments += piece.function.arguments or ""
-
-
-def _less_last_half(text: str) -> tuple[str, str]:
-    """Holds back the first half of a surrogate pair, whose second may begin the next piece."""
-    return (text[:-1], text[-1]) if "\ud800" <= text[-1] <= "\udbff" else (text, "")
 
 
 def _check_options(options: Mapping[str, Any]) -> None:
