@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from anya2a._model import origin
 from anya2a._model.errors import Error, Refused, Timeout, Unreachable, UsageError
 from anya2a._model.hosts import is_protected
 from anya2a._tools.objections import objections_in, without
@@ -86,6 +87,8 @@ class Model:
         if self._client.is_closed():
             raise UsageError("This conversation is closed.")
         request = {**self._options, "model": self._name, "stream": True}
+        if depth := origin.depth_here(os.environ):  # The endpoint may be a gateway, even the one that runs this turn.
+            request["extra_headers"] = {**(request.get("extra_headers") or {}), origin.DEPTH_HEADER: str(depth)}
         if tools:
             request |= {"tools": tools} if may_call else {"tools": tools, "tool_choice": "none"}
         try:
