@@ -7,8 +7,8 @@ import pytest
 from tests.support.accounts import AUTH, configured, office, token_of
 from tests.support.caller import Caller, bearer, fetch
 from tests.support.configs import configure, scripted
-from tests.support.model import ScriptedModel, call, failure, results
-from tests.support.processes import run_cli
+from tests.support.model import ScriptedModel, call, delta, ending, failure, results
+from tests.support.processes import Gateway, free_port, run_cli
 
 ANN = token_of("ann")
 CARD = ".well-known/agent-card.json"
@@ -154,6 +154,49 @@ def test_a_models_failure_names_no_address(gateway, model, status):
     model.add(failure(status, "the detail"))
     task = made(gateway).send("Hello")
     assert task.state == "failed" and "127.0.0.1" not in task.say and "the detail" not in task.say
+
+
+@pytest.mark.parametrize(
+    ("response", "told"),
+    [
+        (lambda _: failure(400, "No."), [("user", "Hello\n\nAgain")]),
+        (lambda _: failure(503, "Busy."), [("user", "Hello\n\nAgain")]),
+        ([ending("content_filter")], [("user", "Hello\n\nAgain")]),
+        (["It is", ending("length")], [("user", "Hello"), ("assistant", "It is"), ("user", "Again")]),
+    ],
+)
+def test_why_a_turn_failed_is_not_sent_back_as_the_models_words(gateway, model, response, told):
+    model.add(response, "Hi.")
+    caller = made(gateway)
+    assert caller.send("Hello", context="failed").state == "failed"
+    assert (caller.send("Again", context="failed").text, said(model)) == ("Hi.", told)
+
+
+def test_what_a_model_attached_goes_back_to_it_in_later_turns_and_to_no_other(gateway, model):
+    persona = api(gateway, "POST", body={"name": "Mira"}).json
+    caller = Caller(persona["url"], "1.0", ANN)
+    model.add([delta(reasoning_content="Hm"), "One."], "Two.", "Three.", "Four.")
+    first = caller.send("1")
+    assert (first.events[0]["is"], first.text) == ("message", "One.")
+    for text in "23":
+        caller.send(text, context=first.context)
+    assert [each.get("reasoning_content") for each in model.requests[-1]["messages"]] == [None, "Hm", None, None, None]
+    api(gateway, "PATCH", f"/{persona['id']}", {"model": "small"})
+    caller.send("4", context=first.context)
+    assert model.requests[-1]["messages"][1] == {"role": "assistant", "content": "One."}
+
+
+def test_a_persona_whose_model_is_itself_stops_at_the_depth_limit(tmp_path):
+    def persona(url):
+        return configure(tmp_path, {"type": "persona", "name": "p", "model": {"baseUrl": f"{url}v1", "name": "p"}})
+
+    with Gateway(persona(f"http://127.0.0.1:{free_port()}/")) as looped:
+        looped.stop()
+        persona(looped.url)
+        looped.start()
+        assert Caller(looped.base("p"), "1.0").send("Hello").state == "failed"
+        assert "passed through 8 agents" in looped.output
+        assert run_cli(tmp_path, "tasks", "list", "--db", looped.db).stdout.count("Hello") == 8
 
 
 def test_the_command_line_manages_and_calls_personas(gateway, model):

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
 from contextvars import ContextVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -17,6 +18,7 @@ from anya2a._model.persona import Persona
 from anya2a._model.task import State, Status, StatusUpdate
 from anya2a._tools.conversation import Conversation
 from anya2a._tools.model import CutOff, Model
+from anya2a._tools.objections import STANDARD_FIELDS
 from anya2a._tools.toolbox import Toolbox
 
 logger = logging.getLogger("anya2a")
@@ -25,7 +27,7 @@ logger = logging.getLogger("anya2a")
 MAX_DEPTH = 3
 _depth = ContextVar("persona_depth", default=0)
 _CARD_WAIT = 10.0
-_ROLES = {"user": "user", "agent": "assistant"}
+_FAILED = "The persona's model failed. The details are in its log."
 
 
 class Actor(Struct, frozen=True):
@@ -82,41 +84,58 @@ class PersonaAgent(Agent):
             await turn.status(State.REJECTED, "This agent reads only text and data.")
             return
         await turn.status(State.WORKING)
-        earlier = await turn.history(actor.memory) if turn.context_chosen else []
+        *earlier, latest = await _messages(turn, actor.memory, persona.model)
         _depth.set(_depth.get() + 1)
         toolbox = await _toolbox(turn, persona.tools if _depth.get() <= MAX_DEPTH else [])
         chat = Conversation._on(actor.model, toolbox, persona.instructions, turn.conversation)
-        chat.messages += [{"role": _ROLES[each.role], "content": each.text} for each in earlier if each.text]
+        chat.messages += earlier
+        begun = len(chat.messages)
         try:
-            await _perform(turn, chat)
+            await _perform(turn, chat, latest["content"])
         except Error as error:
             # Once a tool has run, an error about the model's address would wrongly say that nothing was done.
-            if type(error) is not Error and not any(each["role"] == "tool" for each in chat.messages):
+            if type(error) is not Error and len(chat.messages) == begun and not isinstance(error, CutOff):
                 raise
             logger.warning("Task %s: %s", turn.task_id, Quoted(error))  # It names the model's address.
-            await turn.status(State.FAILED, "The persona's model failed. The details are in its log.")
+            await turn.status(State.FAILED, error.plain if isinstance(error, CutOff) else _FAILED)
+        last = [{}, *(each for each in chat.messages[begun:] if each["role"] == "assistant")][-1]
+        if attached := {key: value for key, value in last.items() if key not in STANDARD_FIELDS}:
+            # The mark on the context spares other conversations a read for each earlier turn.
+            await turn.save({persona.model: attached}, context={"attached": True}, wait=False)
         if contexts := {agent: context for (_, agent), context in toolbox._contexts.items()}:
             await turn.save(context={"contexts": contexts}, wait=False)
 
 
-async def _perform(turn: Turn, chat: Conversation) -> None:
+async def _messages(turn: Turn, memory: int, model: str) -> list[dict[str, Any]]:
+    """The conversation up to this turn's message, with what this model attached to its answers."""
+    messages: list[dict[str, Any]] = []
+    for said in [*(await turn.history(memory) if turn.context_chosen else []), turn.message]:
+        role = "assistant" if said.role == "agent" and said is not turn.message else "user"
+        if not said.text:
+            continue
+        if messages and messages[-1]["role"] == role:  # A turn had no answer, and many models insist on alternation.
+            messages[-1]["content"] += f"\n\n{said.text}"
+            continue
+        messages.append({"role": role, "content": said.text})
+        if role == "assistant" and said.task_id and turn.context_saved.get("attached"):
+            messages[-1] |= (await turn.saved_for(said.task_id)).get(model, {})
+    return messages
+
+
+async def _perform(turn: Turn, chat: Conversation, text: str) -> None:
     gap = ""  # What parts the text before a tool call from the text after it.
     spoke = False
-    try:
-        async with aclosing(chat.stream(turn.text)) as steps:
-            async for step in steps:
-                if step.kind == "text":
-                    await turn.write(gap + step.text)
-                    gap, spoke = "", True
-                elif step.kind == "call":
-                    gap = "\n\n" if spoke else ""
-                    await turn.emit(StatusUpdate(Status(State.WORKING), {OWN_KEY: {"tool": {"name": step.name}}}))
-                elif step.reply:
-                    parts = [part for artifact in step.reply.artifacts for part in artifact.parts]
-                    await turn.write(*(part for part in parts if type(part) is FilePart))
-    except CutOff as error:
-        logger.warning("Task %s: %s", turn.task_id, error)
-        await turn.status(State.FAILED, error.plain)
+    async with aclosing(chat.stream(text)) as steps:
+        async for step in steps:
+            if step.kind == "text":
+                await turn.write(gap + step.text)
+                gap, spoke = "", True
+            elif step.kind == "call":
+                gap = "\n\n" if spoke else ""
+                await turn.emit(StatusUpdate(Status(State.WORKING), {OWN_KEY: {"tool": {"name": step.name}}}))
+            elif step.reply:
+                parts = [part for artifact in step.reply.artifacts for part in artifact.parts]
+                await turn.write(*(part for part in parts if type(part) is FilePart))
 
 
 async def _toolbox(turn: Turn, names: list[str]) -> Toolbox:

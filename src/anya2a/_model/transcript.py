@@ -24,6 +24,7 @@ class Transcript:
         if isinstance(event, StatusUpdate) and event.status.state in SETTLED:
             reply = self._answer.reply()
             text = reply.text if reply.question in (None, reply.text) else f"{reply.text}\n{reply.question}"
+            text = "" if text == reply.reason else text  # Why a turn failed is not what the agent said.
             if parts := (*([TextPart(text)] if text else []), *self._attachments):
                 task = self._task
                 message = Message(parts, "agent", f"{task.id}-{len(self.said)}", task.id, task.context_id)

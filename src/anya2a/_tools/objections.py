@@ -7,14 +7,14 @@ from anya2a._tools.response import SILENCE
 
 #: Mistral's words, for a new turn that follows an interrupted one.
 _ORDER = "after role 'tool'"
-_STANDARD = frozenset({"role", "content", "tool_calls", "id", "type", "function"})
+STANDARD_FIELDS = frozenset({"role", "content", "tool_calls", "id", "type", "function"})
 
 
 def objections_in(refusal: str, messages: list[dict[str, Any]]) -> frozenset[str]:
     """The attached fields that a refusal names, since an endpoint may not take back all that it sends."""
     own = [message for message in messages if message.get("role") == "assistant"]
     attached = {key for message in own for each in (message, *(message.get("tool_calls") or ())) for key in each}
-    named = (attached - _STANDARD) & set(re.findall(r"\w+", refusal))
+    named = (attached - STANDARD_FIELDS) & set(re.findall(r"\w+", refusal))
     return frozenset(named | {_ORDER} if _ORDER in refusal else named)
 
 
