@@ -1,10 +1,15 @@
-"""The SQLite connector."""
+"""The SQLite connector.
+
+No checkpoint runs unless every writer is locked out. Before SQLite 3.51.3, a checkpoint that overlaps another
+connection's commit can mark pages as copied that never were (sqlite.org/wal.html, "The WAL-Reset Bug"). So automatic
+checkpoints, which take no write lock, are off. The one on close is safe: it runs only with the whole file locked.
+"""
 
 import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +19,8 @@ from anya2a._store.scripts import migrations, named_queries
 
 _QUERIES = named_queries("sqlite")
 _APPLICATION_ID = int.from_bytes(b"aa2a")
+#: Bytes, about the 1,000 pages at which SQLite would checkpoint. It cuts the file to this size when it starts over.
+_WAL_LIMIT = 4 * 1024 * 1024
 _KINDS = {
     sqlite3.SQLITE_BUSY: Stalled,
     sqlite3.SQLITE_FULL: DiskFull,
@@ -37,15 +44,12 @@ class Sqlite(Connector):
                     raise UsageError(f"There is no database {path}.")
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-            self._db = sqlite3.connect(path, timeout=PATIENCE, isolation_level=None, check_same_thread=False)
+            self._file, self._flush = path.resolve(), flush
+            self._db = self._connect()
             try:
-                self._db.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
-                self._db.execute(f"PRAGMA fullfsync = {flush}")  # On macOS, fsync stops at the drive's cache.
-                self._db.execute("PRAGMA journal_size_limit = 67108864")
                 self._migrate()
-                real = path.resolve()
                 #: SQLite writes on to files that have lost their names, where nothing would outlive this process.
-                self._inodes = {name: os.stat(name).st_ino for name in (f"{real}", f"{real}-wal")}
+                self._inodes = {name: os.stat(name).st_ino for name in (f"{self._file}", f"{self._file}-wal")}
             except BaseException:
                 self._db.close()
                 raise
@@ -63,7 +67,10 @@ class Sqlite(Connector):
         with self._db:
             results = [work(self) for work in works]
             self._check_files()
-            return results
+        with suppress(OSError, sqlite3.Error):  # The commit stands, and the next one tries again.
+            if os.stat(f"{self._file}-wal").st_size > _WAL_LIMIT:
+                self._checkpoint()
+        return results
 
     def kind_of(self, cause: object) -> type[StorageError]:
         return _KINDS.get(getattr(cause, "sqlite_errorcode", 0) & 0xFF, StorageError)
@@ -83,6 +90,23 @@ class Sqlite(Connector):
 
     def close(self) -> None:
         self._db.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self._file, timeout=PATIENCE, isolation_level=None, check_same_thread=False)
+        try:
+            db.execute(f"PRAGMA synchronous = {'FULL' if self._flush else 'NORMAL'}")
+            db.execute(f"PRAGMA fullfsync = {self._flush}")  # On macOS, fsync stops at the drive's cache.
+            db.execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT}")
+            db.execute("PRAGMA wal_autocheckpoint = 0")
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _checkpoint(self) -> None:
+        """It takes two connections. The FULL mode asks for the lock too, but goes on without it if it is busy."""
+        with self.whole(writing=True), closing(self._connect()) as other:
+            other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _migrate(self) -> None:
         scripts = migrations()
