@@ -47,7 +47,7 @@ async def test_format_1_opens_whole(old, moved, request):
         assert (text.text, data.data, link.url[-5:]) == ("Grüße, world", {"n": 12345678901234567890}, "a.pdf")
         assert file == anya2a.FilePart(b"\0\xff", filename="two.bin", media_type="application/octet-stream")
         assert [each.text for each in await tasks.history("talk")] == ["everything", "Grüße, world", "message", "Hello"]
-        assert await log.saved((await log.admissions.chat_link("digest")).task_id) == b'{"task":"theirs"}'
+        assert await log.saved((await log.admissions.chat_links("digest"))[0].task_id) == b'{"task":"theirs"}'
         assert (await tasks.list(Query())).total == 4
         assert (await tasks_of(tasks.hub, "a", "ann").get("failed")).status.message.text == "quota spent"
 

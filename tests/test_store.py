@@ -12,6 +12,7 @@ from anya2a._hub.admission import Chat
 from anya2a._model.persona import Persona
 from anya2a._model.task import Query
 from anya2a._model.webhook import Webhook
+from anya2a._store.admissions import ChatLink
 from anya2a._store.records import Append, Scope, now_ms
 from tests.support.databases import sql
 from tests.support.hubs import begun, freeze, opened, say, tasks_of, text_of, until
@@ -80,12 +81,13 @@ async def test_a_task_has_only_so_many_webhooks(one, two):
 
 async def test_a_chat_is_continued_once(one, two):
     task = await one.send(say("hi"))
-    await one.hub.log.admissions.add_chat_link("digest", task.id, None)
-    link = await two.hub.log.admissions.chat_link("digest")
+    await one.hub.log.admissions.add_chat_link(ChatLink("digest", task.id))
+    [link] = await two.hub.log.admissions.chat_links("digest")
     sends = [tasks_of(each.hub, "a", chat=Chat("", link)).send(say("more")) for each in (one, two)]
     results = await asyncio.gather(*sends, return_exceptions=True)
     assert sorted(type(each).__name__ for each in results) == ["LinkTaken", "Task"]
-    assert ((await one.list(Query())).total, await one.hub.log.admissions.chat_link("digest")) == (2, None)
+    [link] = await one.hub.log.admissions.chat_links("digest")
+    assert ((await one.list(Query())).total, link.taken) == (2, True)
 
 
 async def test_counts_follow_every_process_that_adds_or_removes(one, two):

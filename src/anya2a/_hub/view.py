@@ -68,17 +68,12 @@ class View:
         """`agent_id` is one that `find` gave."""
         return HubTasks(self._scheduler, self.principal, agent_id, depth=self._depth, outside=outside, chat=chat)
 
-    async def chat_link(self, digest: str) -> ChatLink | None:
-        """`digest` covers the caller's account, so the link is its own."""
-        link = await self._log.admissions.chat_link(digest)
-        record = link and await self._log.task(link.task_id)
-        shown = record and self._scheduler.shows(
-            self.principal, self.agent(record.agent), record.project, record.definition
-        )
-        return link if shown else None
+    async def chat_links(self, digest: str, mark: str = "") -> list[ChatLink]:
+        """`digest` covers the caller's account, so the links are its own."""
+        return await self._log.admissions.chat_links(digest, mark)
 
-    async def add_chat_link(self, digest: str, task_id: str, question: str | None) -> None:
-        await self._log.admissions.add_chat_link(digest, task_id, question)
+    async def add_chat_link(self, link: ChatLink) -> None:
+        await self._log.admissions.add_chat_link(link)
 
     async def agents_with_tasks(self) -> list[str]:
         agent_ids = await self._log.activity.agents(self.principal.id)

@@ -26,8 +26,10 @@ class ChatLink(Struct, frozen=True):
 
     digest: str
     task_id: str
-    question: str | None
-    taken: bool
+    #: Empty if the reply asked nothing.
+    question: str = ""
+    taken: bool = False
+    marks: str = "[]"
 
 
 class SendKey(Struct, frozen=True):
@@ -130,12 +132,12 @@ class Admissions:
         """The fingerprint and the task of the message that has this key. It waits for admissions under way."""
         return next(iter(await self._db.write(lambda db: db.run("sent", {"digest": key.digest}).fetchall())), None)
 
-    async def chat_link(self, digest: str) -> ChatLink | None:
-        """One that is free or, failing that, one to a question that has been answered."""
-        return next((ChatLink(*row) for row in await self._db.rows("chat_links", digest=digest)), None)
+    async def chat_links(self, digest: str, mark: str = "") -> list[ChatLink]:
+        """The newest of those that have the mark."""
+        return [ChatLink(*row) for row in await self._db.rows("chat_links", digest=digest, pattern=f"%{mark}%")]
 
-    async def add_chat_link(self, digest: str, task_id: str, question: str | None) -> None:
-        await self._db.change("insert_chat", digest=digest, id=task_id, question=question)
+    async def add_chat_link(self, link: ChatLink) -> None:
+        await self._db.change("insert_chat", **msgspec.structs.asdict(link))
 
 
 def _key_is_used(db: Connector, terms: Terms) -> bool:
@@ -161,7 +163,7 @@ def _last_checks(db: Connector, record: Record, terms: Terms) -> Conflict | None
 
 def _take_link(db: Connector, terms: Terms) -> bool:
     """It is the last check and the first write."""
-    return not (link := terms.link) or db.run("take_chat", {"digest": link.digest, "id": link.task_id}).rowcount > 0
+    return not (link := terms.link) or db.run("take_chat", msgspec.structs.asdict(link)).rowcount > 0
 
 
 def _started(queued: Phase, terms: Terms, first_in_line: bool) -> Phase:

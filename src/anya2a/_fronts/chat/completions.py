@@ -2,9 +2,10 @@
 
 import base64
 import re
+import secrets
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any
 from urllib.parse import quote
 
@@ -13,26 +14,28 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from anya2a._connection import Connection, Stream
 from anya2a._fronts.agents import agent_ids_within
 from anya2a._fronts.callers import caller_of
-from anya2a._fronts.chat.history import Said, digest, read_messages, with_transcript
+from anya2a._fronts.chat.exchange import NO_RETRY, Exchange
+from anya2a._fronts.chat.history import read_messages
+from anya2a._fronts.chat.housekeeping import housekeeping_reply
 from anya2a._fronts.operations import for_caller
 from anya2a._fronts.replies import Endpoint, EventStream, json_response
 from anya2a._fronts.site import Site
-from anya2a._hub.admission import Chat, LinkTaken
 from anya2a._hub.view import View
 from anya2a._model import exact, ids
-from anya2a._model.content import DataPart, FilePart, Part, TextPart, data_as_text
-from anya2a._model.errors import Problem, QuestionClosed
+from anya2a._model.content import DataPart, FilePart, Part, data_as_text
+from anya2a._model.errors import Problem
 from anya2a._model.idempotency import key_in
 from anya2a._model.task import SETTLED
 from anya2a._wire import sse
 
 #: Bytes of a file that go into an answer as a link. Chat apps send the whole history back with each message.
 _MAX_INLINE = 1024 * 1024
-#: Chat apps show a failure, where they would send the message again after a plain 5xx.
-_NO_RETRY = {"x-should-retry": "false"}
+#: With a request's `user`, they tell apart the people and chats that share an account.
+_SENDER_HEADERS = ("x-openwebui-user-id", "x-openwebui-chat-id")
+#: Agents do not say what they use.
+_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
 class ChatFront:
@@ -57,81 +60,53 @@ class ChatFront:
         body = await self._site.read_json(Request(scope, receive))
         if type(body) is not dict or type(body.get("model")) is not str:
             raise Problem(400, "Send a JSON object with a model and messages.")
-        said = read_messages(body.get("messages"))
-        turn = _Turn(view, await _find(view, body["model"]), said, key_in(scope["headers_by_name"]))
+        if body.get("n") not in (None, 1):
+            raise Problem(400, "n must be 1, since an agent gives one answer.")
+        said, agent_id = read_messages(body.get("messages")), await _find(view, body["model"])
+        headers, options = scope["headers_by_name"], body.get("stream_options")
+        sender = [body.get("user") or body.get("safety_identifier"), *map(headers.get, _SENDER_HEADERS)]
+        own = housekeeping_reply(said, as_json=bool(body.get("response_format")))
+        pieces = _answer(view, Exchange(view, agent_id, said, sender, key_in(headers))) if own is None else _just(own)
         with caller.stream(wanted=bool(body.get("stream"))):
-            async with aclosing(turn.pieces()) as pieces:
-                await anext(pieces)  # The message is accepted, or refused with a plain reply.
-                head = {"id": f"chatcmpl-{turn.task_id}", "created": int(time.time()), "model": body["model"]}
+            async with aclosing(pieces):
+                task_id = await anext(pieces)  # The message is accepted, or refused with a plain reply.
+                reply_id = f"chatcmpl-{task_id}-{secrets.token_hex(6)}"
+                head = {"id": reply_id, "created": int(time.time()), "model": body["model"]}
                 if body.get("stream"):
-                    response: ASGIApp = EventStream(_chunks(head, pieces), self._site.heartbeat, {})
+                    usage = type(options) is dict and bool(options.get("include_usage"))
+                    response: ASGIApp = EventStream(_chunks(head, pieces, usage), self._site.heartbeat, {})
                 else:
                     response = await _whole(head, pieces)
                 await response(scope, receive, send)
 
 
-class _Turn:
-    def __init__(self, view: View, agent_id: str, said: list[Said], key: str | None) -> None:
-        self._view, self._agent_id, self._said, self._key = view, agent_id, said, key
-        self.task_id = ""
+async def _answer(view: View, exchange: Exchange) -> AsyncGenerator[str]:
+    """The task's id, once the message is accepted, and then the answer as it comes."""
+    written: list[str] = []
+    attached: list[Part] = []
+    async with aclosing(await exchange.send()) as stream:
+        yield exchange.task_id
+        async for event in stream:
+            attached += event.artifact.parts if event.artifact else ()
+            if event.text:
+                written.append(f"\n\n{event.text}" if event.replaces else event.text)
+                yield written[-1]
+    reply, text = stream.reply, "".join(written)
+    if reply.reason or reply.state not in SETTLED:
+        raise Problem(502, reply.reason or "The gateway stopped before the agent had answered.", NO_RETRY)
+    given = text == data_as_text(attached)  # An answer that is only data has been given as text.
+    rest = [_as_markdown(part) for part in attached if not (given and type(part) is DataPart)]
+    closing = "\n\n".join(filter(None, [*rest, reply.question]))
+    closing = f"\n\n{closing}" if text and closing else closing
+    asked = reply.question_id or (reply.question and (await view.tasks().record(exchange.task_id)).question)
+    await exchange.replied(text + closing, asked)
+    if closing:
+        yield closing
 
-    async def pieces(self) -> AsyncGenerator[str]:
-        """Nothing, once the message is accepted, and then the answer as it comes."""
-        written: list[str] = []
-        attached: list[Part] = []
-        async with aclosing(await self._send()) as stream:
-            yield ""
-            async for event in stream:
-                attached += event.artifact.parts if event.artifact else ()
-                if event.text:
-                    written.append(f"\n\n{event.text}" if event.replaces else event.text)
-                    yield written[-1]
-        reply, text = stream.reply, "".join(written)
-        if reply.reason or reply.state not in SETTLED:
-            raise Problem(502, reply.reason or "The gateway stopped before the agent had answered.", _NO_RETRY)
-        given = text == data_as_text(attached)  # An answer that is only data has been given as text.
-        rest = [_as_markdown(part) for part in attached if not (given and type(part) is DataPart)]
-        closing = "\n\n".join(filter(None, [*rest, reply.question]))
-        closing = f"\n\n{closing}" if text and closing else closing
-        answer = Said("assistant", (TextPart(text + closing),))
-        asked = reply.question_id or (reply.question and (await self._view.tasks().record(self.task_id)).question)
-        await self._view.add_chat_link(self._digest([*self._said, answer]), self.task_id, asked)
-        if closing:
-            yield closing
 
-    async def _send(self) -> Stream:
-        """Go on from the reply that the history ends in or, if that has been done, start a context from all of it."""
-        *history, message = self._said
-        fingerprint = self._digest(self._said)
-        if history and (link := await self._view.chat_link(self._digest(history))):
-            context = (await self._view.tasks().record(link.task_id)).context_id
-            task = link.task_id if link.question else None
-            # The same answer to the same question is a repeat, whether or not its client says so.
-            key = self._key or (task and f"chat {task} {fingerprint}")
-            agent = self._agent(Chat(fingerprint, link))
-            with suppress(LinkTaken):
-                return await self._begun(
-                    agent.stream(
-                        *message.parts, task=task, context=context, question=link.question, idempotency_key=key
-                    )
-                )
-        agent = self._agent(Chat(fingerprint))
-        return await self._begun(agent.stream(*with_transcript(history, message), idempotency_key=self._key))
-
-    async def _begun(self, stream: Stream) -> Stream:
-        try:
-            self.task_id = (await anext(stream)).task_id or ""
-        except QuestionClosed as closed:
-            state = (await self._view.tasks().record(closed.task_id or "")).state
-            why = f"That question is closed, and its task is {state}, so nothing was started. Send a new message."
-            raise Problem(409, why, _NO_RETRY) from None
-        return stream
-
-    def _agent(self, chat: Chat) -> Connection:
-        return Connection._over(self._view.tasks(self._agent_id, outside=True, chat=chat))
-
-    def _digest(self, said: list[Said]) -> str:
-        return digest(self._view.principal.id, self._agent_id, said)
+async def _just(text: str) -> AsyncGenerator[str]:
+    yield "housekeeping"
+    yield text
 
 
 async def _find(view: View, name: str) -> str:
@@ -161,13 +136,15 @@ def _as_markdown(part: Part) -> str:
 async def _whole(head: dict[str, Any], pieces: AsyncGenerator[str]) -> Response:
     message = {"role": "assistant", "content": "".join([piece async for piece in pieces])}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    return json_response({**head, "object": "chat.completion", "choices": [choice]})
+    return json_response({**head, "object": "chat.completion", "choices": [choice], "usage": _USAGE})
 
 
-async def _chunks(head: dict[str, Any], pieces: AsyncGenerator[str]) -> AsyncGenerator[bytes]:
+async def _chunks(head: dict[str, Any], pieces: AsyncGenerator[str], usage: bool) -> AsyncGenerator[bytes]:
+    def frame(**rest: object) -> bytes:
+        return sse.frame(exact.dumps({**head, "object": "chat.completion.chunk", **rest}))
+
     def chunk(delta: dict[str, str], finish_reason: str | None = None) -> bytes:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return sse.frame(exact.dumps({**head, "object": "chat.completion.chunk", "choices": [choice]}))
+        return frame(choices=[{"index": 0, "delta": delta, "finish_reason": finish_reason}])
 
     yield chunk({"role": "assistant", "content": ""})
     try:
@@ -176,4 +153,4 @@ async def _chunks(head: dict[str, Any], pieces: AsyncGenerator[str]) -> AsyncGen
     except Exception as error:
         yield sse.frame(exact.dumps({"error": {"code": 502, "message": for_caller(error).plain}}))
     else:
-        yield chunk({}, "stop") + sse.frame(b"[DONE]")
+        yield chunk({}, "stop") + (frame(choices=[], usage=_USAGE) if usage else b"") + sse.frame(b"[DONE]")

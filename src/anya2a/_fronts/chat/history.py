@@ -1,4 +1,4 @@
-"""A chat request's messages. They carry no conversation id, so a history is known by its digest."""
+"""A chat request's messages, and what an agent is sent of them."""
 
 import base64
 import binascii
@@ -14,6 +14,8 @@ from anya2a._model.content import FilePart, Part, TextPart, text_of
 from anya2a._model.errors import Problem
 
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,(.*)", re.DOTALL)
+#: Open WebUI puts what it has retrieved before the newest message.
+_RETRIEVED = re.compile(r"\A### Task:.*</(?:context|user_query)>\s*", re.DOTALL)
 
 
 class Said(Struct, frozen=True):
@@ -25,12 +27,24 @@ class Said(Struct, frozen=True):
         """Without the space around it, which chat apps trim."""
         return text_of(self.parts, "\n").strip()
 
+    @property
+    def files(self) -> list[Part]:
+        return [part for part in self.parts if type(part) is FilePart]
+
+    @property
+    def is_system(self) -> bool:
+        return self.role in ("system", "developer")
+
+    def as_typed(self) -> "Said":
+        return Said(self.role, (TextPart(_RETRIEVED.sub("", self.text)), *self.files))
+
 
 def read_messages(values: Any) -> list[Said]:
     if type(values) is not list or not all(type(each) is dict and type(each.get("role")) is str for each in values):
         raise Problem(400, "messages must be a list of objects, each with a role.")
     said = [Said(each["role"], _read_content(each.get("content"))) for each in values]
-    if not said or said[-1].role != "user" or not said[-1].parts:
+    last = next((each for each in reversed(said) if not each.is_system), None)
+    if last is None or last.role != "user" or not last.parts:
         raise Problem(400, "The last message must be the user's, and have content.")
     return said
 
@@ -58,17 +72,24 @@ def _read_part(part: Any) -> Part:
     return FilePart(None, address) if kind == "image_url" else FilePart(base64.b64decode(address), filename=name)
 
 
-def digest(owner: str, agent_id: str, history: Sequence[Said]) -> str:
-    shown = [(each.role, each.text, [part for part in each.parts if type(part) is FilePart]) for each in history]
+def as_answer(message: Said) -> Said:
+    """A yes or a no goes without retrieved text, since only a bare yes approves."""
+    typed = message.as_typed()
+    return typed if typed != message and re.fullmatch(r"(?i)(y|yes|n|no)[.!]*", typed.text) else message
+
+
+def format_1_digest(owner: str, agent_id: str, history: Sequence[Said]) -> str:
+    """Of the links that a log had before it was migrated."""
+    shown = [(each.role, each.text, each.files) for each in history]
     return hashlib.sha256(exact.dumps((owner, agent_id, shown))).hexdigest()
 
 
 def with_transcript(history: Sequence[Said], message: Said) -> tuple[Part, ...]:
-    """The message that opens a new context, for an agent that has not heard what came before it."""
+    """The message, for an agent that has not heard what came before it."""
     lines = "\n\n".join(f"{each.role}: {each.text}" for each in history if each.text)
-    files = [part for each in history for part in each.parts if type(part) is FilePart]
+    files = [part for each in history for part in each.files]
     if not lines:
         return (*files, *message.parts)
     # One text part, since some agents read only the first.
     text = TextPart(f"The conversation so far:\n\n{lines}\n\nThe user now says:\n\n{message.text}")
-    return (text, *files, *(part for part in message.parts if type(part) is not TextPart))
+    return (text, *files, *message.files)

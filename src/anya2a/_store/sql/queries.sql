@@ -245,14 +245,15 @@ FROM tasks WHERE {in_scope} AND updated >= :since AND updated < :until GROUP BY 
 SELECT CASE WHEN length(body) <= :most THEN body END FROM events WHERE task_id = :id ORDER BY last_event LIMIT 1
 
 -- name: insert_chat
-INSERT INTO chats (digest, task_id, question, taken) VALUES (:digest, :id, :question, 0) ON CONFLICT DO NOTHING
+INSERT INTO chats (digest, task_id, question, taken, marks) VALUES (:digest, :task_id, :question, 0, :marks)
+ON CONFLICT DO NOTHING
 
 -- name: chat_links
-SELECT digest, task_id, question, taken FROM chats WHERE digest = :digest AND (taken = 0 OR question IS NOT NULL)
-ORDER BY taken, task_id DESC LIMIT 1
+SELECT digest, task_id, question, taken, marks FROM chats WHERE digest = :digest AND marks LIKE :pattern
+ORDER BY task_id DESC, taken LIMIT 1000
 
 -- name: take_chat
-UPDATE chats SET taken = 1 WHERE digest = :digest AND task_id = :id AND taken = 0
+UPDATE chats SET taken = 1 WHERE digest = :digest AND task_id = :task_id AND question = :question AND taken = 0
 
 -- name: free_chat
 UPDATE chats SET taken = 0 WHERE task_id = :id AND question = :question

@@ -67,17 +67,19 @@ CREATE TABLE sends (
 ) WITHOUT ROWID;
 CREATE INDEX sends_by_task ON sends (task_id);
 
--- Where a chat goes on from a history. Chat clients send no id, so a history is known by its digest.
+-- Where a chat goes on from a reply. Chat clients send no id, so a reply is known by its text and the history before it.
 CREATE TABLE chats (
-    digest    TEXT NOT NULL,
+    digest    TEXT NOT NULL,     -- of the sender, the agent and the reply
     task_id   TEXT NOT NULL,
-    question  TEXT,              -- the one that the history ends in
+    question  TEXT NOT NULL,     -- the one that the reply ends in, or empty
     taken     INTEGER NOT NULL,  -- a message has gone on from it
-    PRIMARY KEY (digest, task_id)
-) WITHOUT ROWID;
+    marks     TEXT NOT NULL,     -- hashes of the history, as JSON
+    PRIMARY KEY (digest, task_id, question)
+);
 CREATE INDEX chats_by_task ON chats (task_id);
-INSERT INTO chats (digest, task_id, question, taken)
-SELECT chat, tasks.id, question, 0 FROM tasks_1 JOIN tasks ON tasks.id = tasks_1.id WHERE chat IS NOT NULL;
+INSERT INTO chats (digest, task_id, question, taken, marks)
+SELECT chat, tasks.id, coalesce(question, ''), 0, '[]' FROM tasks_1 JOIN tasks ON tasks.id = tasks_1.id
+WHERE chat IS NOT NULL;
 
 DROP TABLE tasks_1;
 
