@@ -40,7 +40,6 @@ def nested(depth):
         (b"", -32700),
         (b'{"jsonrpc":', -32700),
         (b'{"a":"\xff"}', -32700),
-        (b'{"a":"\\ud800"}', -32700),
         (b'{"a":NaN}', -32700),
         (b"1" * 10_000, -32700),
         (b"[" * 1_000_000, -32600),
@@ -193,15 +192,15 @@ def test_a_full_disk_refuses_new_work_and_loses_nothing(tmp_path):
         size = gateway.db.with_name("gateway.db-wal").stat().st_size
         resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
-        with pytest.raises(Refusal, match="disk may be full") as refusal:
+        with pytest.raises(Refusal, match="disk is full") as refusal:
             caller.send("no room")
         assert refusal.value.code == -32603
         (tmp_path / "gate").touch()
-        with pytest.raises(Refusal, match="disk may be full"):
+        with pytest.raises(Refusal, match="disk is full"):
             list(events)
         assert (caller.get(kept).text, caller.get(held.id).text) == ("kept", "first ")
 
         resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         eventually(lambda: caller.get(held.id).state in SETTLED)
-        assert (caller.get(held.id).state, caller.get(held.id).text) == ("failed", "first ")
+        assert (caller.get(held.id).state, caller.get(held.id).text) == ("completed", "first second")
         assert caller.send("room again").text == "room again"

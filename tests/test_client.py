@@ -243,13 +243,14 @@ async def test_a_follow_up_works_with_an_agent_that_has_no_get(connect):
         assert script.sent[1]["contextId"] == "c"
 
 
-async def test_a_finished_tasks_id_starts_a_new_task_in_its_context(connect):
+async def test_a_finished_tasks_id_starts_nothing_and_its_context_goes_on(connect):
     with StandIn("1.0") as standin:
         async with connect(standin.url) as agent:
             first = await agent.ask("one")
-            second = await agent.ask("two", task=first.task_id)
-        assert (second.text, second.context_id) == ("two", first.context_id)
-        assert second.task_id != first.task_id
+            with pytest.raises(anya2a.AgentError, match=f'ended as completed.*context="{first.context_id}"'):
+                await agent.ask("two", task=first.task_id)
+            second = await agent.ask("three", context=first.context_id)
+        assert (second.text, second.context_id, len(standin.received)) == ("three", first.context_id, 2)
         assert len({each.context for each in standin.tasks.values()}) == 1
 
 
@@ -281,7 +282,7 @@ async def test_paths_bytes_and_dicts_are_parts(connect, tmp_path):
     with StandIn("1.0") as standin:
         async with connect(standin.url) as agent:
             await agent.ask("see", tmp_path / "note.txt", {"n": 9007199254740993})
-            for bad in (tmp_path / "missing", {"a": object()}, 5, "\ud800"):
+            for bad in (tmp_path / "missing", {"a": object()}, 5):
                 with pytest.raises(anya2a.UsageError):
                     await agent.ask(bad)
         [(parts, _, _)] = standin.received

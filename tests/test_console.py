@@ -266,28 +266,28 @@ asyncio.run(main())
 
 
 def test_the_list_shows_other_processes_tasks_as_they_come_and_filters_them(page, demo, tmp_path):
-    (tmp_path / "agents.json").write_text(json.dumps({"providers": [scripted("elsewhere")]}))
+    (tmp_path / "agents.json").write_text(json.dumps({"providers": [scripted("countdown")]}))
     visit(page, demo, "tasks")
     rows = page.locator("tbody tr")
     expect(rows.first).to_be_visible()
-    assert run_cli(tmp_path, "send", "elsewhere", "fail from the CLI", "--db", demo.db).returncode == 1
-    expect(rows.first).to_contain_text("failedelsewherefail from the CLI")
+    assert run_cli(tmp_path, "send", "countdown", "fail from the CLI", "--db", demo.db).returncode == 1
+    expect(rows.first).to_contain_text("failedcountdownfail from the CLI")
     env = scratch_env(tmp_path, ANYA2A_DB=str(demo.db))
     subprocess.run([sys.executable, "-c", SATELLITE, f"{demo.url}api/a2a/count/"], env=env, check=True)
-    expect(rows.filter(has_text="spoken to HiveMind")).to_have_count(2)  # The plugin's task, and the gateway's.
+    expect(rows.filter(has_text="spoken to HiveMind")).to_have_count(1)  # The plugin's own is of no agent here.
     with Pipes(tmp_path, "--db", demo.db) as bridge:
-        bridge.start("send_message", agent_id="elsewhere", message="hold")
-        expect(rows.first).to_contain_text("workingelsewherehold")
+        bridge.start("send_message", agent_id="countdown", message="hold")
+        expect(rows.first).to_contain_text("workingcountdownhold")
 
         page.reload()
-        page.get_by_label("Agent", exact=True).select_option(label="elsewhere")
+        page.get_by_label("Agent", exact=True).select_option(label="countdown")
         expect(rows).to_have_count(2)
         page.get_by_label("State").select_option("working")
         expect(rows).to_have_count(1)
         rows.get_by_role("link").click()
         expect(page.locator(".agent")).to_have_text("first")
         press(page, "Cancel task")
-        expect(page.get_by_role("heading", level=1)).to_have_text("elsewhere canceled")
+        expect(page.get_by_role("heading", level=1)).to_have_text("countdown canceled")
         expect(page.locator(".timeline .badge").last).to_have_text("canceled")
 
 
@@ -520,7 +520,9 @@ def test_a_reply_of_20000_chunks_is_drawn_whole_in_few_elements(page, gateway, t
 
 
 def test_100000_tasks_and_1000_personas_are_shown_a_page_at_a_time(page, tmp_path):
-    with configured(tmp_path, [scripted()], {"m": {"baseUrl": "http://127.0.0.1:9/v1", "name": "m"}}) as gateway:
+    with configured(
+        tmp_path, [scripted(f"a{n}") for n in range(4)], {"m": {"baseUrl": "http://127.0.0.1:9/v1", "name": "m"}}
+    ) as gateway:
         add_tasks(gateway.db, 100_000, int(time.time() * 1000))
         add_personas(gateway.db, 1000)
         gists = page.locator("tbody a")

@@ -14,6 +14,7 @@ from anya2a._fronts.console.markdown import Growing
 from anya2a._hub.hub import open_hub
 from anya2a._model.content import FilePart, Message, TextPart
 from anya2a._model.task import Send
+from anya2a._store.records import Scope
 from anya2a._wire.dialects import DIALECTS
 from tests.agents import samples
 from tests.support.accounts import AUTH, configured, token_of
@@ -98,7 +99,7 @@ async def test_tallies_and_gists_on_either_database(either_db):
         sql(either_db, f"UPDATE tasks SET updated = {since} WHERE owner = 'bo'")
 
         activity = hub.log.activity
-        tallies = sorted(await activity.tallies("ann", since, hour, 24), key=lambda each: each.period)
+        tallies = sorted(await activity.tallies(Scope("ann", None), since, hour, 24), key=lambda each: each.period)
         figures = [(t.agent, t.period, t.calls, t.failures, t.completed, t.spent, t.slowest) for t in tallies]
         assert figures == [("s/default", 0, 3, 1, 2, 400, 300), ("s/default", 2, 1, 0, 0, 0, 0)]
         assert [await activity.agents(owner) for owner in ("ann", "cy")] == [["s/default"], []]
@@ -223,7 +224,9 @@ def test_every_event_can_be_read_back_in_every_dialect(gateway):
 
 def test_a_task_whose_process_died_is_shown_as_interrupted_and_can_be_canceled(gateway):
     task = send(gateway, "ask", "di").id
-    sql(gateway.db, f"UPDATE tasks SET holder = 'gone', definition = 'another' WHERE id = '{task}'")
+    sql(
+        gateway.db, f"UPDATE tasks SET holder = 'gone', definition = 'another', project = 'another' WHERE id = '{task}'"
+    )
     assert [each["state"] for each in ask(gateway, "tasks", "di").json["tasks"]] == ["interrupted"]
     connection, response = open_url(f"{gateway.url}console/api/tasks/{task}/transcript", headers=bearer(token_of("di")))
     with closing(connection):

@@ -7,11 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from anya2a._model.origin import ORIGIN
+from anya2a._store.database import Database, connect
+from tests.support import hubs
 from tests.support.accounts import rpc
 from tests.support.caller import fetch, open_url
 from tests.support.configs import configure
 from tests.support.deployments import STORES, TASK_LIMIT, Deployed, Job, function, new_database
 from tests.support.fronts import chat
+from tests.support.many import add_tasks
 from tests.support.processes import eventually
 from tests.support.site import Site
 
@@ -120,3 +124,28 @@ def test_a_canceled_thread_counts_against_its_account_until_it_ends(tmp_path):
         assert status_of(gateway, "Threads") - before < 20
         job.release()
         eventually(lambda: send().status == 200, what="room for a new task")
+
+
+async def test_a_history_takes_as_many_queries_however_many_turns_it_has(either_db, monkeypatch):
+    reads, read = [], Database.read
+    monkeypatch.setattr(Database, "read", lambda *args: reads.append(ORIGIN.get(None)) or read(*args))
+
+    async def counts(turn):
+        reads.clear()
+        earlier = await turn.history()
+        return f"{len(earlier)} {len(list(filter(None, reads)))}"
+
+    async with hubs.opened(either_db, hubs.function(counts)) as tasks:
+        said = [hubs.text_of(await tasks.send(hubs.say("count", context="one"))) for _ in range(30)]
+    assert (said[1], said[-1]) == ("2 2", "58 2")
+
+
+def test_retention_reads_only_the_tasks_that_it_removes(tmp_path):
+    with closing(connect(tmp_path / "log.db")) as db:
+        add_tasks(tmp_path / "log.db", 20_000, 10**9)
+        steps = []
+        db._db.set_progress_handler(lambda: steps.append(None), 100)
+        which = {"agent": "a0/default", "project": "", "definition": None, "limit": 200}
+        assert len(db.run("expired_tasks", {"before": 10**9 - 19_960_000, **which}).fetchall()) == 9
+        assert len(db.run("all_agents_with_tasks", {}).fetchall()) == 4
+    assert len(steps) < 20

@@ -37,7 +37,7 @@ def test_the_readme_works_as_written(tmp_path):
 def test_python_examples_run(page, tmp_path):
     with StandIn("1.0") as agent:
         for code in blocks(page, "python"):
-            run_python(code.replace("https://agent.example.com", agent.url), tmp_path)
+            run_python(code.replace("https://agent.example.com", agent.url).replace("Book a table", "ask"), tmp_path)
 
 
 def test_config_examples_are_valid():

@@ -60,6 +60,7 @@ def test_one_card_serves_every_version_at_both_paths(gateway):
     card = fetch(base + CARD).json
     assert card == fetch(base + ".well-known/agent.json").json == fetch(card["url"]).json
     assert (card["name"], card["description"], card["url"]) == ("echo", "Says it back.", f"{base}jsonrpc")
+    assert [each["uri"] for each in card["capabilities"].pop("extensions")] == ["urn:anya2a:idempotency-key"]
     assert card["capabilities"] == {"streaming": True, "pushNotifications": True, "extendedAgentCard": True}
     assert [tuple(interface.values()) for interface in card["supportedInterfaces"]] == [
         (base + route, binding, version)

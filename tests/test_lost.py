@@ -38,7 +38,7 @@ from tests.support.deployments import (
 )
 from tests.support.fronts import chat
 from tests.support.model import HANG, ScriptedModel
-from tests.support.processes import ANYA2A, ROOT, Server, eventually, scratch_env
+from tests.support.processes import ANYA2A, ROOT, Server, eventually, run_cli, scratch_env
 from tests.support.standin import StandIn
 from tests.support.unreliable import Redeployed
 
@@ -320,17 +320,29 @@ def test_an_agent_named_on_the_command_line_keeps_its_tasks_when_it_moves(tmp_pa
 
 def test_another_project_with_the_same_names_takes_over_and_removes_nothing(tmp_path, db):
     (elsewhere := tmp_path / "elsewhere").mkdir()
-    with StandIn("1.0") as agent, Deployed(configure(tmp_path, remote(agent)), db) as ours:
+    with StandIn("1.0") as agent, StandIn("1.0") as other, Deployed(configure(tmp_path, remote(agent)), db) as ours:
         caller = ours.caller("remote")
         finished, running = caller.send("hello").id, holding(caller)
         ours.stop()
-        with Deployed(configure(elsewhere, remote(agent), retention=0.5), db) as theirs:
+        with Deployed(configure(elsewhere, remote(other), retention=0.5), db) as theirs:
             own = theirs.caller("remote").send("theirs").id
             eventually(lambda: removed(theirs, own), what="a pass of retention")
-        assert not agent.calls("SubscribeToTask", "GetTask", "CancelTask")
+        assert not [each for each in (agent, other) if each.calls("SubscribeToTask", "GetTask", "CancelTask")]
         agent.release()
         ours.start()
         assert (caller.get(finished).text, settled(caller, running).text) == ("hello", "first second")
+
+
+def test_a_running_task_whose_agent_has_left_the_config_is_failed_with_a_reason(tmp_path, db):
+    with StandIn("1.0") as agent, Deployed(configure(tmp_path, scripted(), remote(agent)), db) as gateway:
+        running = holding(gateway.caller("remote"))
+        gateway.stop()
+        configure(tmp_path, scripted())
+        gateway.start()
+        state = f"SELECT state FROM tasks WHERE id = '{running}'"
+        eventually(lambda: sql(db, state) == [("failed",)], 90, "the task's end")
+        shown = run_cli(tmp_path, "tasks", "get", running, "--db", str(db))
+        assert (shown.stdout, "its agent was removed from the config" in shown.stderr) == ("first \n", True)
 
 
 # Conversations

@@ -110,7 +110,7 @@ async def test_a_question_and_a_failure_are_results_to_act_on(weather):
         assert answered.text.startswith("You chose red.")
         failed = await toolset.call(FORECAST, {"query": "fail"})
         assert (failed.is_error, failed.text[:20]) == (True, "[failed] quota spent")
-        weather.close()
+        await asyncio.to_thread(weather.close)  # So that the client sees its idle connection close.
         assert await toolset.call(FORECAST, {"query": "hi"}) == anya2a.ToolResult(
             "The agent could not be reached.", True
         )
@@ -198,7 +198,8 @@ async def test_the_deadline_cancels_the_task_and_names_it(weather, cancels, stat
         result = await toolset.call(FORECAST, {"query": "hold"})
     [task] = weather.tasks.values()
     assert (task.status["state"], result.is_error) == (state, True)
-    assert result.text.startswith(f"The agent timed out. {told}") and result.text.endswith(f'(task_id="{task.id}")')
+    assert result.text.startswith(f"The agent timed out. Outcome unknown: it may have acted. {told}")
+    assert result.text.endswith(f'(task_id="{task.id}")')
 
 
 async def test_a_call_that_fails_after_its_task_began_names_the_task(weather):

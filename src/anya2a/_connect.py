@@ -126,7 +126,14 @@ async def _tasks(
 async def _as_caller(hub: Hub, name: str) -> Tasks:
     view = hub.as_(origin.current().principal)
     found = await view.find(name)
-    return view.tasks(found[0] if len(found) == 1 else ids.resolve(ids.short(name), await view.agent_ids()))
+    return view.tasks(found[0] if len(found) == 1 else _resolve(ids.short(name), await view.agent_ids()))
+
+
+def _resolve(name: str, known: list[str]) -> str:
+    """Code that runs for a caller may pass an error on, so that one names no other agent."""
+    if origin.current().principal != MACHINE_USER:
+        raise UsageError(f"There is no agent {name!r} that this caller may use.")
+    return ids.resolve(name, known)
 
 
 def _access(config: Config) -> dict[str, Access]:
@@ -166,7 +173,7 @@ async def find_agent(agent: Target, settings: Settings, *, blocking: bool = Fals
         # With nothing to choose from, the fault is not in the name.
         if not found and not directory.ids() and directory.errors:
             raise next(iter(directory.errors.values()))
-        agent_id = found[0] if len(found) == 1 else ids.resolve(agent, directory.ids())
+        agent_id = found[0] if len(found) == 1 else _resolve(agent, directory.ids())
     elif directory.ids():
         [agent_id] = directory.ids()
     else:

@@ -12,8 +12,9 @@ def add_tasks(db, count, newest):
     sql(
         db,
         f"""{_numbers(count)}
-        INSERT INTO tasks (id, owner, agent, context_id, definition, state, updated, started, turn, epoch)
-        SELECT 't' || n, 'local', 'a' || (n % 4) || '/default', 'c' || n, '',
+        INSERT INTO tasks (id, owner, agent, context_id, definition, project, depth, phase, opening,
+                           state, updated, started, turn, epoch)
+        SELECT 't' || n, 'local', 'a' || (n % 4) || '/default', 'c' || n, '', '', 1, 'ended', 1,
                CASE WHEN n % 10 = 0 THEN 'failed' ELSE 'completed' END,
                {newest} - n * 1000, {newest} - n * 1000 - 250, 1, 1
         FROM numbers""",

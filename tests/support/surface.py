@@ -34,7 +34,19 @@ INTERNAL = {
     "Auth": {"forget", "goes_last", "label", "sign", "tls"},
     "Card": {"hidden_skills"},
     "Error": {"plain", "unsent"},
-    "Turn": {"agent", "context_chosen", "conversation", "emit", "number", "request", "saved_for", "task"},
+    "Timeout": {"plain"},
+    "Turn": {
+        "agent",
+        "agent_is_away",
+        "count_until",
+        "context_chosen",
+        "conversation",
+        "emit",
+        "number",
+        "request",
+        "saved_for",
+        "task",
+    },
 }
 PROTOCOLS = {"__enter__": "with", "__aenter__": "async with", "__iter__": "for", "__aiter__": "async for"}
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from anya2a._config.agents import host_function
-from anya2a._config.files import no_config
+from anya2a._config.files import load_config
 from anya2a._fronts.replies import json_response, problem
 from anya2a._gateway.app import Gateway
 from anya2a._model.card import Interface, simple_card
@@ -61,7 +61,9 @@ class SingleDialectServer:
     async def _serve(self, db: Path, listener: socket.socket, ready: Future[str]) -> None:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        gateway = Gateway([host_function("scripted", self._function)], no_config(), db)
+        hosted = host_function("scripted", self._function)
+        hosted.agent.in_order = False  # It stands in for remote agents, whose turns may overlap.
+        gateway = Gateway([hosted], load_config({"server": {"durability": "process"}}), db)
         self._server = GatewayServer(self._narrowed(gateway, url), gateway, drain=0)
         async with gateway:
             ready.set_result(url)  # Connections wait in the listener's queue until it is served.

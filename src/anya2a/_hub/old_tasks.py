@@ -46,7 +46,7 @@ class OldTasks:
         scheduler, now = self._scheduler, self._log.now()
         for agent_id in await self._log.retention.agents():
             if hosted := scheduler.agents.get(agent_id):
-                project, definition = hosted.project, hosted.portable_definition(scheduler.shared_log)
+                project, definition = hosted.project, None if scheduler.shared_log else hosted.definition
             elif agent_id.startswith(f"{persona.PROVIDER}/"):
                 project = definition = persona.PROVIDER
             elif self._project:

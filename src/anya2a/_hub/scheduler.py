@@ -160,7 +160,13 @@ class Scheduler:
         started: asyncio.Future[Run | Conflict | None] = asyncio.get_running_loop().create_future()
         supervisor = asyncio.create_task(self._run(hosted, owner, claiming, work, request, started), name="anya2a-run")
         self._supervisors[supervisor] = hosted
-        supervisor.add_done_callback(self._supervisors.pop)
+
+        def forget(done: asyncio.Task[None]) -> None:
+            del self._supervisors[done]
+            if not started.done():  # It was canceled, perhaps before its first step.
+                started.set_exception(Closing())
+
+        supervisor.add_done_callback(forget)
         return started
 
     async def _run(
@@ -197,8 +203,6 @@ class Scheduler:
                 started.set_exception(error)
             return
         finally:
-            if not started.done():
-                started.set_exception(Closing())
             if run and run.turn.unstoppable:
                 ending = asyncio.gather(*run.turn.unstoppable, return_exceptions=True)
                 ending.add_done_callback(lambda _: self._count_out(owner))

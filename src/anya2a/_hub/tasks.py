@@ -15,7 +15,16 @@ from anya2a._model.access import Principal
 from anya2a._model.answer import reply_of
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message, TextPart
-from anya2a._model.errors import AgentError, Code, Error, OutcomeUnknown, TaskNotCancelable, TaskNotFound, UsageError
+from anya2a._model.errors import (
+    AgentError,
+    Code,
+    Error,
+    OutcomeUnknown,
+    TaskNotCancelable,
+    TaskNotFound,
+    Timeout,
+    UsageError,
+)
 from anya2a._model.fold import Fold
 from anya2a._model.phases import Phase
 from anya2a._model.task import (
@@ -278,9 +287,9 @@ class HubTasks:
                             raise error
                         return
                 yield events
-                if run and run.turn.overdue and not self._outside:
-                    why = f"Outcome unknown: {run.turn.overdue.message} The task waits for its agent."
-                    raise OutcomeUnknown(why, task_id=task_id)
+                if run and (cause := run.turn.overdue) and not self._outside:
+                    kind = Timeout if isinstance(cause, Timeout) else OutcomeUnknown
+                    raise kind(f"Outcome unknown: {cause.message} The task waits for its agent.", task_id=task_id)
         if not self._scheduler.closing:
             yield [_GONE]
 

@@ -72,6 +72,10 @@ class Deleted(StorageError):
     _plain = "The gateway cannot write its task log, whose file was deleted or replaced. It must be restarted."
 
 
+#: A driver's own words for these are obscure, as in "disk I/O error".
+_CAUSES: dict[type[StorageError], str] = {DiskFull: ", whose disk is full or failing", ReadOnly: ", which is read-only"}
+
+
 class Rows(Protocol):
     @property
     def rowcount(self) -> int: ...
@@ -135,7 +139,8 @@ class Connector(ABC):
 
     def failure(self, cause: object, kind: type[StorageError] | None = None) -> StorageError:
         why = " ".join(str(cause).split())
-        return (kind or self.kind_of(cause))(f"Cannot use the database {self.location}: {why}")
+        kind = kind or self.kind_of(cause)
+        return kind(f"Cannot use the database {self.location}{_CAUSES.get(kind, '')}: {why}")
 
     def check_unused(self) -> None:
         """Before a migration, which would take the tables from under an older release's running turns."""
