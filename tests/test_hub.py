@@ -242,6 +242,19 @@ async def test_retention_removes_only_finished_tasks_of_the_agents_served(db):
         await tasks.cancel(kept[-1])
 
 
+async def test_a_question_is_closed_a_week_after_its_agent_left_the_project(db):
+    async with opened(db) as tasks:
+        old, recent = [(await tasks.send(say("ask"))).id for _ in range(2)]
+    sql(db, f"UPDATE tasks SET updated = updated - 8 * 86400000 WHERE id = '{old}'")
+
+    async def states():
+        found = dict(sql(db, "SELECT id, state FROM tasks"))
+        return found[old] == "failed" and found
+
+    async with opened(db, function(name="other"), housekeeping=Housekeeping(None, "one")):
+        assert await until(states) == {old: "failed", recent: "input-required"}
+
+
 async def test_pages_cover_every_task_once(db):
     async with opened(db) as tasks:
         made = {task.id for task in await asyncio.gather(*(tasks.send(say("hi")) for _ in range(25)))}

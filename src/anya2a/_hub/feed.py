@@ -117,7 +117,7 @@ class Feeds:
                 elif feed.version != version:
                     continue
                 elif feed.failure:
-                    raise StorageError(feed.failure.message, task_id=task_id)
+                    raise type(feed.failure)(feed.failure.message, task_id=task_id)
                 elif self._closed or feed.abandoned:
                     return
                 else:
