@@ -1,6 +1,7 @@
 """No retry, late answer or loop runs a side effect twice."""
 
 import json
+import re
 import uuid
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ import pytest
 import anya2a
 from tests.support.accounts import rpc
 from tests.support.caller import Refusal
-from tests.support.configs import remote, scripted
+from tests.support.configs import configure, remote, scripted
 from tests.support.deployments import (
     STORES,
     TASK_LIMIT,
@@ -316,6 +317,23 @@ def test_a_program_can_name_the_question_that_it_answers(gateway, token, job, ow
         assert (caught.value.code, client.get(first.task_id).question_id) == (-32004, second.question_id)
         assert client.ask("no", task=first.task_id, question=second.question_id).question_id is None
     assert job.notes == ["Run ls? yes", "Delete the branch? no"]
+
+
+def test_the_command_names_the_question_that_it_answers(job, tmp_path):
+    configure(tmp_path, function(ASKERS[1]))
+    asked = json.loads(run_cli(tmp_path, "send", ASKERS[1], str(job), "--json").stdout)
+    answer = ("send", ASKERS[1], "yes", "--task", asked["taskId"], "--question", asked["questionId"])
+    assert [run_cli(tmp_path, *answer).returncode for _ in range(2)] == [3, 1]
+    assert job.notes == ["Run ls? yes"]
+
+
+async def test_a_tool_names_the_question_that_it_answers(job, tmp_path):
+    async with anya2a.Toolset(function(ASKERS[0]), db=tmp_path / "log.db") as tools:
+        name = tools.definitions()[0]["function"]["name"]
+        asked = await tools.call(name, {"query": str(job)})
+        answer = {"query": "yes", **dict(re.findall(r'(task_id|question_id)="(.+?)"', asked.text))}
+        assert [(await tools.call(name, answer)).is_error for _ in range(2)] == [False, True]
+    assert job.notes == ["Run ls? yes"]
 
 
 def test_an_error_from_a_nested_call_does_not_reopen_the_question(fronts, agent, token, job):

@@ -26,14 +26,14 @@ from tests.support.fronts import FRONTS, mcp_call
 from tests.support.processes import eventually, run_cli
 from tests.support.standin import StandIn
 
-DELEGATES = ("by_connect", "by_connect_sync", "by_shared_connection", "by_toolset")
+DELEGATES = ("by_connect", "by_connect_sync", "by_shared_connection", "by_toolset", "by_executor")
 #: Seconds in which a credential that is to expire must open its calls.
 LIFETIME = 5
 
 
 @pytest.fixture(scope="module")
 def gateways(request, tmp_path_factory):
-    providers = [function(name, "delegates") for name in (*DELEGATES, "lists_tools")]
+    providers = [function(name, "delegates") for name in (*DELEGATES, "lists_tools", "by_own_thread")]
     providers += [function("hr", "delegates", owner="ann"), function("pays"), function("raises")]
 
     def started(store):
@@ -56,6 +56,15 @@ def test_a_function_calls_other_agents_with_its_callers_rights(gateway, name):
     assert "salaries" not in private
     assert re.sub(r"\bhr\b", "nobody", private) == absent
     assert allowed.startswith("The salaries, for ann.")
+
+
+def test_a_thread_that_keeps_no_caller_can_use_no_agent(gateway):
+    assert "no known caller" in gateway.caller("by_own_thread", token_of("bo")).send("by_connect").text
+
+
+def test_a_functions_call_is_a_task_of_its_caller_in_the_gateways_log(gateway):
+    gateway.caller("by_connect", token_of("ann")).send("hr")
+    assert gateway.caller("hr", token_of("ann")).list()["tasks"]
 
 
 def test_a_toolset_of_all_agents_has_only_those_of_the_caller(gateway):

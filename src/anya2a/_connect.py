@@ -24,7 +24,7 @@ from anya2a._hub.directory import Directory
 from anya2a._hub.hosted import Hosted
 from anya2a._hub.hub import Hub, open_hub
 from anya2a._model import ids, origin, persona
-from anya2a._model.access import MACHINE_USER, Access
+from anya2a._model.access import MACHINE_USER, STRANGER, Access
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Tasks
 
@@ -131,8 +131,12 @@ async def _as_caller(hub: Hub, name: str) -> Tasks:
 
 def _resolve(name: str, known: list[str]) -> str:
     """Code that runs for a caller may pass an error on, so that one names no other agent."""
-    if origin.current().principal != MACHINE_USER:
-        raise UsageError(f"There is no agent {name!r} that this caller may use.")
+    if (principal := origin.current().principal) is STRANGER:
+        raise UsageError(
+            "This thread runs for no known caller, so it may use no agent. Start it with asyncio.to_thread."
+        )
+    if principal != MACHINE_USER:
+        raise UsageError(f"The config has no agent {name!r} that this caller may use.")
     return ids.resolve(name, known)
 
 

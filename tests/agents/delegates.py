@@ -1,5 +1,8 @@
 """Function agents that call the agent which their message names, each in its own way. They return any error."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 import anya2a
 
 SHARED = {name: anya2a.connect(name) for name in ("hr", "nobody")}
@@ -48,3 +51,12 @@ async def by_toolset(turn):
 async def lists_tools(turn):
     async with anya2a.Toolset() as tools:
         return str(tools.definitions())
+
+
+async def by_executor(turn):
+    return await asyncio.get_running_loop().run_in_executor(None, by_connect_sync, turn)
+
+
+def by_own_thread(turn):
+    with ThreadPoolExecutor() as threads:
+        return threads.submit(by_connect_sync, turn).result()

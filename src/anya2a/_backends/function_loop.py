@@ -7,8 +7,9 @@ import asyncio
 import functools
 import logging
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 logger = logging.getLogger("anya2a")
@@ -16,10 +17,18 @@ logger = logging.getLogger("anya2a")
 T = TypeVar("T")
 
 
+class _ContextExecutor(ThreadPoolExecutor):
+    """So that `run_in_executor` keeps a turn's caller and depth, as `asyncio.to_thread` does."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return super().submit(copy_context().run, fn, *args, **kwargs)
+
+
 @functools.cache
 def function_loop() -> asyncio.AbstractEventLoop:
     """It lasts as long as the process, like the modules whose objects come to be bound to it."""
     loop = asyncio.new_event_loop()
+    loop.set_default_executor(_ContextExecutor())
 
     def run() -> None:
         asyncio.set_event_loop(loop)

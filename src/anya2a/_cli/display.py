@@ -70,7 +70,11 @@ def as_object(reply: Reply, error: Error | None = None) -> dict[str, Any]:
         "contextId": reply.context_id,
         "artifacts": [codec.write_artifact(artifact) for artifact in reply.artifacts],
     }
-    extra = {"question": reply.question, "reason": error.message if error else reply.reason}
+    extra = {
+        "question": reply.question,
+        "questionId": reply.question_id,
+        "reason": error.message if error else reply.reason,
+    }
     return out | {key: value for key, value in extra.items() if value}
 
 

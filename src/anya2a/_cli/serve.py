@@ -41,6 +41,8 @@ def run(
     if workers > 1 and sys.platform == "win32":
         raise UsageError("--workers does not work on Windows. Run several gateways on one --db instead.")
     set_up_logs(json_logs)
+    # For the functions that call other agents.
+    os.environ.update({name: str(value) for name, value in (("ANYA2A_DB", db), ("ANYA2A_CONFIG", config)) if value})
     environ = dict(os.environ)
     lineup = Lineup(Flags(what, bind, insecure, allow_http, config, db, json_logs), load_config(config))
     server = lineup.config.document.server

@@ -34,6 +34,7 @@ def send(
     as_json: bool,
     folder: Path | None,
     key: str | None,
+    question: str | None,
 ) -> int:
     text = _read_stdin() if text == "-" else text
     content: list[Content] = [*([text] if text.strip() else []), *files]
@@ -41,8 +42,12 @@ def send(
         raise UsageError("The message is empty.")
     prepare_folder(folder)
     with redirect_stdout(sys.stderr), _connect(agent, settings, task) as connection:
-        reply, status = _turn(connection, content, task, context, as_json, folder, key, settles_approvals=True)
+        reply, status = _turn(
+            connection, content, task, context, as_json, folder, key, question, settles_approvals=True
+        )
     if reply.question and not as_json:
+        if reply.question_id:
+            warn(f"With --question {reply.question_id}, an answer can reach no later question.")
         warn(f"Answer with --task {reply.task_id}")
     return status
 

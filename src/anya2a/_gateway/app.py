@@ -164,7 +164,7 @@ class Gateway:
             try:
                 with suppress(StorageError, TimeoutError):  # The log has said why. Its tasks can still be read.
                     await asyncio.wait_for(hub.scheduler.lease.prove_writable(), _READY_WAIT)
-                with origin.serving_others():
+                with origin.serving_others(with_accounts=settings.auth.on):
                     yield hub
             finally:
                 for chore in chores:

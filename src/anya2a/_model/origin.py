@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from anya2a._model.access import ANONYMOUS, MACHINE_USER, Principal
+from anya2a._model.access import ANONYMOUS, MACHINE_USER, STRANGER, Principal
 from anya2a._model.content import Value
 
 DEPTH_HEADER = "Anya2a-Depth"
@@ -25,13 +25,13 @@ class Origin(Value, frozen=True):
 
 ORIGIN: ContextVar[Origin] = ContextVar("origin")
 
-_PROGRAM, _UNTRACED = Origin(MACHINE_USER), Origin(ANONYMOUS)
-_gateways: list[None] = []  # One entry for each that is open. Threads can change a list with no lock.
+_PROGRAM, _STRANGER, _ANONYMOUS = Origin(MACHINE_USER), Origin(STRANGER), Origin(ANONYMOUS)
+_gateways: list[bool] = []  # Whether each that is open has accounts. Threads can change a list with no lock.
 
 
 def current() -> Origin:
-    """A thread begins with no context, so beside a gateway it may be doing any caller's work, and gets least."""
-    return ORIGIN.get(_UNTRACED if _gateways else _PROGRAM)
+    """A thread begins with no context, so beside a gateway it has the rights of a caller who gave no token."""
+    return ORIGIN.get(_STRANGER if any(_gateways) else _ANONYMOUS if _gateways else _PROGRAM)
 
 
 def mark_as_program() -> None:
@@ -40,12 +40,12 @@ def mark_as_program() -> None:
 
 
 @contextmanager
-def serving_others() -> Iterator[None]:
-    _gateways.append(None)
+def serving_others(*, with_accounts: bool) -> Iterator[None]:
+    _gateways.append(with_accounts)
     try:
         yield
     finally:
-        _gateways.pop()
+        _gateways.remove(with_accounts)
 
 
 def depth_here(environ: Mapping[str, str]) -> int:

@@ -22,6 +22,7 @@ Arguments = Mapping[str, Argument]
 CONVERSATION: Arguments = {
     "context_id": Argument("From an earlier result, to continue that conversation."),
     "task_id": Argument("From a result that asked a question, to answer it."),
+    "question_id": Argument("From the same result as task_id. An answer to a closed question is then refused."),
 }
 ATTACHMENTS: Arguments = {
     "data": Argument("Structured input, as JSON text."),

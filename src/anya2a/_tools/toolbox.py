@@ -58,7 +58,8 @@ class Toolbox:
         if conversation is not None and not (task or context):
             context = self._contexts.get((conversation, tool.agent_key))
         content = (values["query"], *attachments(values, tool.input_modes))
-        stream = agent.stream(*content, task=task, context=context, metadata=tool.metadata)
+        question = values.get("question_id") if task else None
+        stream = agent.stream(*content, task=task, question=question, context=context, metadata=tool.metadata)
         arrived: list[Part] = []
         try:
             async for event in stream:
@@ -75,7 +76,8 @@ class Toolbox:
         reply = stream.reply
         if conversation is not None and reply.context_id:
             self._contexts[conversation, tool.agent_key] = reply.context_id
-        closing = results.closing(reply, "call this tool again with your answer as query")
+        which = f', question_id="{reply.question_id}"' if reply.question_id else ""
+        closing = results.closing(reply, f"call this tool again with your answer as query{which}")
         return ToolResult(
             f"{results.body(results.answer_text(reply), arrived)}\n\n{closing}".strip(), reply.reason is not None, reply
         )

@@ -26,6 +26,7 @@ _deadline = click.option("--deadline", type=float, metavar="SECONDS", help="The 
 @click.argument("text", help="The message. - reads it from stdin.")
 @options.json
 @click.option("--task", metavar="ID", help="Answer this task's question.")
+@click.option("--question", metavar="ID", help="With --task: answer only if this question is still the open one.")
 @options.context
 @click.option("--idempotency-key", metavar="KEY", help="Sends with the same key are one task.")
 @click.option("--file", type=options.PATH, multiple=True, metavar="F", help="Attach a file. Repeatable.")
@@ -46,12 +47,15 @@ def send(
     file: tuple[Path, ...],
     save: Path | None,
     idempotency_key: str | None,
+    question: str | None,
     **flags: Any,
 ) -> None:
     """Send a message, and print the answer as it comes. Ctrl-C cancels the task."""
     from anya2a._cli import talk
 
-    sys.exit(talk.send(agent, _settings(**flags), text, list(file), task, context, json, save, idempotency_key))
+    sys.exit(
+        talk.send(agent, _settings(**flags), text, list(file), task, context, json, save, idempotency_key, question)
+    )
 
 
 @click.command()

@@ -32,7 +32,6 @@ FIXED: Mapping[str, tuple[str, Arguments]] = {
             **_AGENT_ID,
             "message": Argument("What to ask or tell the agent.", required=True),
             **CONVERSATION,
-            "question_id": Argument("From the same result as task_id. An answer to a closed question is then refused."),
             **ATTACHMENTS,
             **MEDIA["file"],
         },
