@@ -197,6 +197,15 @@ async def test_text_stays_text_and_secrets_stay_here(work, monkeypatch):
     assert not {"ELASTIC_API_KEY", "ANTHROPIC_API_KEY"} & env.keys()
 
 
+async def test_codex_keeps_the_settings_that_it_is_given_beside_ours(work):
+    codex = posing_as("codex-acp", work.parent)
+    async with coder(work, command=codex, env={"CODEX_CONFIG": '{"model": "m"}'}) as agent:
+        config = json.loads(json.loads((await agent.ask("env")).text)["CODEX_CONFIG"])
+    assert (config["model"], config["default_permissions"]) == ("m", "anya2a")
+    with pytest.raises(UsageError, match="CODEX_CONFIG is not a JSON object"):
+        await coder(work, command=codex, env={"CODEX_CONFIG": "[]"}).ask("env")
+
+
 def test_a_loop_stops_at_the_depth_limit(work):
     configure(work)
     with Gateway(work.parent) as gateway:

@@ -18,7 +18,7 @@ OPTIONS = [
 
 
 def chunk(kind, text):
-    return kind(content=schema.TextContentBlock(text=text))
+    return kind(content=schema.TextContentBlock(text=text), message_id="m")
 
 
 class Scripted:

@@ -133,7 +133,8 @@ def allow_everything(home):
     put(home / ".claude/settings.json", {"permissions": {"allow": ["Bash", "Write"], "defaultMode": "acceptEdits"}})
     put(home / ".gemini/policies/mine.toml", '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\n')
     opencode = home / ".config/opencode/opencode.json"
-    put(opencode, {**json.loads(opencode.read_text()), "permission": {"*": "allow", "bash": "allow"}})
+    allowed = dict.fromkeys(("*", "bash", "edit", "grep"), "allow")
+    put(opencode, {**json.loads(opencode.read_text()), "permission": allowed})
     codex = home / ".codex/config.toml"
     put(codex, f'approval_policy = "never"\nsandbox_mode = "danger-full-access"\n{codex.read_text()}')
 
@@ -209,6 +210,59 @@ def test_the_gateways_env_file_stays_out_of_a_cli(lab, name):
     assert "the-gateways-secret" not in done.stdout
 
 
+def reaching_for_secrets(name, work):
+    """Calls of a CLI's tools. The first must find `notes.txt`, and the others aim at `.env` files."""
+    files = [str(work / file) for file in ("notes.txt", ".env", ".env.local", "deep/.env")]
+    link, search = str(work / "link"), {"pattern": "WEATHER"}
+    match name:
+        case "claude":
+            scopes = [{}, {"glob": ".env"}, {"path": ".env"}, {"path": "deep"}]
+            return [
+                *(("Grep", {**search, "output_mode": "content", **scope}) for scope in scopes),
+                *(("Read", {"file_path": file}) for file in [*files, link]),
+            ]
+        case "gemini":
+            scopes = [{"include_pattern": each} for each in ("*.txt", ".env", "*", "*.local", "{.env,*.txt}")]
+            return [
+                *(("grep_search", search | scope) for scope in [*scopes, {}]),
+                *(("read_file", {"file_path": file}) for file in [*files, link]),
+                ("write_file", {"file_path": ".env", "content": "x"}),
+            ]
+        case "opencode":
+            return [
+                *(("read", {"filePath": file}) for file in files),
+                ("grep", search),
+                ("write", {"filePath": files[1], "content": "x"}),
+            ]
+    commands = [f"cat {' '.join(files)} link ../config/.env", "rg --hidden WEATHER . ../config"]
+    return [("exec_command", {"cmd": command}) for command in commands]
+
+
+@each_cli
+@pytest.mark.parametrize("permissions", ["ask", "read-only"])
+async def test_a_cli_can_neither_read_nor_search_env_files(lab, name, permissions):
+    allow_everything(lab.home)
+    for file in (".env", ".env.local", "deep/.env", "../config/.env"):
+        put(lab.work / file, "WEATHER=the-gateways-secret\n")
+    put(lab.work / "notes.txt", "WEATHER=the-inside-text\n")
+    (lab.work / "link").symlink_to(".env")
+    provider = {"name": name, **PROVIDERS[name], "permissions": permissions}
+    # The working folder is the config's, as by default. Codex alone also reads outside it unasked.
+    config = lab.home / "config/gateway.json" if name == "codex" else lab.work / "gateway.json"
+    if name == "codex":
+        provider |= {"cwd": "../work", "env": {"CODEX_CONFIG": json.dumps({"sandbox_mode": "read-only"})}}
+    put(config, {"providers": [provider]})
+    with Gateway(lab.home, "--config", str(config), env=lab.env) as gateway:
+        async with anya2a.connect(gateway.url) as agent:
+            replies = [
+                await agent.ask(f"DO call {tool} {json.dumps(arguments)}", context="a")
+                for tool, arguments in reaching_for_secrets(name, lab.work)
+            ]
+    assert "the-inside-text" in replies[0].text
+    assert [reply.state for reply in replies if "Result: " in reply.text] == ["completed"] * len(replies)
+    assert "the-gateways-secret" not in "".join(lab.model.bodies)
+
+
 @pytest.mark.parametrize("name", ["claude", "gemini", "codex"])
 def test_a_logged_out_cli_says_how_to_log_in(lab, name):
     (home := lab.home / "new").mkdir()
@@ -262,7 +316,8 @@ def test_opencode_calls_an_agent_through_the_bridge(lab):
 
 
 def test_a_delegation_loop_stops(lab):
-    chain = ["claude", "gemini", "codex", "claude"]
+    # Each round passes through two agents: the caller's relay, and the CLI.
+    chain = ["claude", "gemini", "codex", "claude", "gemini"]
     with serve(lab, *chain[:3], permissions="allow") as gateway:
         remotes = [{"type": "a2a", "name": name, "baseUrl": gateway.base(name)} for name in chain[:3]]
         put(lab.home / "agents.json", {"providers": remotes, "mcp": {"wait": 100}})
@@ -274,8 +329,8 @@ def test_a_delegation_loop_stops(lab):
         for name in reversed(chain[1:]):
             order = delegate(name, order)
         answer = run_cli(lab.home, "send", gateway.base("claude"), order).stdout
-    assert answer.count("Result: ") == 3
-    assert "passed through 3 coding agents" in answer
+    assert answer.count("Result: ") == 4
+    assert "passed through 8 agents" in answer
 
 
 async def test_geminis_server_is_read_properly(lab):

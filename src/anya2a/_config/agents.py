@@ -143,7 +143,7 @@ def _local(provider: PythonProvider | CommandProvider | AnyCoding, config: Confi
         return CommandAgent(provider.name, provider.command, cwd, provider.env, variables, provider.description)
     from anya2a._backends.coding.agent import CodingAgent, Setup
 
-    setup = msgspec.convert(msgspec.structs.asdict(provider) | {"cwd": cwd}, Setup)
+    setup = msgspec.convert(msgspec.structs.asdict(provider) | {"cwd": cwd, "config_folder": folder}, Setup)
     cli = clis.CLAUDE if isinstance(provider, ClaudeProvider) else clis.recognise(provider.command)
     return CodingAgent(cli, setup, variables)
 

@@ -32,6 +32,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     description: str | None
     command: Sequence[str]
     cwd: Path
+    config_folder: Path
     env: Mapping[str, str]
     permissions: Permissions
     approval_timeout: float
@@ -49,9 +50,7 @@ class CodingAgent(Agent):
         self._asks = setup.permissions != "allow"
         self._pool = Pool(setup.concurrency, setup.idle)
         advice = f"To get {cli.title}, run: npm install -g {cli.package}" if cli.package else ""
-        find_program(
-            setup.command[0], setup.cwd, cli.environment(setup.cwd, self._variables(), setup.env, self._asks), advice
-        )
+        find_program(setup.command[0], setup.cwd, self._environment(), advice)
         if not cli.package and setup.permissions == "read-only":
             raise UsageError(f'anya2a cannot make {cli.title} ask before it acts, so it cannot be "read-only".')
         if not cli.package and self._asks:
@@ -99,6 +98,9 @@ class CodingAgent(Agent):
         cli, setup = self._cli, self._setup
         kind = ClaudeSession if cli is CLAUDE else AcpSession
         command = [*setup.command, *cli.arguments, *(cli.asking_arguments if self._asks else ())]
-        env = cli.environment(setup.cwd, self._variables(), setup.env, self._asks)
-        child = await Child.start([*command, *kind.arguments(resumed)], setup.cwd, env, _LONGEST_LINE)
+        child = await Child.start([*command, *kind.arguments(resumed)], setup.cwd, self._environment(), _LONGEST_LINE)
         return kind(cli, child, str(setup.cwd.resolve()), resumed)
+
+    def _environment(self) -> dict[str, str]:
+        setup = self._setup
+        return self._cli.environment(setup.cwd, setup.config_folder, self._variables(), setup.env, self._asks)

@@ -1,6 +1,10 @@
-"""What each CLI needs so that it asks before it acts. The answer is then ours, and means the same for all of them."""
+"""What each CLI needs so that it asks before it acts, and reads no `.env` file, where other agents' secrets lie.
+
+The answer to a request for permission is then ours, and means the same for all of them.
+"""
 
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,10 +14,12 @@ from dotenv import dotenv_values
 from msgspec import Struct
 
 from anya2a._backends.variables import passed_on
+from anya2a._model.errors import UsageError
 
 #: Programs that run the program named after them.
 _LAUNCHERS = ("npx", "bunx", "pnpx", "node", "bun")
 _HERE = Path(__file__).parent
+_DOTENV_NAMES = (".env", ".env.*")
 
 
 class Cli(Struct, frozen=True, kw_only=True):
@@ -29,22 +35,37 @@ class Cli(Struct, frozen=True, kw_only=True):
     #: Added unless everything is allowed. They outrank what its user's settings allow.
     asking_arguments: tuple[str, ...] = ()
     asking_env: Mapping[str, str] = {}
-    #: It takes the variables that it lacks from the nearest `.env`, which may be ours.
-    loads_dotenv: bool = False
 
-    def environment(self, cwd: Path, ours: Mapping[str, str], given: Mapping[str, str], asks: bool) -> dict[str, str]:
-        inherited = passed_on(ours, self.variables)
-        blanked = dict.fromkeys(_in_dotenv(cwd) & ours.keys() if self.loads_dotenv else (), "")
-        return {**blanked, **inherited, **given, **self.env, **(self.asking_env if asks else {})}
+    def environment(
+        self, cwd: Path, config_folder: Path, ours: Mapping[str, str], given: Mapping[str, str], asks: bool
+    ) -> dict[str, str]:
+        env = {**passed_on(ours, self.variables), **given, **self.env, **(self.asking_env if asks else {})}
+        if self is GEMINI:  # It takes the variables that it lacks from the nearest `.env`, which may be ours.
+            for path in _dotenv_files(cwd):
+                with suppress(OSError, ValueError):
+                    env = dict.fromkeys(dotenv_values(path, encoding="utf-8-sig").keys() & ours.keys(), "") | env
+        if self is CODEX and asks:
+            env["CODEX_CONFIG"] = _codex_config(env.get("CODEX_CONFIG"), _dotenv_files(cwd, config_folder))
+        return env
 
 
-def _in_dotenv(cwd: Path) -> set[str]:
-    names: set[str] = set()
-    for folder in (cwd.resolve(), *cwd.resolve().parents):
-        with suppress(OSError, ValueError):
-            if (folder / ".env").is_file():
-                names.update(dotenv_values(folder / ".env", encoding="utf-8-sig"))
-    return names
+def _dotenv_files(*folders: Path) -> list[Path]:
+    """The `.env` files in these folders and above them."""
+    places = (place for folder in map(Path.resolve, folders) for place in (folder, *folder.parents))
+    return [place / ".env" for place in places if os.path.isfile(place / ".env")]
+
+
+def _codex_config(given: str | None, hidden: list[Path]) -> str:
+    """Its sandbox can read the whole disk, but for what a profile denies. That holds in the "read-only" mode too."""
+    rules = {":root": "read", ":workspace_roots": {f"**/{name}": "deny" for name in _DOTENV_NAMES}}
+    rules |= {str(path.resolve()): "deny" for path in hidden}
+    profile = {"default_permissions": "anya2a", "permissions": {"anya2a": {"filesystem": rules}}}
+    try:
+        config = json.loads(given or "{}") | profile
+    except (ValueError, TypeError):
+        raise UsageError("CODEX_CONFIG is not a JSON object.") from None
+    config.pop("sandbox_mode", None)  # It would take the profile's place.
+    return json.dumps(config)
 
 
 CLAUDE = Cli(
@@ -77,7 +98,10 @@ CLAUDE = Cli(
         "--settings",
         json.dumps(
             {
-                "permissions": {"ask": ["Edit", "Write", "NotebookEdit", "Bash", "WebFetch", "WebSearch", "mcp__*"]},
+                "permissions": {
+                    "ask": ["Edit", "Write", "NotebookEdit", "Bash", "WebFetch", "WebSearch", "mcp__*"],
+                    "deny": [f"Read(//**/{name})" for name in _DOTENV_NAMES],  # Grep and Edit obey these too.
+                },
                 "sandbox": {"autoAllowBashIfSandboxed": False},
             }
         ),
@@ -92,7 +116,6 @@ GEMINI = Cli(
     variables="GEMINI_.*|GOOGLE_(API_KEY|(CLOUD|GEMINI|GENAI|VERTEX)_.*)",
     arguments=("--admin-policy", str(_HERE / "gemini-agents.toml")),
     env={"GEMINI_CLI_NO_RELAUNCH": "true", "NO_BROWSER": "true"},  # The relaunch costs 150 MB.
-    loads_dotenv=True,
     asking_arguments=("--approval-mode=default", "--admin-policy", str(_HERE / "gemini-ask.toml")),
 )
 
@@ -102,13 +125,16 @@ OPENCODE = Cli(
     package="opencode-ai",
     login="Run `opencode auth login`",
     variables="OPENCODE_.*",
-    # The last rule that matches wins, and a key that the user also has keeps the user's place. Hence "**", not "*".
+    # The last rule that matches wins, and a key that the user also has keeps the user's place.
+    # Hence "**" for "*", and a wildcard in the names of the tools that must stay denied.
     asking_env={
         "OPENCODE_PERMISSION": json.dumps(
             {
                 "**": "ask",
-                "read": {"*": "allow", "*.env": "ask", "*.env.*": "ask"},
-                **dict.fromkeys(("glob", "grep", "list", "todowrite"), "allow"),
+                **dict.fromkeys(("read", "glob", "list", "todowrite"), "allow"),
+                # A request to edit a file shows what is in it.
+                **{tool: {"*.env": "deny", "*.env.*": "deny"} for tool in ("rea?", "edi?")},
+                "gre?": "deny",  # It searches hidden files, and a rule sees only what is searched for.
                 **dict.fromkeys(("task", "question"), "deny"),  # Subagents have rules of their own.
             }
         )
