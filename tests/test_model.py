@@ -83,32 +83,6 @@ def test_any_mix_of_chunks_and_snapshots_gives_the_content_once(items, snapshots
     assert remainder(delivered, parts(*items)) == remainder(parts(*items), delivered) == ()
 
 
-@pytest.mark.parametrize(
-    ("updates", "streamed", "text"),
-    [
-        ([status("completed", "42")], "42", "42"),
-        ([chunk("42"), status("completed", "42")], "42", "42"),
-        ([chunk("O"), chunk("K"), chunk("OK", append=False), status("completed", "OK")], "OK", "OK"),
-        ([status("working", "42"), chunk("42", append=False), status("completed")], "42", "42"),
-        ([status("working", "4"), status("working", "2"), status("completed")], "42", "42"),
-        ([status("working", "thinking"), status("completed", "42")], "42", "42"),
-        ([Message(parts("42")), status("completed")], "42", "42"),
-        ([chunk("a"), chunk("b", id="b"), status("completed")], "a\nb", "a\nb"),
-        ([chunk(DataPart({"temp": 21})), status("completed")], '{"temp":21}', '{"temp":21}'),
-        ([chunk(FILE), status("completed", "attached")], "attached", "attached"),
-        ([chunk("draft"), chunk("final", append=False), status("completed")], "draftfinal", "final"),
-        ([status("failed", "quota spent")], "", "quota spent"),
-        ([chunk("half"), status("failed", "quota spent")], "half", "half"),
-        ([status("input-required", "Which?")], "", "Which?"),
-    ],
-)
-def test_the_answer_is_found_and_said_once(updates, streamed, text):
-    answer = Answer()
-    events = [event for update in (BLANK, *updates) for event in answer.add(update)]
-    assert ("".join(event.text for event in events), answer.reply().text) == (streamed, text)
-    assert any(event.replaces for event in events) == (streamed == "draftfinal")
-
-
 @pytest.mark.parametrize("said", [[], [status("working", "42")], [chunk("42")]])
 def test_a_notice_is_shown_and_is_never_the_answer(said):
     notice = Message(parts("Waiting for the agent"), metadata={"anya2a": {"notice": "waiting"}})

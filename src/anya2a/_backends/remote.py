@@ -13,6 +13,7 @@ from anya2a._client.outage import LongOutage, Outage
 from anya2a._client.remote import Remote
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
+from anya2a._model.draft import Draft
 from anya2a._model.errors import (
     AgentError,
     Code,
@@ -23,9 +24,10 @@ from anya2a._model.errors import (
     Undelivered,
     Unreachable,
 )
+from anya2a._model.fold import DRAFT_ID
 from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.questions import question_in, with_question
-from anya2a._model.task import PAUSED, TERMINAL, ArtifactUpdate, Send, State, Status, StatusUpdate, StreamEvent, Task
+from anya2a._model.task import PAUSED, TERMINAL, Send, State, StatusUpdate, StreamEvent, Task
 
 _OUTCOME_UNKNOWN = (
     "Outcome unknown: the task was interrupted before the agent confirmed the message. It was not sent again."
@@ -80,7 +82,7 @@ class RemoteAgent(Agent):
         if unconfirmed and (await outage.outlast(lambda: self._theirs(known))).status.state in PAUSED:
             await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
         else:
-            await self._relay(turn, self.remote.follow(known, outage))
+            await self._relay(turn, self.remote.follow(known, outage), resumed=True)
 
     async def cancel(self, turn: Turn) -> str | None:
         for _ in range(_CANCEL_LOOKS if self._preset.cancels else 0):
@@ -153,6 +155,8 @@ class RemoteAgent(Agent):
         """What the log has of the task, in the agent's ids."""
         ours = await turn.task()
         metadata = with_question(ours.metadata, None)
+        artifacts = tuple(each for each in ours.artifacts if not each.id.startswith(f"{DRAFT_ID}-{turn.task_id}"))
+        ours = replace(ours, artifacts=artifacts)
         return replace(ours, id=turn.saved.get("task", ""), context_id=turn.saved.get("context", ""), metadata=metadata)
 
     async def _theirs(self, known: Task) -> Task:
@@ -161,14 +165,14 @@ class RemoteAgent(Agent):
         except AgentError:
             return known  # Some agents have no get.
 
-    async def _relay(self, turn: Turn, events: AsyncGenerator[StreamEvent]) -> None:
-        is_answer = turn.is_answer
+    async def _relay(self, turn: Turn, events: AsyncGenerator[StreamEvent], *, resumed: bool = False) -> None:
+        is_answer, draft = turn.is_answer, Draft(f"-{turn.task_id}-{turn.number}")
+        if resumed:
+            draft.resume(await turn.task())
         try:
             async with aclosing(events):
                 async for event in events:
-                    if type(event) is ArtifactUpdate and not is_answer:
-                        await turn.emit(event)
-                    elif isinstance(event, Task):
+                    if isinstance(event, Task):
                         await self._remember(turn, event.id, event.context_id)
                     elif isinstance(event, Message) and not turn.saved:
                         await self._remember(turn, None, event.context_id)
@@ -178,10 +182,8 @@ class RemoteAgent(Agent):
                             await turn.save({"answered": turn.number}, wait=False)
                         if type(event) is StatusUpdate and (question := question_in(event.metadata)):
                             await turn.save({"question": question}, wait=False)
-                        if isinstance(event, Message) and event.role == "agent":
-                            # A stream cannot carry a bare message, and fasta2a says things only in its history.
-                            event = StatusUpdate(Status(State.WORKING, event))
-                        await turn.emit(event)
+                        for update in draft.add(event):
+                            await turn.emit(update)
             if "note" in turn.saved:  # It may depend on how the turn ended.
                 await self._remember(turn, turn.saved["task"], turn.saved.get("context"))
         except TaskNotFound as error:

@@ -6,9 +6,10 @@ from typing import Any
 
 from anya2a._cli.files import save_file
 from anya2a._cli.text import STDOUT, one_line, warn, write, write_json
-from anya2a._model.answer import Event, Reply
-from anya2a._model.content import FilePart, data_as_text
+from anya2a._model.answer import NO_ANSWER, Event, Reply
+from anya2a._model.content import FilePart, TextPart, data_as_text
 from anya2a._model.errors import Error
+from anya2a._model.marks import content_of
 from anya2a._model.task import PAUSED, SETTLED, State
 from anya2a._wire.v10 import V10
 
@@ -20,11 +21,11 @@ class Display:
         self._line_open = False
 
     def event(self, event: Event) -> None:
-        if event.replaces:
+        if event.starts_over:
             self.end()
             warn("The agent rewrote its answer. The new one follows.")
-        if event.text:
-            self._write(event.text)
+        if text := event.unsaid:
+            self._write(text)
         elif event.kind == "question":
             self.end()
             self._write(event.note)
@@ -41,7 +42,7 @@ class Display:
 
     def _progress(self, event: Event) -> None:
         if event.note and event.state not in SETTLED:
-            warn(f"[{event.state}] {one_line(event.note)}")
+            warn(f"[{'reasoning' if event.kind == 'reasoning' else event.state}] {one_line(event.note)}")
 
 
 class Silent(Display):
@@ -86,7 +87,8 @@ def conclude(reply: Reply, as_json: bool, folder: Path | None, arrived: Containe
     if as_json:
         write_json(as_object(reply))
     artifacts = [artifact for artifact in reply.artifacts if arrived is None or artifact.id in arrived]
-    for part in (part for artifact in artifacts for part in artifact.parts):
+    parts = [part for artifact in artifacts for part in content_of(artifact) if not isinstance(part, TextPart)]
+    for part in parts:
         if isinstance(part, FilePart):
             show_file(part, folder, quiet=as_json)
         elif (data := data_as_text([part])) and data not in reply.text and not as_json:
@@ -94,6 +96,8 @@ def conclude(reply: Reply, as_json: bool, folder: Path | None, arrived: Containe
     if reply.reason:
         why = "" if reply.reason == f"The task is {reply.state}." else f" {reply.reason}"
         warn(f"anya2a: task {reply.task_id} ended as {state_word(reply.state)}.{why}")
+    elif reply.state is State.COMPLETED and not (reply.text or parts):
+        warn(f"anya2a: {NO_ANSWER}")
     return 0 if reply.state is State.COMPLETED else 3 if reply.state in PAUSED else 1
 
 

@@ -84,6 +84,8 @@ async def _examine_remote(report: _Report, backend: RemoteAgent, settings: Setti
         raise found.fatal
     if text:
         sent = await _send(report, Connection._over(backend.remote, settings.get("deadline")), text)
+        for habit in link.habits:
+            report.flaw(habit)
         sent["dialect"] = shown_name(await link.best_route())
         if found.card.streaming and not await link.streams():
             report.flaw(
@@ -103,8 +105,8 @@ async def _send(report: _Report, connection: Connection, text: str) -> dict[str,
     report.sent = {"state": reply.state, "text": reply.text, "pieces": pieces}
     if reply.state is not State.COMPLETED and reply.state not in PAUSED:
         report.fail(f"The task is {reply.state}: {reply.reason}", "See the agent's own log.", 1)
-    elif not reply.text and not reply.artifacts:
-        report.flaw(Flaw("It completed the task with no answer.", "Put the answer in an artifact."))
+    for habit in stream._answer.habits:
+        report.flaw(habit)
     return report.sent
 
 

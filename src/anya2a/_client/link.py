@@ -9,12 +9,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from anya2a._client.addresses import shown
 from anya2a._client.discovery import Discovery, discover
 from anya2a._client.http import Http
 from anya2a._client.options import Options
-from anya2a._client.route import Replies, Route
+from anya2a._client.route import HttpFailure, Replies, Route
 from anya2a._model import origin
-from anya2a._model.card import Card, filter_skills
+from anya2a._model.card import Card, Flaw, filter_skills
 from anya2a._model.errors import AgentError, BadReply, Code, Error
 from anya2a._model.idempotency import KEYS_EXTENSION
 from anya2a._model.questions import with_question
@@ -46,6 +47,8 @@ class Link:
             dialect_named(options.dialect)
         self.options = options
         self.http = Http(options)
+        #: What had to be read around in the agent's replies.
+        self.habits: dict[Flaw, None] = {}
         self._found: Discovery | None = None
         self._found_at = self._fresh_until = 0.0
         self._finding: asyncio.Task[Discovery] | None = None
@@ -130,6 +133,9 @@ class Link:
         refusals[0].unsent = True
         if call.send:
             self._fresh_until = 0  # The agent may have moved, and its card would say where to.
+        place = None if self.http.endpoint or self.options.preset.binding else found.fetched.place
+        if place and isinstance(refusals[0], HttpFailure):
+            refusals[0].advise(f"The card at {shown(place)} gave that address. If it is wrong, set the endpoint.")
         raise refusals[0]
 
     def _routes(self, call: Call, found: Discovery) -> Iterator[Route]:

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from anya2a._model.answer import since_last_user_message
 from anya2a._model.content import Message, Part, TextPart
+from anya2a._model.draft import since_last_user_message
 from anya2a._model.fold import Fold
+from anya2a._model.marks import content_of
 from anya2a._model.task import PAUSED, SETTLED, TERMINAL, ArtifactUpdate, State, Status, StatusUpdate, Task, Update
 
 
@@ -27,6 +28,19 @@ class Progress:
         self.tentative: StatusUpdate | None = None
         #: How the turn ended. It is held back, so that content found later can still come before it.
         self.outcome: StatusUpdate | None = None
+        self._has_artifact = False
+        self._ended_provisionally = False
+
+    @property
+    def lacks_answer(self) -> bool:
+        """The agent says that it is done, and has put nothing where an answer belongs."""
+        status = self.outcome and self.outcome.status
+        return bool(status and status.state is State.COMPLETED and not (self._has_artifact or status.message))
+
+    @property
+    def may_add(self) -> bool:
+        """Whether the stream is worth reading past the outcome."""
+        return self.lacks_answer or self._ended_provisionally
 
     def update(self, event: ArtifactUpdate | StatusUpdate) -> list[Update]:
         if event.task_id != self.task_id or event.context_id != self.context_id:
@@ -34,6 +48,7 @@ class Progress:
         if isinstance(event, StatusUpdate):
             return self._take_status(event)
         self._fold.add(event)
+        self._has_artifact = self._has_artifact or any(not _is_empty(part) for part in content_of(event.artifact))
         return [event]
 
     def content(self, task: Task) -> list[Update]:
@@ -95,7 +110,7 @@ class Progress:
         if status.state in PAUSED and (provisional or stale):
             self.tentative = event
         elif status.state in SETTLED:
-            self.outcome = event
+            self.outcome, self._ended_provisionally = event, provisional and status.state is State.COMPLETED
         elif status.state is State.WORKING:
             updates.append(event)
         elif status.message or event.metadata:

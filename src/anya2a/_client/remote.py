@@ -9,7 +9,7 @@ from contextlib import aclosing, suppress
 from msgspec.structs import replace
 
 from anya2a._client import retry
-from anya2a._client.follower import Follower, merged
+from anya2a._client.follower import Follower
 from anya2a._client.link import Link, named
 from anya2a._client.options import Options
 from anya2a._client.outage import Outage
@@ -17,6 +17,7 @@ from anya2a._client.progress import Progress
 from anya2a._client.route import Replies
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
+from anya2a._model.draft import merged
 from anya2a._model.errors import AgentError, Error, OutcomeUnknown, Timeout, Unreachable, already_ended
 from anya2a._model.fold import Fold
 from anya2a._model.task import (

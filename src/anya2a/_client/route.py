@@ -10,6 +10,8 @@ from yarl import URL
 from anya2a._client.addresses import shown, with_suffix
 from anya2a._client.http import Http, explanation
 from anya2a._client.transport import Response
+from anya2a._model import habits
+from anya2a._model.card import Flaw
 from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import AgentError, BadReply, Code, Timeout, Unreachable
 from anya2a._model.task import ArtifactUpdate, Page, State, StatusUpdate, StreamEvent, Task
@@ -34,8 +36,20 @@ class HttpFailure(AgentError):
         status = response.status
         code = Code.INVALID_REQUEST if 400 <= status < 500 else Code.INTERNAL_ERROR
         code = Code.METHOD_NOT_FOUND if status in (404, 405, 501) else code
-        super().__init__(f"The agent answered {response.status_text}. {explanation(body)[:2000]}".strip(), code=code)
+        problem = f"{shown(response.url)} answered {response.status_text}. {explanation(body)[:2000]}"
+        super().__init__(problem.strip(), code=code)
         self.status = status
+        self._advice = ""
+
+    def advise(self, advice: str) -> None:
+        """Add words that are for the user who set the agent up, and for no caller of a gateway."""
+        self._advice = f" {advice}"
+        self.message += self._advice
+        self.args = (self.message,)
+
+    @property
+    def plain(self) -> str:
+        return "The agent answered " + self.message.removesuffix(self._advice).partition(" answered ")[2]
 
 
 class Replies:
@@ -47,7 +61,7 @@ class Replies:
         self._dialect = dialect
         self._codec = dialect.codec.fresh()
         self._response = response
-        self._begun = self._over = self._closed = False
+        self._begun = self._over = self._closed = self._has_decoded = False
         self._frames: list[bytes] = []  # The next is last.
         self._parser = sse.Parser()
         self._ahead: StreamEvent | None = None
@@ -56,6 +70,10 @@ class Replies:
     @property
     def has_cr(self) -> bool:
         return self._parser.has_cr
+
+    @property
+    def habits(self) -> dict[Flaw, None]:
+        return {habits.FRAMING: None} if self._parser.ill_formed and self.streamed else {}
 
     def peek(self) -> StreamEvent | None:
         """The event that has been read ahead, without taking it."""
@@ -87,8 +105,13 @@ class Replies:
                 raise Idle(f"{shown(self._response.url)} sent no event for {silence:g} seconds.")
             chunk = await self._response.read_some(silence)
             if not self._begun and not self._begins_a_stream(chunk):
-                self._over = True
-                return self._decode(chunk + await self._response.read_all(self._http.options.patience))
+                chunk = await self._first_line(chunk) if self._call.streams else chunk
+                line, newline, _ = chunk.partition(b"\n")
+                if not (self._call.streams and newline and sse.is_document(line)):
+                    self._over = True
+                    return self._decode(chunk + await self._response.read_all(self._http.options.patience))
+                # Lines of JSON. Some servers also end a lone document with a newline.
+                self.streamed = "application/json" not in self._response.headers.get("Content-Type", "")
             if chunk:
                 self._frames = self._parser.feed(chunk)[::-1]
                 continue
@@ -97,8 +120,23 @@ class Replies:
                 try:
                     return self._decode(frame)
                 except BadReply as error:
+                    if sse.is_document(frame):
+                        raise
                     raise Unreachable(f"The stream from {shown(self._response.url)} broke in mid-event.") from error
+            if self._parser.stray and not self._has_decoded:
+                raise self._bad("The agent's stream holds no events.", self._parser.stray)
         return self._decode(self._frames.pop())
+
+    async def _first_line(self, chunk: bytes) -> bytes:
+        chunks = [chunk]
+        while chunks[-1] and b"\n" not in chunks[-1]:
+            chunks.append(await self._response.read_some(self._http.options.patience))
+        return b"".join(chunks)
+
+    def _bad(self, problem: str, data: bytes) -> BadReply:
+        label = self._response.headers.get("Content-Type", "with no type")[:100]
+        came = self._http.hide(data[:4096].decode(errors="replace"))[:80]
+        return self._http.redacted(BadReply(f"{problem} {shown(self._response.url)} sent {came!r} ({label})."))
 
     def close(self, *, nearly_over: bool = False) -> None:
         if not self._closed:
@@ -115,8 +153,11 @@ class Replies:
         return self.streamed
 
     def _decode(self, data: bytes) -> StreamEvent:
+        self._has_decoded = True
         try:
             event = self._dialect.read(self._call.op, data, self._codec)
+        except BadReply as error:
+            raise self._bad(f"{error.message.rstrip('.')}.", data) from None
         except AgentError as error:
             raise self._http.redacted(error) from None
         if type(event) is ArtifactUpdate:

@@ -95,6 +95,15 @@ class Cards:
             description=card.description or card.name,
             version=card.version or "unknown",
             interfaces=interfaces,
+            # fasta2a 2's client refuses a card with a skill that leaves its modes to the defaults.
+            skills=tuple(
+                replace(
+                    each,
+                    input_modes=each.input_modes or card.input_modes,
+                    output_modes=each.output_modes or card.output_modes,
+                )
+                for each in card.skills
+            ),
             streaming=True,
             push_notifications=True,
             extended_card=True,

@@ -1,7 +1,7 @@
 """Find an agent's answer, wherever it put it, and say each piece once.
 
-Agents answer in artifacts, in the closing status, in their history, or in several at once. Artifacts
-take priority, and the other places count only when the turn's artifacts hold no text.
+The answer is the text of the turn's artifacts, less reasoning. With none it is the closing message, and with no text
+at all it is the data. `Draft` first makes an artifact of an answer that is in other messages.
 """
 
 from collections.abc import Hashable
@@ -10,19 +10,25 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from anya2a._model import habits
 from anya2a._model.approval import tool_note
-from anya2a._model.content import OWN_KEY, Artifact, Message, Metadata, Part, TextPart, Value, data_as_text
-from anya2a._model.fold import Fold
+from anya2a._model.content import Artifact, Message, Metadata, Part, TextPart, Value, data_as_text, text_of
+from anya2a._model.draft import Draft, since_last_user_message, words_of
+from anya2a._model.fold import Fold, withdraws
+from anya2a._model.marks import content_of, is_notice, reasoning_in
+from anya2a._model.passages import continues
 from anya2a._model.questions import question_in
-from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task
+from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task, Update
 
 _UNWORDED_QUESTIONS = {
     State.INPUT_REQUIRED: "The agent needs more input.",
     State.AUTH_REQUIRED: "The agent needs you to authenticate.",
 }
+NO_ANSWER = "The agent completed the task with no answer."
+#: Characters by which a rewritten answer must overlap the end of the old one, to count as going on from it.
+_OVERLAP = 8
 
-
-Kind = Literal["text", "artifact", "status", "question", "usage"]
+Kind = Literal["text", "artifact", "status", "question", "usage", "reasoning"]
 
 
 class Event(Value, frozen=True):
@@ -36,12 +42,24 @@ class Event(Value, frozen=True):
     text: str = ""
     #: The agent rewrote what it had said, and `text` is the whole answer so far.
     replaces: bool = False
-    #: The progress report, the question, or why the task failed.
+    #: The progress report, the reasoning, the question, or why the task failed.
     note: str = ""
     #: The files or data that just arrived, when `kind` is "artifact".
     artifact: Artifact | None = None
     #: The counts that the agent reported for the turn, when `kind` is "usage". Often empty.
     usage: dict[str, float] = {}
+    #: How many characters at the start of `text` were given before the agent rewrote its answer.
+    repeats: int = 0
+
+    @property
+    def unsaid(self) -> str:
+        """What to add to an output that cannot take text back, such as a pipe."""
+        return self.text[self.repeats :]
+
+    @property
+    def starts_over(self) -> bool:
+        """Whether `unsaid` begins the answer again, and does not go on from what was given."""
+        return self.replaces and not self.repeats
 
 
 class Reply(Value, frozen=True):
@@ -73,71 +91,114 @@ class Answer:
         self._opened = False
         self.task_id: str | None = None
         self.context_id: str | None = None
+        #: The files and data that came in this turn.
+        self.attached: list[Part] = []
+        self._draft = Draft()
+        #: What had to be read around.
+        self.habits = self._draft.habits
         self._earlier: dict[str, str] = {}  # Text from earlier turns, by artifact.
-        self._said: dict[str, list[str]] = {}  # Text given out, by artifact.
+        self._said: dict[str, list[str]] = {}  # The answer's text, by artifact.
+        self._joined: set[str] = set()  # Artifacts that go on from the one before, with no line break.
         self._last_said = ""
+        self._withdrawn: str | None = None  # The text that was given, while its replacement is awaited.
+        self._given: list[str] = []  # Each event's `unsaid`, since the last that started over.
+        self._reached: int | None = None  # How far into that a rewritten answer has come, while it repeats it.
         self._other_parts: dict[str, list[Part]] = {}
-        self._asides: list[Message] = []  # Agent messages before the closing one.
         self._from_messages: list[Artifact] = []
         self._usage: dict[str, float] = {}
+
+    @classmethod
+    def within(cls, task_id: str = "", context_id: str = "") -> "Answer":
+        """For the updates of one turn, with no task before them."""
+        answer = cls()
+        answer.add(Task(task_id, context_id, Status(State.WORKING)))
+        return answer
 
     def add(self, event: StreamEvent) -> list[Event]:
         # The task that opens a follow-up holds the last turn's usage.
         if event.metadata and (self._whole_task or not isinstance(event, Task)):
             self._usage = _usage(event.metadata) or self._usage
-        if isinstance(event, ArtifactUpdate):
-            self._fold.add(event)
-            return self._artifact(event.artifact, event.append)
         if isinstance(event, Task):
             return self._open(event)
-        if isinstance(event, Message):
-            if self._opened:
-                self._asides += [] if is_notice(event) else [event]
-                return []
+        if isinstance(event, Message) and not self._opened:
             self.context_id = event.context_id
             event = StatusUpdate(Status(State.COMPLETED, event))
-        self._fold.add(event)
-        return self._status(event.status, tool_note(event))
+        return self._take(event)
 
     def reply(self) -> Reply:
         status = self._fold.status
-        note = status.message.text if status.message else ""
+        note = words_of(status.message)
         question = note or _UNWORDED_QUESTIONS[status.state] if status.state in PAUSED else None
         ended_badly = status.state in (State.FAILED, State.REJECTED, State.CANCELED, State.UNKNOWN)
         reason = note or f"The task is {status.state}." if ended_badly else None
         task = self._fold.task()
         artifacts, asked = (*task.artifacts, *self._from_messages), question and question_in(task.metadata)
-        text = self._text() or question or reason or ""
+        text = self.text or question or reason or ""
         return Reply(status.state, text, self.task_id, self.context_id, question, reason, artifacts, self._usage, asked)
+
+    @property
+    def text(self) -> str:
+        texts = (("" if key in self._joined else "\n") + "".join(pieces) for key, pieces in self._said.items())
+        return "".join(texts).removeprefix("\n")
 
     def _open(self, task: Task) -> list[Event]:
         self._fold, self._opened = Fold(task), True
         self.task_id, self.context_id = task.id or None, task.context_id or None
         if not self._whole_task:
-            self._earlier = {artifact.id: artifact.text for artifact in task.artifacts}
-            return self._status(task.status)
-        self._asides = [message for message in since_last_user_message(task.history) if not is_notice(message)]
-        events = [event for artifact in task.artifacts for event in self._artifact(artifact, append=False)]
-        return events + self._status(task.status)
+            self._earlier = {artifact.id: text_of(content_of(artifact), "") for artifact in task.artifacts}
+            return self._take(StatusUpdate(task.status))
+        self._fold = Fold(replace(task, status=Status(State.WORKING), artifacts=()))
+        artifacts = [ArtifactUpdate(artifact, False, task.status.state in SETTLED) for artifact in task.artifacts]
+        updates: list[Update] = [*artifacts, *since_last_user_message(task.history), StatusUpdate(task.status)]
+        events = [event for update in updates for event in self._take(update)]
+        return [replace(event, state=task.status.state) for event in events]
 
-    def _artifact(self, artifact: Artifact, append: bool) -> list[Event]:
-        events = self._say(artifact.id, artifact.text) if append else self._rewrite(artifact.id, artifact.text)
-        others: list[Part] = [part for part in artifact.parts if type(part) is not TextPart]
-        if others:
-            known = self._other_parts.setdefault(artifact.id, [])
-            if not append and others[: len(known)] == known:
-                others = others[len(known) :]
-            elif not append:
-                known.clear()
-            known.extend(others)
-            if others:
-                events.append(self._event("artifact", artifact=replace(artifact, parts=tuple(others))))
+    def _take(self, event: Update) -> list[Event]:
+        events = []
+        for update in self._draft.add(event):
+            if isinstance(update, ArtifactUpdate):
+                self._fold.add(update)
+                events += self._artifact(update)
+            elif isinstance(update, StatusUpdate):
+                if thought := update.status.message and reasoning_in(update.status.message):
+                    events.append(self._event("reasoning", note=thought))
+                if not isinstance(event, Message):
+                    self._fold.add(update)
+                    events += self._status(update)
         return events
 
+    def _artifact(self, update: ArtifactUpdate) -> list[Event]:
+        artifact, events = update.artifact, []
+        if withdraws(update):
+            if artifact.id in self._said:
+                self._withdrawn = self.text
+                del self._said[artifact.id]
+            return []
+        is_reasoning = artifact.id in self._draft.reasoning
+        parts = () if is_reasoning else content_of(artifact)
+        if len(parts) < len(artifact.parts) and (thought := artifact.text if is_reasoning else reasoning_in(artifact)):
+            self.habits[habits.REASONING] = None
+            events.append(self._event("reasoning", note=thought))
+        events += (self._say if update.append else self._rewrite)(artifact.id, text_of(parts, ""))
+        others: list[Part] = [part for part in parts if type(part) is not TextPart]
+        if others:
+            known = self._other_parts.setdefault(artifact.id, [])
+            if not update.append and others[: len(known)] == known:
+                others = others[len(known) :]
+            elif not update.append:
+                known.clear()
+            known.extend(others)
+            events += self._attach(artifact, others)
+        return events
+
+    def _attach(self, artifact: Artifact, parts: list[Part]) -> list[Event]:
+        self.attached += parts
+        return [self._event("artifact", artifact=replace(artifact, parts=tuple(parts)))] if parts else []
+
     def _rewrite(self, key: str, text: str) -> list[Event]:
-        streamed = self._said.get(self._last_said, ())
-        if text and key not in self._said and len(streamed) > 1 and text == "".join(streamed):
-            return []  # The chunks again, whole, under another id.
+        if text and key not in self._said and self._is_repeat(text.strip()):
+            self.habits[habits.REPEATED] = None
+            return []
         before = self._earlier.get(key, "") + "".join(self._said.get(key, ()))
         if text.startswith(before):
             return self._say(key, text[len(before) :])
@@ -145,76 +206,93 @@ class Answer:
         if key not in self._said:
             return self._say(key, text)
         self._said[key] = [text]
-        return [self._event("text", text=self._text(), replaces=True)]
+        return self._replace()
+
+    def _is_repeat(self, text: str) -> bool:
+        """Whether it is the chunks again, whole. A short text may well be in two artifacts on purpose."""
+        last = self._said.get(self._last_said, ())
+        if len(last) < 2 and " " not in text:
+            return False
+        in_tokens = bool(self._joined) and len(text) >= len(self._joined)
+        return text == "".join(last).strip() or (in_tokens and text == self.text.strip())
 
     def _say(self, key: str, text: str) -> list[Event]:
         if not text:
             return []
-        separator = "\n" if self._said and key != self._last_said else ""
+        gap = ""
+        if key != self._last_said and (last := self._said.get(self._last_said)):
+            if key not in self._said and len(last) == 1 and (self._joined or continues(last[0], text)):
+                self._joined.add(key)
+                self.habits[habits.CHUNK_IDS] = None
+            else:
+                gap = "\n"
         self._last_said = key
         self._said.setdefault(key, []).append(text)
-        return [Event("text", self._fold.status.state, self.task_id, self.context_id, separator + text)]
+        text, repeats = gap + text, 0
+        if (old := self._withdrawn) is not None:
+            self._withdrawn = None
+            if not self.text.startswith(old):
+                return self._replace()
+            text = self.text[len(old) :]
+        if self._reached is None:
+            self._given.append(text)
+        elif self._given[0].startswith(text, self._reached):
+            self._reached, repeats = self._reached + len(text), len(text)
+        elif text.startswith(rest := self._given[0][self._reached :]):
+            self._reached, repeats = None, len(rest)
+            self._given.append(text[repeats:])
+        else:
+            return self._replace()
+        state = self._fold.status.state
+        return [Event("text", state, self.task_id, self.context_id, text, repeats=repeats)] if text else []
 
-    def _status(self, status: Status, tool: str = "") -> list[Event]:
-        message = status.message
-        note = message.text if message else ""
-        if status.state not in SETTLED:
-            if message and not is_notice(message):
-                self._asides.append(message)
-            return [self._event("status", note=note or tool)]
-        events = []
-        if status.state is State.COMPLETED:
-            events = self._from_elsewhere(
-                [message] if message and message.parts and not is_notice(message) else self._asides
-            )
-            note = ""
-        elif message is None and status.state in PAUSED:
-            events = self._from_elsewhere(self._asides)
-        if status.state in PAUSED:
-            events.append(self._event("question", note=note or _UNWORDED_QUESTIONS[status.state]))
+    def _replace(self) -> list[Event]:
+        """The whole answer, and how much of it has been given."""
+        self.habits[habits.REWRITTEN] = None
+        text, given = self.text, "".join(self._given)
+        if text.strip() and (at := given.find(text.strip())) >= 0:
+            self._given, self._reached, repeats = [given], at + len(text.strip()), len(text)
+        else:
+            at = given.find(text[:_OVERLAP], max(len(given) - len(text), 0))
+            repeats = len(given) - at if at >= 0 and text.startswith(given[at:]) else 0
+            self._given, self._reached = [given, text[repeats:]] if repeats else [text], None
+        return [replace(self._event("text"), text=text, replaces=True, repeats=repeats)]
+
+    def _status(self, update: StatusUpdate) -> list[Event]:
+        state, message = update.status.state, update.status.message
+        if state not in SETTLED:
+            note = words_of(message) if message and message.role == "agent" else ""
+            return [self._event("status", note=note or tool_note(update))]
+        events, note = [], words_of(message)
+        if state is State.COMPLETED or (state in PAUSED and message is None):
+            events, note = self._closing(message if message and not is_notice(message) else Message(())), ""
+        if state is State.COMPLETED and not (self._said or self.attached):
+            note, self.habits[habits.NO_ANSWER] = NO_ANSWER, None
+        if state in PAUSED:
+            events.append(self._event("question", note=note or _UNWORDED_QUESTIONS[state]))
         else:
             events.append(self._event("status", note=note))
-        return [*events, Event("usage", status.state, self.task_id, self.context_id, usage=self._usage)]
+        return [*events, Event("usage", state, self.task_id, self.context_id, usage=self._usage)]
 
-    def _from_elsewhere(self, messages: list[Message]) -> list[Event]:
-        """Take from messages what the turn's artifacts did not give."""
-        if self._said and not messages:
+    def _closing(self, message: Message) -> list[Event]:
+        """Take from the closing message what the turn's artifacts did not give."""
+        if self._said and not message.parts:
             return []
-        events = []
-        delivered = [part for parts in self._other_parts.values() for part in parts]
-        parts = [part for message in messages for part in message.parts]
+        events, parts = [], list(content_of(message))
+        delivered = [part for each in self._other_parts.values() for part in each]
         known = set(map(hashable, delivered)) if any(type(part) is not TextPart for part in parts) else ()
         parts = [part for part in parts if (not self._said if type(part) is TextPart else hashable(part) not in known)]
         if parts:
-            artifact = Artifact(messages[0].id or "message", tuple(parts))
+            artifact = Artifact(message.id or "message", tuple(parts))
             self._from_messages.append(artifact)
-            text = messages[0].text if len(messages) == 1 and artifact.text else artifact.text
-            events = self._say(artifact.id, text)
-            if others := tuple(part for part in parts if type(part) is not TextPart):
-                events.append(self._event("artifact", artifact=replace(artifact, parts=others)))
+            events = self._say(artifact.id, words_of(message) if artifact.text else "")
+            events += self._attach(artifact, [part for part in parts if type(part) is not TextPart])
         if not self._said:
             events += self._say("data", data_as_text([*delivered, *parts]))
         return events
 
-    def _text(self) -> str:
-        return "\n".join("".join(pieces) for pieces in self._said.values())
-
-    def _event(
-        self,
-        kind: Kind,
-        *,
-        text: str = "",
-        replaces: bool = False,
-        note: str = "",
-        artifact: Artifact | None = None,
-    ) -> Event:
-        return Event(kind, self._fold.status.state, self.task_id, self.context_id, text, replaces, note, artifact)
-
-
-def is_notice(message: Message) -> bool:
-    """Whether it is a gateway's own note on progress, and not the agent's words."""
-    own = (message.metadata or {}).get(OWN_KEY)
-    return isinstance(own, dict) and "notice" in own
+    def _event(self, kind: Kind, *, note: str = "", artifact: Artifact | None = None) -> Event:
+        return Event(kind, self._fold.status.state, self.task_id, self.context_id, note=note, artifact=artifact)
 
 
 def hashable(value: object) -> Hashable:
@@ -231,13 +309,6 @@ def _usage(metadata: Metadata) -> dict[str, float]:
     stated = metadata.get("usage") or metadata.get("adk_usage_metadata")
     counts = stated.items() if isinstance(stated, dict) else ()
     return {key: value for key, value in counts if isinstance(value, int | float) and not isinstance(value, bool)}
-
-
-def since_last_user_message(history: tuple[Message, ...]) -> list[Message]:
-    start = len(history)
-    while start and history[start - 1].role == "agent":
-        start -= 1
-    return list(history[start:])
 
 
 def reply_of(task: Task) -> Reply:

@@ -12,6 +12,19 @@ from msgspec.structs import replace
 from anya2a._model.content import Artifact, Message, Part, TextPart
 from anya2a._model.task import TERMINAL, ArtifactUpdate, LogEvent, Send, Status, StatusUpdate, Task
 
+#: How the id begins of an artifact that anya2a made from an agent's messages.
+DRAFT_ID = "anya2a-answer"
+_EMPTY = (TextPart(""),)
+
+
+def withdrawal(draft_id: str) -> ArtifactUpdate:
+    """A2A cannot remove an artifact, so a draft is emptied. Our own fold then drops it."""
+    return ArtifactUpdate(Artifact(draft_id, _EMPTY), last_chunk=True)
+
+
+def withdraws(update: ArtifactUpdate) -> bool:
+    return not update.append and update.artifact.id.startswith(DRAFT_ID) and update.artifact.parts == _EMPTY
+
 
 class _GrowingArtifact:
     """An artifact that takes chunks. Text that continues text is joined into one part."""
@@ -77,6 +90,8 @@ class Fold:
             artifact = event.artifact
             if event.append and artifact.id in self._artifacts:
                 self._artifacts[artifact.id].append(artifact)
+            elif withdraws(event):
+                self._artifacts.pop(artifact.id, None)
             else:
                 self._artifacts[artifact.id] = _GrowingArtifact(artifact)
             return

@@ -34,6 +34,10 @@ def major_minor(version: str) -> str | None:
     return f"{int(match[1])}.{int(match[2] or 0)}" if match else None
 
 
+class NotJson(AgentError):
+    """It is the request's own Content-Type that is wrong, and no part's. The 1.0 kit wants HTTP's 415 for that."""
+
+
 class Dialect(ABC):
     """A client's side of one codec on one binding."""
 
@@ -179,7 +183,7 @@ class Exchange(ABC):
     def parse(self, body: bytes) -> Any:
         media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
         if media_type and not media_type.endswith(("/json", "+json")):
-            raise AgentError("Send the body as Content-Type: application/json.", code=Code.CONTENT_TYPE_NOT_SUPPORTED)
+            raise NotJson("Send the body as Content-Type: application/json.", code=Code.CONTENT_TYPE_NOT_SUPPORTED)
         try:
             return exact.loads(body, self.max_depth)
         except exact.TooDeep as error:

@@ -14,6 +14,13 @@ _BINDINGS = {"JSONRPC": "JSONRPC", "JSONRPC20": "JSONRPC", "HTTPJSON": "HTTP+JSO
 _FULL_URL = re.compile(r"https?://[^\s{}<>]+", re.IGNORECASE)
 _EXPECTED = ("description", "version", "skills", "defaultInputModes", "defaultOutputModes")
 _SINCE_02 = ("securitySchemes", "security", "preferredTransport", "supportsAuthenticatedExtendedCard")
+#: The protocol's keys of more than one word. A card may spell keys of its own as it likes.
+_COMPOUND = re.compile(
+    "(default)?(in|out)putModes|(supported|additional)Interfaces|protocol(Version|Binding)|preferredTransport"
+    "|pushNotifications|stateTransitionHistory|extendedAgentCard|supportsAuthenticatedExtendedCard|bearerFormat"
+    "|security(Schemes|Requirements)|(documentation|icon|openIdConnect|oauth2Metadata)Url|.+SecurityScheme",
+    re.IGNORECASE,
+)
 
 
 def read_card(raw: bytes) -> Card:
@@ -106,7 +113,7 @@ class _CardReader:
         if type(value) is not dict:
             return {}
         fields = {camel(key): item for key, item in value.items() if item is not None}
-        if any(key[:1] != "_" and camel(key) != key for key in value):
+        if any(camel(key) != key and camel(key) not in value and _COMPOUND.fullmatch(camel(key)) for key in value):
             self._flaw("It spells keys in snake_case.", "Write them in camelCase. With pydantic, dump by alias.")
         return fields
 

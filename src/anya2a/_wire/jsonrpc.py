@@ -13,7 +13,7 @@ from anya2a._wire.fields import Json
 from anya2a._wire.shortcuts import read_plain
 from anya2a._wire.v01 import V01, V01FastA2A
 from anya2a._wire.v03 import V03
-from anya2a._wire.v10 import V10, read_error_data
+from anya2a._wire.v10 import V10, V10FastA2A, read_error_data
 
 # 0.3 comes before 0.1, so it answers the methods that the two share unless something says otherwise.
 _CODECS: dict[str, Codec] = {"1.0": V10(), "0.3": V03(), "0.1": V01()}
@@ -75,6 +75,8 @@ class RpcExchange(Exchange):
         if type(method) is not str or not method:
             raise _invalid("method must be a string")
         self.check_version()
+        if self.pinned == "1.0" and not self.stated and self._is_fasta2a(method):
+            self.codec = V10FastA2A()
         for codec in (self.codec,) if self.pinned else (self.codec, *_CODECS.values()):
             if method in codec.methods:
                 self._use(codec)
@@ -83,6 +85,13 @@ class RpcExchange(Exchange):
                 params, self._params = self._params, None if self._op in (Op.SEND, Op.STREAM) else self._params
                 return self._op, params
         raise AgentError(f"Method not found: {method[:100]}", code=Code.METHOD_NOT_FOUND)
+
+    def _is_fasta2a(self, method: str) -> bool:
+        """Its parts have no kind, and its get has a null id."""
+        match method, self._params:
+            case "message/send" | "message/stream", {"message": {"parts": [dict(part), *_]}}:
+                return "kind" not in part
+        return method == "tasks/get" and self._id is None
 
     def _use(self, codec: Codec) -> None:
         # fasta2a's client, alone among the known ones, sends a null id.

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from anya2a._model import exact
 from anya2a._model.errors import AgentError, Code, Error, agent_error
-from anya2a._wire.binding import Dialect, Exchange
+from anya2a._wire.binding import Dialect, Exchange, NotJson
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op
 from anya2a._wire.codec import code_of
 from anya2a._wire.v03_rest import V03Rest, V03RestPython
@@ -27,7 +27,7 @@ _FAULTS: dict[int, _Fault] = {
     Code.TASK_NOT_CANCELABLE: _Fault(400, "FAILED_PRECONDITION", 409, "TaskNotCancelableError"),
     Code.PUSH_NOTIFICATION_NOT_SUPPORTED: _Fault(400, "FAILED_PRECONDITION", 501, "PushNotificationNotSupportedError"),
     Code.UNSUPPORTED_OPERATION: _Fault(400, "FAILED_PRECONDITION", 501, "UnsupportedOperationError"),
-    Code.CONTENT_TYPE_NOT_SUPPORTED: _Fault(415, "INVALID_ARGUMENT", 415, "ContentTypeNotSupportedError"),
+    Code.CONTENT_TYPE_NOT_SUPPORTED: _Fault(400, "INVALID_ARGUMENT", 415, "ContentTypeNotSupportedError"),
     Code.INVALID_AGENT_RESPONSE: _Fault(500, "INTERNAL", 502, "InvalidAgentResponseError"),
     Code.EXTENDED_AGENT_CARD_NOT_CONFIGURED: _Fault(
         400, "FAILED_PRECONDITION", 404, "AuthenticatedExtendedCardNotConfiguredError"
@@ -161,6 +161,8 @@ class RestExchange(Exchange):
         code = code_of(error)
         fault = _FAULTS.get(code, _FAULTS[Code.INTERNAL_ERROR])
         data = self.codec.write_error_data(error)
+        if isinstance(error, NotJson):
+            fault = fault._replace(http=415)
         if self.codec.version == "1.0":
             body = {"code": fault.http, "status": fault.status, "message": error.plain, "details": data}
             return HttpReply(fault.http, exact.dumps({"error": body}), self._media_type)

@@ -1,4 +1,10 @@
-"""Server-sent events. Parsing takes time in proportion to the bytes, however they are cut."""
+"""Server-sent events. Parsing takes time in proportion to the bytes, however they are cut.
+
+A stream is also read where its form is wrong but its meaning is plain: bare lines of JSON, `data:` written twice, and
+no blank line between events.
+"""
+
+import msgspec
 
 HEARTBEAT = b": keep-alive\n\n"
 
@@ -16,6 +22,14 @@ def error_frame(data: bytes) -> bytes:
     return b"event: error\ndata: %b\n\n" % data
 
 
+def is_document(data: bytes) -> bool:
+    """Whether it is one whole JSON object."""
+    try:
+        return data.lstrip().startswith(b"{") and bool(msgspec.json.decode(data, type=msgspec.Raw))
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return False
+
+
 class Parser:
     def __init__(self) -> None:
         self._partial: list[bytes] = []
@@ -25,6 +39,9 @@ class Parser:
         self._first = True
         #: Its lines end in CR or CRLF.
         self.has_cr = False
+        self.ill_formed = False
+        #: The first line that is no part of an event.
+        self.stray = b""
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The data of each event that this chunk completes."""
@@ -44,19 +61,33 @@ class Parser:
             self._partial.append(rest)
         if lines and self._first:
             lines[0], self._first = lines[0].removeprefix(b"\xef\xbb\xbf"), False
-        events = []
+        events: list[bytes] = []
         for line in lines:
             if line.startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" "))
+                data = line[5:].removeprefix(b" ")
+                if len(self._data) == 1 and data and is_document(self._data[0]):
+                    self.ill_formed = True
+                    self._dispatch(events)
+                if data.startswith(b"data:"):
+                    data, self.ill_formed = data[5:].removeprefix(b" "), True
+                self._data.append(data)
             elif not line:
-                data = b"\n".join(self._data)
-                if self._name not in _FILLER_EVENTS and data.strip() not in _FILLER_DATA:
-                    events.append(data)
-                self._data.clear()
-                self._name = b""
+                self._dispatch(events)
             elif line.startswith(b"event:"):
                 self._name = line[6:].strip()
+            elif not self._data and is_document(line):
+                self._data, self.ill_formed = [line], True
+                self._dispatch(events)
+            elif not line.startswith((b":", b"id:", b"retry:")):
+                self.stray = self.stray or line
         return events
+
+    def _dispatch(self, events: list[bytes]) -> None:
+        data = b"\n".join(self._data)
+        if self._name not in _FILLER_EVENTS and data.strip() not in _FILLER_DATA:
+            events.append(data)
+        self._data.clear()
+        self._name = b""
 
     def finish(self) -> list[bytes]:
         """An event that the stream ended without closing. It may have been cut short."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from msgspec.structs import replace
 
 from anya2a._model.content import DataPart, FilePart, Message, Part, TextPart
-from anya2a._model.task import ArtifactUpdate, Page, Query, Send, State, StatusUpdate
+from anya2a._model.task import ArtifactUpdate, Page, Query, Send, State, StatusUpdate, Task
 from anya2a._wire import reader
 from anya2a._wire.codec import Codec, object_data, park_file_fields
 from anya2a._wire.fields import Json, present, read_bytes, read_count
@@ -21,6 +21,12 @@ class V03Rest(Codec):
 
     def read_data(self, value: Any) -> Any:
         return value["data"] if type(value) is dict and value.keys() == {"data"} else value
+
+    def read_task(self, value: Any) -> Task:
+        task = super().read_task(value)
+        # Early releases of a2a-sdk 0.3 turn `rejected` into the enum's zero, which proto JSON leaves out.
+        stateless = type(status := value.get("status")) is dict and "state" not in status
+        return replace(task, status=replace(task.status, state=State.REJECTED)) if stateless else task
 
     def read_update(self, value: Any) -> StatusUpdate | ArtifactUpdate:
         return super().read_update({"final": False, **value} if type(value) is dict else value)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from anya2a._model.content import DataPart, Part, TextPart
 from anya2a._model.errors import AgentError, Code, Error
-from anya2a._model.task import Send
+from anya2a._model.task import Send, State
 from anya2a._wire import reader
 from anya2a._wire.call import Op
 from anya2a._wire.codec import Codec, code_of
@@ -69,6 +69,14 @@ class V10(Codec):
         elif data is not None:
             details.append({"@type": _ANY_VALUE, "value": data})
         return details
+
+
+class V10FastA2A(V10):
+    """fasta2a 2's client has the shapes of 1.0, with the methods, roles and states of 0.3."""
+
+    methods: ClassVar[Mapping[str, Op]] = {"message/send": Op.SEND, "message/stream": Op.STREAM, "tasks/get": Op.GET}
+    roles: ClassVar[Mapping[str, str]] = {"user": "user", "agent": "agent"}
+    states: ClassVar[Mapping[State, str]] = {state: state.value for state in State}
 
 
 def read_error_data(data: Any) -> Any:

@@ -24,6 +24,7 @@ from anya2a._fronts.replies import Endpoint, EventStream, json_response
 from anya2a._fronts.site import Site
 from anya2a._hub.view import View
 from anya2a._model import exact, ids
+from anya2a._model.answer import NO_ANSWER
 from anya2a._model.content import DataPart, FilePart, Part, data_as_text
 from anya2a._model.errors import Problem
 from anya2a._model.idempotency import key_in
@@ -66,7 +67,8 @@ class ChatFront:
         headers, options = scope["headers_by_name"], body.get("stream_options")
         sender = [body.get("user") or body.get("safety_identifier"), *map(headers.get, _SENDER_HEADERS)]
         own = housekeeping_reply(said, as_json=bool(body.get("response_format")))
-        pieces = _answer(view, Exchange(view, agent_id, said, sender, key_in(headers))) if own is None else _just(own)
+        exchange = Exchange(view, agent_id, said, sender, key_in(headers))
+        pieces = _answer(view, exchange, bool(body.get("stream"))) if own is None else _just(own)
         with caller.stream(wanted=bool(body.get("stream"))):
             async with aclosing(pieces):
                 task_id = await anext(pieces)  # The message is accepted, or refused with a plain reply.
@@ -80,7 +82,7 @@ class ChatFront:
                 await response(scope, receive, send)
 
 
-async def _answer(view: View, exchange: Exchange) -> AsyncGenerator[str]:
+async def _answer(view: View, exchange: Exchange, streamed: bool) -> AsyncGenerator[str]:
     """The task's id, once the message is accepted, and then the answer as it comes."""
     written: list[str] = []
     attached: list[Part] = []
@@ -88,15 +90,17 @@ async def _answer(view: View, exchange: Exchange) -> AsyncGenerator[str]:
         yield exchange.task_id
         async for event in stream:
             attached += event.artifact.parts if event.artifact else ()
-            if event.text:
-                written.append(f"\n\n{event.text}" if event.replaces else event.text)
+            if streamed and event.unsaid:
+                written.append(f"\n\n{event.text}" if event.starts_over else event.unsaid)
                 yield written[-1]
-    reply, text = stream.reply, "".join(written)
+    reply, text = stream.reply, "".join(written) if streamed else stream._answer.text
+    if not streamed:
+        yield text
     if reply.reason or reply.state not in SETTLED:
         raise Problem(502, reply.reason or "The gateway stopped before the agent had answered.", NO_RETRY)
     given = text == data_as_text(attached)  # An answer that is only data has been given as text.
     rest = [_as_markdown(part) for part in attached if not (given and type(part) is DataPart)]
-    closing = "\n\n".join(filter(None, [*rest, reply.question]))
+    closing = "\n\n".join(filter(None, [*rest, reply.question])) or ("" if text else NO_ANSWER)
     closing = f"\n\n{closing}" if text and closing else closing
     asked = reply.question_id or (reply.question and (await view.tasks().record(exchange.task_id)).question)
     await exchange.replied(text + closing, asked)

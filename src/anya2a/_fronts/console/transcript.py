@@ -14,8 +14,9 @@ from anya2a._model import exact
 from anya2a._model.answer import Answer, Event
 from anya2a._model.approval import tool_note
 from anya2a._model.content import OWN_KEY, DataPart, Part, TextPart, data_as_text, text_of
+from anya2a._model.marks import content_of
 from anya2a._model.questions import question_in
-from anya2a._model.task import SETTLED, TERMINAL, LogEvent, Send, State, Status, StatusUpdate, Task
+from anya2a._model.task import SETTLED, TERMINAL, LogEvent, Send, State, Status, StatusUpdate
 from anya2a._store.records import Record
 from anya2a._wire import sse
 
@@ -60,20 +61,20 @@ class _Drawing:
         self._steps: list[Step] = []
         self._text: Growing | None = None
         self._unparsed: list[str] = []
-        self._restart()
+        self._answer = Answer.within()
 
     def steps(self, events: Iterable[LogEvent], last: bool) -> list[Step]:
         progress: Step | None = None  # Only the newest is drawn.
         for event in events:
             if isinstance(event, Send):
                 self._add({"kind": "user", "parts": _shown(event.message.parts)})
-                self._restart()
+                self._answer = Answer.within()
                 continue
             for piece in self._answer.add(event):
                 self._take(piece, isinstance(event, StatusUpdate))
             if isinstance(event, StatusUpdate) and event.status.state in SETTLED:
                 self._add({**_outcome(event.status), "question": question_in(event.metadata)})
-                self._restart()
+                self._answer = Answer.within()
                 progress = None
             elif isinstance(event, StatusUpdate):
                 progress = {"kind": "status", "state": event.status.state, "progress": note_of(event)[-500:]}
@@ -81,20 +82,14 @@ class _Drawing:
         steps, self._steps = self._steps, []
         return [*steps, progress] if progress else steps
 
-    def _restart(self) -> None:
-        self._attached: list[Part] = []
-        self._answer = Answer()
-        self._answer.add(Task("", "", Status(State.WORKING)))
-
     def _take(self, piece: Event, closing: bool) -> None:
         if piece.artifact:
-            self._attached += piece.artifact.parts
             self._add({"kind": "parts", "parts": _shown(piece.artifact.parts)})
         elif piece.replaces:
             self._steps.append({"kind": "unsay"})
             self._text, self._unparsed = None, [piece.text]
         # An answer of data alone is repeated as text, for callers that can show nothing else.
-        elif piece.text and not (closing and piece.text == data_as_text(self._attached)):
+        elif piece.text and not (closing and piece.text == data_as_text(self._answer.attached)):
             self._unparsed.append(piece.text)
 
     def _add(self, step: Step) -> None:
@@ -112,14 +107,14 @@ def _outcome(status: Status) -> Step:
     step: Step = {"kind": "status", "state": status.state}
     if status.message and status.state is not State.COMPLETED:  # There it is the answer, and has been drawn.
         parts = []
-        for part in status.message.parts:
+        for part in content_of(status.message):
             asked = part.data.get("approval") if isinstance(part, DataPart) and type(part.data) is dict else None
             if type(asked) is dict and status.state is State.INPUT_REQUIRED and "approval" not in step:
                 step["approval"] = {key: str(asked.get(key) or "") for key in ("tool", "title")}
                 step["approval"]["input"] = None if asked.get("input") is None else indented(asked["input"])
             elif not isinstance(part, TextPart):
                 parts.append(part)
-        step |= {"text": Growing().add(text_of(status.message.parts, "\n"), last=True), "parts": _shown(parts)}
+        step |= {"text": Growing().add(text_of(content_of(status.message), "\n"), last=True), "parts": _shown(parts)}
     return step
 
 

@@ -164,7 +164,8 @@ class Call:
         return None
 
     def _result(self, turn: LatestTurn, offset: int) -> types.CallToolResult:
-        reply, text, size = turn.reply, turn.text, self._limits.page_size
+        reply, size = turn.reply, self._limits.page_size
+        text = turn.text_from(offset, size)
         shown, following = content.page(text, offset, size)
         how = f'call send_message with agent_id="{turn.agent_id}", your answer as message'
         closing = results.closing(reply, f'{how}, question_id="{turn.question_id}"')

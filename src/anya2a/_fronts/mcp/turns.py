@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 
 from anya2a._hub.tasks import HubTasks
-from anya2a._model.answer import Answer, Event, Reply
+from anya2a._model.answer import NO_ANSWER, Answer, Reply
 from anya2a._model.content import Part
-from anya2a._model.task import SETTLED, State
+from anya2a._model.task import SETTLED, State, StreamEvent
 from anya2a._tools import results
 
 _REWRITTEN = "\n[The agent rewrote its answer. The new one follows.]\n"
@@ -21,6 +21,7 @@ class LatestTurn:
     def __init__(self, agent_id: str, open_question: str | None) -> None:
         self._open_question = open_question
         self._answer = Answer()
+        self._whole: list[str] = []
         self._pieces: list[str] = []
         self._closed = False
         self.agent_id = agent_id
@@ -47,14 +48,22 @@ class LatestTurn:
         """Lines for files and data come last, and so only once nothing can come before them."""
         return results.body("".join(self._pieces), self.parts if self.settled else [])
 
-    def _add(self, step: Event) -> None:
-        if self._closed:  # An agent that stays alive for its answers has several exchanges in one turn.
-            self._pieces, self.parts = [], []
-        self._closed = step.kind == "usage"
-        if step.text:
-            self._pieces.append(_REWRITTEN + step.text if step.replaces else step.text)
-        self.parts += step.artifact.parts if step.artifact else ()
-        self.note = step.note or self.note
+    def text_from(self, offset: int, page_size: int) -> str:
+        """A reader who is given all of a finished answer at once needs nothing that the agent took back."""
+        whole = results.body("".join(self._whole), self.parts) if self.settled and not offset else ""
+        return whole if 0 < len(whole) <= page_size else self.text or NO_ANSWER * (self.note == NO_ANSWER)
+
+    def add(self, event: StreamEvent) -> None:
+        for step in self._answer.add(event):
+            if self._closed:  # An agent that stays alive for its answers has several exchanges in one turn.
+                self._pieces, self._whole, self.parts = [], [], []
+            self._closed = step.kind == "usage"
+            if step.replaces:
+                self._whole = []
+            self._whole.append(step.text)
+            self._pieces.append(_REWRITTEN + step.text if step.starts_over else step.unsaid)
+            self.parts += step.artifact.parts if step.artifact else ()
+            self.note = step.note if step.note and step.kind != "reasoning" else self.note
 
 
 async def read_turn(tasks: HubTasks, task_id: str, until: float, on_note: Callable[[str], None]) -> LatestTurn:
@@ -67,8 +76,7 @@ async def read_turn(tasks: HubTasks, task_id: str, until: float, on_note: Callab
     with suppress(TimeoutError):
         async with asyncio.timeout(None) as limit, aclosing(tasks.watch(record.id, after=cursor)) as events:
             async for event in events:
-                for step in turn._answer.add(event):
-                    turn._add(step)
+                turn.add(event)
                 on_note(turn.note)
                 if cursor == record.head:
                     limit.reschedule(until)

@@ -151,13 +151,14 @@ class Voice:
         try:
             async with asyncio.timeout_at(until), aclosing(stream):
                 async for event in stream:
-                    if event.replaces:
+                    text = event.unsaid if self._streaming else event.text
+                    if event.starts_over if self._streaming else event.replaces:
                         script.start_over()
                     if event.artifact:
                         script.attach(event.artifact)
-                    for start in range(0, len(event.text), _SLICE):
+                    for start in range(0, len(text), _SLICE):
                         pause.cancel()
-                        script.write(event.text[start : start + _SLICE])
+                        script.write(text[start : start + _SLICE])
                         await asyncio.sleep(0)
                         pause = loop.call_later(_PAUSE, script.pause)
         except TimeoutError:

@@ -1,0 +1,173 @@
+"""Put an answer that comes in statuses or messages where the specification has it: in an artifact.
+
+That artifact is the draft. An agent's own artifacts pass unchanged, and the first of them that has text withdraws the
+draft. What comes out passes through a second `Draft` unchanged, so a relay and its readers agree.
+"""
+
+import re
+
+from msgspec.structs import replace
+
+from anya2a._model import habits
+from anya2a._model.card import Flaw
+from anya2a._model.content import Artifact, FilePart, Message, Part, TextPart, text_of
+from anya2a._model.fold import DRAFT_ID, withdrawal
+from anya2a._model.marks import content_of, is_notice, is_reasoning, is_token, is_tool_use
+from anya2a._model.passages import Passages, continues
+from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, Task, Update
+
+_SIGN_OFF = re.compile(r"\W*((the )?task )?(is |has )?(done|completed?|finished|success)( successfully)?\W*", re.I)
+
+
+class Draft:
+    """One turn. A message comes out bare if its text is in the draft, and otherwise as a working status."""
+
+    def __init__(self, name: str = "") -> None:
+        self.id = DRAFT_ID + name
+        self.habits: dict[Flaw, None] = {}
+        #: The ids of the artifacts that are marked as reasoning. Their later chunks need not be.
+        self.reasoning: set[str] = set()
+        self._passages = Passages(self.habits)
+        self._attached: list[Part] = []
+        self._open: str | None = None  # The id of the draft that has been begun, here or by a relay before us.
+        self._has_artifact = self._has_text = False
+
+    def resume(self, task: Task) -> None:
+        """Take in what came out of an earlier `Draft` of this turn."""
+        for artifact in task.artifacts:
+            if artifact.id == self.id:
+                self._passages.add(artifact.text, "", token=True)
+                self._open = self.id
+        if not self._open:
+            for artifact in task.artifacts:
+                self.add(ArtifactUpdate(artifact, last_chunk=True))
+            for message in since_last_user_message((*task.history, *filter(None, [task.status.message]))):
+                self.add(message)
+
+    def add(self, update: Update) -> list[Update]:
+        if isinstance(update, ArtifactUpdate):
+            return self._artifact(update)
+        if isinstance(update, Message):
+            if update.role == "user":
+                return [update]
+            update = StatusUpdate(Status(State.WORKING, update))
+        if update.status.state in SETTLED:
+            return self._close(update)
+        message = update.status.message
+        if message and message.role == "user":
+            self.habits[habits.ECHO] = None
+        elif message and not is_notice(message):
+            return self._message(message, update)
+        elif update.metadata:
+            self._passages.interrupt(surely=False)
+        return [update]
+
+    def _artifact(self, update: ArtifactUpdate) -> list[Update]:
+        artifact = update.artifact
+        if artifact.metadata and is_reasoning(artifact):
+            self.reasoning.add(artifact.id)
+        if (self._has_text and not self._open) or artifact.id in self.reasoning:
+            return [update]
+        if artifact.id.startswith(DRAFT_ID):
+            self._has_text, self._open = True, None if update.last_chunk else artifact.id
+            return [update]
+        parts = content_of(artifact)
+        self._has_artifact |= any(type(part) is not TextPart for part in parts)
+        if not text_of(parts, "").strip():
+            return [update]
+        begun, self._open, self._has_text = self._open, None, True
+        return [withdrawal(begun), update] if begun else [update]
+
+    def _message(self, message: Message, update: StatusUpdate) -> list[Update]:
+        parts, passages = content_of(message), self._passages
+        self._attached += [part for part in parts if type(part) is not TextPart]
+        text = _text(parts)
+        is_text = bool(text) and not self._has_text and not passages.is_progress(text)
+        gained = passages.add(text, message.id, token=is_token(message)) if is_text else ""
+        if not is_text or any(map(is_tool_use, message.parts)):
+            passages.interrupt(surely=any(map(is_tool_use, message.parts)))
+        if not (is_text and passages.flowing):
+            return [update]
+        chunks: list[Update] = []
+        if gained != "" or not self._open:
+            append = bool(self._open and gained)
+            part = TextPart(gained if append and gained else passages.text)
+            chunks, self._open = [ArtifactUpdate(Artifact(self.id, (part,)), append, False, update.metadata)], self.id
+        if rest := tuple(part for part in message.parts if type(part) is not TextPart or part not in parts):
+            return [*chunks, replace(update, status=replace(update.status, message=replace(message, parts=rest)))]
+        return [*chunks, message]
+
+    def _close(self, update: StatusUpdate) -> list[Update]:
+        state, closing = update.status.state, update.status.message
+        parts = content_of(closing) if closing and not is_notice(closing) else ()
+        before: list[Update] = []
+        if self._open == self.id and not self._has_text:
+            last = ArtifactUpdate(Artifact(self.id, (TextPart(""),)), True, True)
+            if closing and state is State.COMPLETED and (text := _text(parts)):
+                last = self._last_chunk(text)
+                if all(type(part) is TextPart for part in closing.parts):
+                    before, parts = [closing], ()
+                    update = replace(update, status=replace(update.status, message=None))
+            before, self._open, self._has_text = [last, *before], None, True
+        if parts or not (state is State.COMPLETED or (state in PAUSED and closing is None)):
+            return [*before, update]
+        text = "" if self._has_text else self._passages.text
+        has_own = self._has_artifact or (self._has_text and not before)
+        # Beside an agent's own artifacts, data in a status is progress.
+        attached = [part for part in self._attached if not has_own or type(part) is FilePart]
+        self._attached, self._passages = [], Passages(self.habits)
+        if not (parts := (*([TextPart(text)] if text else []), *attached)):
+            return [*before, update]
+        if not has_own:
+            self.habits[habits.IN_MESSAGES] = None
+            return [*before, ArtifactUpdate(Artifact(self.id + "-parts" * bool(before), parts), False, True), update]
+        if state is State.COMPLETED:
+            update = replace(update, status=replace(update.status, message=Message(parts, id=self.id)))
+        return [*before, update]
+
+    def _last_chunk(self, closing: str) -> ArtifactUpdate:
+        """A closing message is the answer, unless it only ends the draft's last sentence, or signs off."""
+        draft = self._passages.text
+        if closing.startswith(draft) or _SIGN_OFF.fullmatch(closing):
+            text, append = closing[len(draft) :] if closing.startswith(draft) else "", True
+        else:
+            text, append = closing, continues(draft, closing) and not draft.endswith((". ", "! ", "? "))
+        return ArtifactUpdate(Artifact(self.id, (TextPart(text),)), append, True)
+
+
+def _text(parts: tuple[Part, ...]) -> str:
+    """A message's text parts are lines, unless they are tokens."""
+    texts = [part.text for part in parts if type(part) is TextPart and part.text]
+    return ("" if any(map(continues, texts, texts[1:])) else "\n").join(texts)
+
+
+def words_of(message: Message | None) -> str:
+    """What a message says to the user."""
+    if message is None:
+        return ""
+    parts = content_of(message)
+    return _text(parts) or replace(message, parts=parts).text
+
+
+def merged(messages: list[Message]) -> Message:
+    """A reply that came as several messages, as the one that was meant. Reasoning keeps its mark."""
+    if len(messages) == 1:
+        return messages[0]
+    passages, others = Passages({}), list[Part]()
+    for message in messages:
+        parts = content_of(message)
+        if (text := _text(parts)) and not passages.is_progress(text):
+            passages.add(text, message.id, token=is_token(message))
+        if is_reasoning(message):
+            others += [replace(part, metadata=message.metadata) for part in message.parts]
+        else:
+            others += [part for part in message.parts if type(part) is not TextPart or part not in parts]
+    first = next((message for message in messages if not is_reasoning(message)), messages[0])
+    return replace(first, parts=(*([TextPart(passages.text)] if passages.text else []), *others))
+
+
+def since_last_user_message(history: tuple[Message, ...]) -> list[Message]:
+    start = len(history)
+    while start and history[start - 1].role == "agent":
+        start -= 1
+    return list(history[start:])

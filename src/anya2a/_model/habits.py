@@ -1,0 +1,28 @@
+"""The habits of agents that are read around, each with the fix for the agent's author."""
+
+from anya2a._model.card import Flaw
+
+_STREAM = "Send the pieces as artifact updates with one artifactId, and append set on all but the first."
+
+IN_MESSAGES = Flaw("Its answer is only in working statuses or in its history.", "Put the answer in an artifact.")
+TOKENS = Flaw("It streams its answer as statuses or messages.", _STREAM)
+SNAPSHOTS = Flaw("Its messages repeat the text so far.", _STREAM)
+CHUNK_IDS = Flaw("Each piece of its answer is an artifact of its own.", _STREAM)
+REPEATED = Flaw("It gives its answer twice, under two artifact ids.", "Send the whole text under the id of its pieces.")
+REWRITTEN = Flaw(
+    "It replaces text that it has streamed, which a pipe or a speaker cannot take back.",
+    "Report what is not the answer as progress, in a working status.",
+    minor=True,
+)
+REASONING = Flaw(
+    "Its artifacts hold reasoning, which callers that do not know its mark show as the answer.",
+    "Send reasoning in working statuses.",
+    minor=True,
+)
+ECHO = Flaw("A status repeats the user's message.", "Leave that message to the task's history.", minor=True)
+LATE = Flaw("It said that it was done before it had sent its answer.", "Send every artifact before the last status.")
+FRAMING = Flaw(
+    "Its stream is not well-formed server-sent events.",
+    "Send text/event-stream, with `data: ` once before each event and a blank line after it.",
+)
+NO_ANSWER = Flaw("It completed the task with no answer.", "Put the answer in an artifact, or fail the task.")

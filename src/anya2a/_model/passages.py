@@ -1,0 +1,107 @@
+"""Join the texts of an agent's messages, which may be tokens, snapshots of the text so far, or whole messages.
+
+Nothing on the wire says which, so it is read from how each text meets the one before it. Text is left out only when
+it is a repeat, or reads as progress by ending in an ellipsis.
+"""
+
+import re
+
+from anya2a._model import habits
+from anya2a._model.card import Flaw
+
+_ELLIPSES = ("...", "…")
+_WIDE_ENDS = "\u3002\uff01\uff1f"
+_SENTENCE_ENDS = tuple(f".!?…:\n{_WIDE_ENDS}")
+#: No message begins with one space, or with a mark that closes something.
+_MID_SENTENCE = re.compile(rf" (?![ *•-])|[.,;:!?](?!\.*\w)|['\u2019](s|t|m|d|re|ve|ll)\b|[\u3001\uff0c{_WIDE_ENDS}]")
+#: Chinese, Japanese and Thai put no spaces between words, so only its shortness shows a token.
+_UNSPACED_TOKENS = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{1,3}")
+
+
+def continues(before: str, text: str) -> bool:
+    """Whether `text` surely goes on from `before`."""
+    if before.rstrip().endswith(_ELLIPSES) and before.strip(". …"):
+        return False
+    unspaced = _UNSPACED_TOKENS.fullmatch(before) and _UNSPACED_TOKENS.fullmatch(text)
+    return bool(before.endswith(" ") or _MID_SENTENCE.match(text) or unspaced)
+
+
+class Passages:
+    def __init__(self, found: dict[Flaw, None]) -> None:
+        self._habits = found
+        self._earlier: list[str] = []  # Each passage before the current one, with its line break.
+        self._pieces: list[str] = []
+        self._size = self._growths = 0
+        self._message_id = ""
+        self._interrupted = self._ended = False
+        #: The texts are surely pieces of an answer, and no reports of progress.
+        self.flowing = False
+
+    @property
+    def text(self) -> str:
+        return "".join([*self._earlier, *self._pieces])
+
+    def interrupt(self, *, surely: bool) -> None:
+        """Something else came, such as a tool call. Unless `surely`, it ends only a passage that ends a sentence."""
+        self._interrupted, self._ended = True, self._ended or surely
+
+    def is_progress(self, text: str) -> bool:
+        """Whether it is a report that has come among the pieces of an answer."""
+        is_report = text.endswith(_ELLIPSES) and text[0].isupper()
+        return self.flowing and is_report and not (self._size <= len(text) and text.startswith("".join(self._pieces)))
+
+    def add(self, text: str, message_id: str, *, token: bool = False) -> str | None:
+        """Returns what `self.text` has gained, or None if it was rewritten. With `token`, the agent marked it so."""
+        same_id, self._message_id = bool(message_id) and message_id == self._message_id, message_id
+        interrupted, ended, self._interrupted, self._ended = self._interrupted, self._ended, False, False
+        last = self._pieces[-1] if self._pieces else ""
+        if last and not token and self._repeats(text, same_id):
+            return self._grow(text, same_id)
+        if self._growths and same_id:
+            self._pieces, self._size = [text], len(text)
+            return None
+        flows = token or (bool(last) and not (self._growths or ended) and continues(last, text))
+        if flows or (self.flowing and not self._growths):
+            self.flowing, self._habits[habits.TOKENS] = True, None
+            is_sentence = not token and text[0].isupper() and " " in text.strip() and len(last) > 1
+            apart = ended or ((interrupted or is_sentence) and last.endswith(_SENTENCE_ENDS) and not text[0].isspace())
+        else:
+            apart = ended or bool(self._growths) or (bool(last) and self._is_whole(last, text))
+        gap = self._end_passage(keep=self.flowing) if apart and last else ""
+        self._pieces.append(text)
+        self._size += len(text)
+        return gap + text
+
+    def _repeats(self, text: str, same_id: bool) -> bool:
+        # A short token may well begin like the one before it: "1", "12".
+        unlikely = self._size > 3 or " " in text.strip() or (same_id and len(text) > self._size)
+        return unlikely and len(text) >= self._size and text.startswith("".join(self._pieces))
+
+    def _grow(self, text: str, same_id: bool) -> str:
+        gained = text[self._size :]
+        if len(self._pieces) > 1 and not self._growths:
+            self._ended = not gained  # Tokens, and then the message that they make up.
+        elif any(map(str.isalnum, gained)):
+            self._growths += 1
+            self.flowing |= same_id or self._growths > 1
+        if self.flowing:
+            self._habits[habits.SNAPSHOTS] = None
+        self._pieces, self._size = [text], len(text)
+        return gained
+
+    def _is_whole(self, last: str, text: str) -> bool:
+        """Whether two texts that do not surely join are more likely two messages than two halves of a word."""
+        if last.endswith(_SENTENCE_ENDS):
+            return not (last[-2:-1].isdigit() and text[0].isdigit())
+        if text[0].isupper():
+            return " " in text or len(last) > 5
+        first = self._pieces[0]
+        return (not first[0].isupper() and len(first) > 5) or not (text[0].isalnum() or len(text) < 4)
+
+    def _end_passage(self, keep: bool) -> str:
+        passage = "".join(self._pieces)
+        gap = "" if passage.endswith("\n") else "\n"
+        if keep or not passage.rstrip().endswith(_ELLIPSES):
+            self._earlier.append(passage + gap)
+        self._pieces, self._size, self._growths = [], 0, 0
+        return gap
