@@ -1,5 +1,7 @@
 """What the answer is, as a table. Each row is also read after a relay, after a relay's restart, and from the task."""
 
+from itertools import chain
+
 import pytest
 from msgspec.structs import replace
 
@@ -58,6 +60,8 @@ CASES = {
     "a failure": ([status("failed", "quota spent")], "quota spent", "^"),
     "half, then a failure": ([chunk("half"), status("failed", "quota spent")], "half", "half^"),
     "a question": ([status("input-required", THOUGHT, "Which?")], "Which?", "^"),
+    "a tool call as the question": ([status("input-required", CALL)], '{"name":"multiply"}', "^"),
+    "only a tool's record": ([whole(CALL), done()], '{"name":"multiply"}', '^{"name":"multiply"}'),
     "nothing": ([done()], "", "^"),
     "reasoning in a part": ([whole(THOUGHT, "42"), done()], "42", "42^"),
     "reasoning in an artifact of its own": ([whole(THOUGHT, id="r"), whole("42"), done()], "42", "42^"),
@@ -89,6 +93,7 @@ CASES = {
     "tokens of code": ([*working("Use", " fmt", ".", "Println"), done()], "Use fmt.Println", "Use fmt|.|Println^"),
     "tokens with no spaces": ([*working("答案", "是", "四十二"), done()], "答案是四十二", "答案是|四十二^"),
     "tokens around a tool": ([*agno("Wait", "."), TOOL, *agno("42"), done()], "Wait.\n42", "Wait|.|\n42^"),
+    "progress, then tokens": ([*working("Searching..."), *agno("4", "2"), done()], "42", "4|2^"),
     "tokens around progress": ([*working("It", " is", "Checking...", " 42"), done()], "It is 42", "It is| 42^"),
     "tokens, then an artifact": ([*working("It", " is"), whole("It is\n"), done()], "It is\n", "It is|\n^"),
     "tokens, then a part of them": ([*working("Hm.", " It", " is"), whole("It is"), done()], "It is", "Hm. It| is^"),
@@ -157,7 +162,7 @@ def relayed(updates, draft=None):
 def test_the_answer_is_found_and_said_once_and_early(case):
     updates, text, piped = CASES[case]
     answer, (*early, last) = read(updates)
-    assert (answer.reply().text, "|".join(sum(early, [])) + "^" + "|".join(last)) == (text, piped)
+    assert (answer.reply().text, "|".join(chain(*early)) + "^" + "|".join(last)) == (text, piped)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -166,7 +171,7 @@ def test_a_relay_changes_no_answer_and_none_of_the_agents_artifacts(case):
     once = relayed(updates)
     for passed in (once, relayed(once, Draft("-2"))):
         answer, pieces = read(passed)
-        assert (answer.reply().text, "".join(sum(pieces, []))) == (text, piped.replace("|", "").replace("^", ""))
+        assert (answer.reply().text, "".join(chain(*pieces))) == (text, piped.replace("|", "").replace("^", ""))
         task, theirs = fold(passed, BLANK), fold(updates, BLANK)
         assert reply_of(task).text == text
         if any(part is not THOUGHT for each in theirs.artifacts for part in each.parts):
@@ -191,6 +196,20 @@ def test_a_relay_may_restart_at_any_point(case):
         draft.resume(fold(before, BLANK))
         after = [*before, *relayed(updates[cut:], draft)]
         assert [each.text for each in fold(after, BLANK).artifacts] == [read(after)[0].text] == [text]
+
+
+@pytest.mark.parametrize(
+    ("updates", "text"),
+    [
+        ([whole("It"), chunk(" is"), whole(" 42.")], "It is 42."),
+        ([whole("It"), whole(" is"), whole(" is"), whole(".")], "It is is."),
+        ([whole("Wait."), chunk(" It"), chunk(" is"), whole(" It is")], " It is"),
+        ([whole(" It"), whole(" It is")], " It is"),
+        ([replace(whole("It"), last_chunk=True), whole(" is")], " is"),
+    ],
+)
+def test_a_chunk_is_given_append_only_where_it_plainly_lacks_it(updates, text):
+    assert read(updates)[0].text == fold(relayed(updates), BLANK).artifacts[0].text == text
 
 
 def test_reasoning_is_kept_and_shown_apart():

@@ -161,6 +161,11 @@ def test_of_snapshots_the_last_is_the_answer(agent, heard):
     assert heard() == {"The answer is 42."}
 
 
+def test_a_last_chunk_that_lacks_append_does_not_replace_the_rest(agent, heard):
+    agent.play(task(), chunk("Six", False), chunk(" times seven"), {**chunk(" is 42.", False), "lastChunk": True}, DONE)
+    assert heard((*WHOLE, *STREAMED)) == {ANSWER}
+
+
 def test_whole_messages_are_not_glued_together(agent, heard):
     agent.play(task(), working("Searching..."), working("The answer is 42."), DONE)
     assert heard() == {"The answer is 42."}
@@ -326,4 +331,7 @@ def test_any_mix_of_habits_gives_one_text_on_every_front(agent, heard, seed):
     dice = random.Random(seed)
     text, events = mix(dice)
     agent.play(*events, framing=dice.choice(list(FRAMINGS)))
-    assert heard(EVERY if seed < 3 else (*WHOLE, *STREAMED)) == {text}  # A command is slow to start.
+    fronts = {*WHOLE, *STREAMED, *[readers.cli] * (seed < 3)}  # A command is slow to start.
+    if len({each["artifact"]["artifactId"] for each in events if "artifact" in each} - {"r"}) > 1:
+        fronts.remove(readers.a2a)  # It is given the agent's own artifacts, however they are cut or repeated.
+    assert heard(fronts) == {text}

@@ -15,7 +15,7 @@ from anya2a._model.approval import tool_note
 from anya2a._model.content import Artifact, Message, Metadata, Part, TextPart, Value, data_as_text, text_of
 from anya2a._model.draft import Draft, since_last_user_message, words_of
 from anya2a._model.fold import Fold, withdraws
-from anya2a._model.marks import content_of, is_notice, reasoning_in
+from anya2a._model.marks import content_of, is_notice, is_tool_use, reasoning_in
 from anya2a._model.passages import continues
 from anya2a._model.questions import question_in
 from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task, Update
@@ -104,6 +104,7 @@ class Answer:
         self._given: list[str] = []  # Each event's `unsaid`, since the last that started over.
         self._reached: int | None = None  # How far into that a rewritten answer has come, while it repeats it.
         self._other_parts: dict[str, list[Part]] = {}
+        self._tool_use: list[Part] = []  # The last record of it. An agent may give a tool's result and nothing else.
         self._from_messages: list[Artifact] = []
         self._usage: dict[str, float] = {}
 
@@ -179,6 +180,8 @@ class Answer:
         if len(parts) < len(artifact.parts) and (thought := artifact.text if is_reasoning else reasoning_in(artifact)):
             self.habits[habits.REASONING] = None
             events.append(self._event("reasoning", note=thought))
+        if len(parts) < len(artifact.parts):
+            self._tool_use = list(filter(is_tool_use, artifact.parts)) or self._tool_use
         events += (self._say if update.append else self._rewrite)(artifact.id, text_of(parts, ""))
         others: list[Part] = [part for part in parts if type(part) is not TextPart]
         if others:
@@ -288,7 +291,8 @@ class Answer:
             events = self._say(artifact.id, words_of(message) if artifact.text else "")
             events += self._attach(artifact, [part for part in parts if type(part) is not TextPart])
         if not self._said:
-            events += self._say("data", data_as_text([*delivered, *parts]))
+            tool_use = list(filter(is_tool_use, message.parts)) or self._tool_use
+            events += self._say("data", data_as_text([*delivered, *parts] or tool_use))
         return events
 
     def _event(self, kind: Kind, *, note: str = "", artifact: Artifact | None = None) -> Event:

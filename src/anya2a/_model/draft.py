@@ -1,7 +1,8 @@
 """Put an answer that comes in statuses or messages where the specification has it: in an artifact.
 
-That artifact is the draft. An agent's own artifacts pass unchanged, and the first of them that has text withdraws the
-draft. What comes out passes through a second `Draft` unchanged, so a relay and its readers agree.
+That artifact is the draft. The first of the agent's own artifacts that has text withdraws it. Those pass unchanged,
+except that a chunk which plainly lacks `append` is given it. A second `Draft` finds the same answer in what comes out,
+so a relay and its readers agree.
 """
 
 import re
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from anya2a._model import habits
 from anya2a._model.card import Flaw
-from anya2a._model.content import Artifact, FilePart, Message, Part, TextPart, text_of
+from anya2a._model.content import Artifact, FilePart, Message, Part, TextPart, data_as_text, text_of
 from anya2a._model.fold import DRAFT_ID, withdrawal
 from anya2a._model.marks import content_of, is_notice, is_reasoning, is_token, is_tool_use
 from anya2a._model.passages import Passages, continues
@@ -31,6 +32,7 @@ class Draft:
         self._attached: list[Part] = []
         self._open: str | None = None  # The id of the draft that has been begun, here or by a relay before us.
         self._has_artifact = self._has_text = False
+        self._ends: dict[str, tuple[str, str]] = {}  # The first and the last chunk of each artifact that is open.
 
     def resume(self, task: Task) -> None:
         """Take in what came out of an earlier `Draft` of this turn."""
@@ -46,7 +48,7 @@ class Draft:
 
     def add(self, update: Update) -> list[Update]:
         if isinstance(update, ArtifactUpdate):
-            return self._artifact(update)
+            return self._artifact(self._appended(update))
         if isinstance(update, Message):
             if update.role == "user":
                 return [update]
@@ -61,6 +63,17 @@ class Draft:
         elif update.metadata:
             self._passages.interrupt(surely=False)
         return [update]
+
+    def _appended(self, update: ArtifactUpdate) -> ArtifactUpdate:
+        """An answer does not begin in mid-sentence, so such a text is the next chunk unless it holds an earlier one."""
+        key, text = update.artifact.id, update.artifact.text
+        first, last = self._ends.pop(key, ("", ""))
+        goes_on = first and not update.append and continues("", text) and not key.startswith(DRAFT_ID)
+        if goes_on and not (text.startswith(first) or (len(text) > len(last) and text.endswith(last))):
+            update, self.habits[habits.NO_APPEND] = replace(update, append=True), None
+        if not update.last_chunk:
+            self._ends[key] = (update.append and first) or text, text or last
+        return update
 
     def _artifact(self, update: ArtifactUpdate) -> list[Update]:
         artifact = update.artifact
@@ -142,11 +155,10 @@ def _text(parts: tuple[Part, ...]) -> str:
 
 
 def words_of(message: Message | None) -> str:
-    """What a message says to the user."""
-    if message is None:
+    """What a message says, less reasoning. With no text, its data as JSON."""
+    if message is None or is_reasoning(message):
         return ""
-    parts = content_of(message)
-    return _text(parts) or replace(message, parts=parts).text
+    return _text(content_of(message)) or data_as_text(part for part in message.parts if not is_reasoning(part))
 
 
 def merged(messages: list[Message]) -> Message:

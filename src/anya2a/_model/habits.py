@@ -8,6 +8,7 @@ IN_MESSAGES = Flaw("Its answer is only in working statuses or in its history.", 
 TOKENS = Flaw("It streams its answer as statuses or messages.", _STREAM)
 SNAPSHOTS = Flaw("Its messages repeat the text so far.", _STREAM)
 CHUNK_IDS = Flaw("Each piece of its answer is an artifact of its own.", _STREAM)
+NO_APPEND = Flaw("A piece of its answer lacks append, so it would replace those before it.", _STREAM)
 REPEATED = Flaw("It gives its answer twice, under two artifact ids.", "Send the whole text under the id of its pieces.")
 REWRITTEN = Flaw(
     "It replaces text that it has streamed, which a pipe or a speaker cannot take back.",

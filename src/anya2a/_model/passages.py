@@ -61,13 +61,17 @@ class Passages:
             self._pieces, self._size = [text], len(text)
             return None
         flows = token or (bool(last) and not (self._growths or ended) and continues(last, text))
-        if flows or (self.flowing and not self._growths):
-            self.flowing, self._habits[habits.TOKENS] = True, None
+        given = self.flowing
+        if token and not given:
+            apart = True
+        elif flows or (given and not self._growths):
             is_sentence = not token and text[0].isupper() and " " in text.strip() and len(last) > 1
             apart = ended or ((interrupted or is_sentence) and last.endswith(_SENTENCE_ENDS) and not text[0].isspace())
         else:
             apart = ended or bool(self._growths) or (bool(last) and self._is_whole(last, text))
-        gap = self._end_passage(keep=self.flowing) if apart and last else ""
+        if flows:
+            self.flowing, self._habits[habits.TOKENS] = True, None
+        gap = self._end_passage(keep=given) if apart and last else ""
         self._pieces.append(text)
         self._size += len(text)
         return gap + text

@@ -107,7 +107,7 @@ def _outcome(status: Status) -> Step:
     step: Step = {"kind": "status", "state": status.state}
     if status.message and status.state is not State.COMPLETED:  # There it is the answer, and has been drawn.
         parts = []
-        for part in content_of(status.message):
+        for part in status.message.parts:
             asked = part.data.get("approval") if isinstance(part, DataPart) and type(part.data) is dict else None
             if type(asked) is dict and status.state is State.INPUT_REQUIRED and "approval" not in step:
                 step["approval"] = {key: str(asked.get(key) or "") for key in ("tool", "title")}
