@@ -18,7 +18,7 @@ from anya2a._model.answer import NO_ANSWER
 from tests.support import readers
 from tests.support.caller import Caller, fetch
 from tests.support.fronts import over_mcp
-from tests.support.processes import Gateway, run_cli
+from tests.support.processes import Gateway, eventually, run_cli
 from tests.support.scripts import CARD_PATH, Script, card, chunk, message, status, task
 from tests.support.site import Site, result, rpc_error
 
@@ -154,6 +154,27 @@ def test_a_rewritten_answer_is_not_said_twice(agent, heard):
 def test_tokens_are_given_before_the_turn_ends(agent, heard, token, front):
     agent.play(status("working"), *map(token, TOKENS[:2]), HOLD, *map(token, TOKENS[2:]), DONE)
     assert heard([front]) == {ANSWER}
+
+
+def test_a_question_that_was_streamed_is_not_put_twice(agent, heard, tmp_path):
+    agent.play(task(), working("Which"), working(" one?"), status("input-required", "Which one?"))
+    assert heard([readers.chat_whole, readers.chat_streamed]) == {"Which one?"}
+    assert run_cli(tmp_path, "send", agent.url, "go").stdout == "Which one?\n"
+
+
+def test_a_gateway_that_is_killed_among_the_tokens_gives_each_once(agent, tmp_path):
+    tokens = [working(token) for token in TOKENS]
+    history = [message("go", "user"), *(each["status"]["message"] for each in tokens)]
+    agent.play(task(), *tokens[:3], HOLD, stored=task("completed", history=history))
+    (tmp_path / "agents.json").write_text(json.dumps({"server": {"lease": 1}}))
+    with Gateway(tmp_path, agent.url) as gateway:
+        caller = Caller(gateway.url, "1.0")
+        begun = caller.send("go", wait=False).id
+        eventually(lambda: caller.get(begun).text == "Six times seven")
+        gateway.kill()
+        gateway.start()
+        eventually(lambda: caller.get(begun).state == "completed")
+        assert caller.get(begun).text == ANSWER
 
 
 def test_of_snapshots_the_last_is_the_answer(agent, heard):

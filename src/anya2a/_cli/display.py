@@ -28,7 +28,8 @@ class Display:
             self._write(text)
         elif event.kind == "question":
             self.end()
-            self._write(event.note)
+            if not event.repeats:
+                self._write(event.note)
         else:
             self._progress(event)
 

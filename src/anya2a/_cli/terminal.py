@@ -69,7 +69,8 @@ class Terminal(Display):
     def event(self, event: Event) -> None:
         if event.replaces:
             self._pieces, self._tail = [], ""
-        text = event.text if event.kind != "question" else ("\n\n" if self._pieces else "") + event.note
+        asks = event.kind == "question" and not event.repeats
+        text = ("\n\n" if self._pieces else "") + event.note if asks else event.text
         if text:
             self._pieces.append(text)
             self._tail = (self._tail + text)[-_TAIL:]

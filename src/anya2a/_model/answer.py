@@ -48,7 +48,7 @@ class Event(Value, frozen=True):
     artifact: Artifact | None = None
     #: The counts that the agent reported for the turn, when `kind` is "usage". Often empty.
     usage: dict[str, float] = {}
-    #: How many characters at the start of `text` were given before the agent rewrote its answer.
+    #: How many characters at the start of `text`, or of a question, have been given as text already.
     repeats: int = 0
 
     @property
@@ -272,7 +272,8 @@ class Answer:
         if state is State.COMPLETED and not (self._said or self.attached):
             note, self.habits[habits.NO_ANSWER] = NO_ANSWER, None
         if state in PAUSED:
-            events.append(self._event("question", note=note or _UNWORDED_QUESTIONS[state]))
+            asked = self._event("question", note=note or _UNWORDED_QUESTIONS[state])
+            events.append(replace(asked, repeats=len(note) if self.text.rstrip().endswith(note.strip()) else 0))
         else:
             events.append(self._event("status", note=note))
         return [*events, Event("usage", state, self.task_id, self.context_id, usage=self._usage)]

@@ -100,7 +100,8 @@ async def _answer(view: View, exchange: Exchange, streamed: bool) -> AsyncGenera
         raise Problem(502, reply.reason or "The gateway stopped before the agent had answered.", NO_RETRY)
     given = text == data_as_text(attached)  # An answer that is only data has been given as text.
     rest = [_as_markdown(part) for part in attached if not (given and type(part) is DataPart)]
-    closing = "\n\n".join(filter(None, [*rest, reply.question])) or ("" if text else NO_ANSWER)
+    rest += [reply.question] if reply.question and not text.rstrip().endswith(reply.question.strip()) else []
+    closing = "\n\n".join(rest) or ("" if text else NO_ANSWER)
     closing = f"\n\n{closing}" if text and closing else closing
     asked = reply.question_id or (reply.question and (await view.tasks().record(exchange.task_id)).question)
     await exchange.replied(text + closing, asked)
