@@ -166,7 +166,6 @@ def test_a_gateway_that_is_killed_among_the_tokens_gives_each_once(agent, tmp_pa
     tokens = [working(token) for token in TOKENS]
     history = [message("go", "user"), *(each["status"]["message"] for each in tokens)]
     agent.play(task(), *tokens[:3], HOLD, stored=task("completed", history=history))
-    (tmp_path / "agents.json").write_text(json.dumps({"server": {"lease": 1}}))
     with Gateway(tmp_path, agent.url) as gateway:
         caller = Caller(gateway.url, "1.0")
         begun = caller.send("go", wait=False).id

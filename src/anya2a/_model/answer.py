@@ -224,7 +224,8 @@ class Answer:
             return []
         gap = ""
         if key != self._last_said and (last := self._said.get(self._last_said)):
-            if key not in self._said and len(last) == 1 and (self._joined or continues(last[0], text)):
+            goes_on = self._joined or continues(last[0] if text[0].isalnum() else "", text)
+            if goes_on and key not in self._said and len(last) == 1:
                 self._joined.add(key)
                 self.habits[habits.CHUNK_IDS] = None
             else:

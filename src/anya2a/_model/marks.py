@@ -39,6 +39,8 @@ def content_of(holder: Message | Artifact) -> tuple[Part, ...]:
     """Its parts, less reasoning and the record of tool calls."""
     if holder.metadata and is_reasoning(holder):
         return ()
+    if len(holder.parts) == 1 and not holder.parts[0].metadata:  # As nearly every chunk is.
+        return holder.parts
     return tuple([part for part in holder.parts if not (part.metadata and (is_reasoning(part) or is_tool_use(part)))])
 
 
