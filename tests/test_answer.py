@@ -53,6 +53,7 @@ CASES = {
     "in the closing status": ([done("42")], "42", "^42"),
     "in an artifact and the closing status": ([chunk("42"), done("42")], "42", "42^"),
     "deltas, then whole": ([chunk("O"), chunk("K"), whole("OK"), done("OK")], "OK", "O|K^"),
+    "deltas, then whole in parts": ([chunk("O"), chunk("K"), whole("O", "K"), done("O", "K")], "OK", "O|K^"),
     "two artifacts": ([chunk("a"), chunk("b", id="b"), done()], "a\nb", "a|\nb^"),
     "only data": ([chunk(DataPart({"t": 21})), done()], '{"t":21}', '^{"t":21}'),
     "a file, and words in the closing status": ([chunk(FILE), done("attached")], "attached", "^attached"),
@@ -225,6 +226,12 @@ def test_reasoning_is_kept_and_shown_apart():
 def test_beside_an_artifact_a_file_in_a_status_is_delivered_and_data_is_progress():
     answer, _ = read([*working(DataPart({"percent": 50}), FILE), whole("42"), done()])
     assert answer.attached == [FILE]
+
+
+def test_a_question_in_the_history_is_shown_and_becomes_no_artifact_of_the_task():
+    passed = relayed([Message(parts("Which?")), status("input-required")])
+    task = fold(passed, BLANK)
+    assert (read(passed)[0].text, reply_of(task).text, task.artifacts) == ("Which?", "Which?", ())
 
 
 def test_a_reply_of_several_messages_is_read_in_the_same_way():

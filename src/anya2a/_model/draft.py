@@ -23,8 +23,10 @@ _SIGN_OFF = re.compile(r"\W*((the )?task )?(is |has )?(done|completed?|finished|
 class Draft:
     """One turn. A message comes out bare if its text is in the draft, and otherwise as a working status."""
 
-    def __init__(self, name: str = "") -> None:
-        self.id = DRAFT_ID + name
+    def __init__(self, relayed_as: str = "") -> None:
+        """A relay gives a name for the turn, since it stores the draft beside those of other turns."""
+        self.id = DRAFT_ID + relayed_as
+        self._relays = bool(relayed_as)
         self.habits: dict[Flaw, None] = {}
         #: The ids of the artifacts that are marked as reasoning. Their later chunks need not be.
         self.reasoning: set[str] = set()
@@ -122,7 +124,9 @@ class Draft:
                     before, parts = [closing], ()
                     update = replace(update, status=replace(update.status, message=None))
             before, self._open, self._has_text = [last, *before], None, True
-        if parts or not (state is State.COMPLETED or (state in PAUSED and closing is None)):
+        # What was said before a bare pause is likely its question. A reader shows it, but it is no artifact to keep.
+        asked_before = state in PAUSED and closing is None and not self._relays
+        if parts or not (state is State.COMPLETED or asked_before):
             return [*before, update]
         text = "" if self._has_text else self._passages.text
         has_own = self._has_artifact or (self._has_text and not before)
