@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from anya2a._hub.stamps import new_id
+from anya2a._hub.events.stamps import new_id
 from anya2a._model.persona import PROVIDER, Persona
 from anya2a._model.task import Query
 from anya2a._store.admissions import Terms

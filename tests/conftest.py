@@ -34,7 +34,7 @@ def cluster():
 @pytest.fixture(params=["sqlite", "postgres"])
 def either_db(request, tmp_path):
     """A new database of each kind."""
-    from anya2a._store.connector import PostgresUrl
+    from anya2a._store.drivers.connector import PostgresUrl
 
     if request.param == "sqlite":
         return tmp_path / "log.db"

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from anya2a import auth
-    from anya2a._blocking import SyncConnection
-    from anya2a._client.retry import Retry
-    from anya2a._connect import connect, connect_sync
-    from anya2a._connection import Connection
-    from anya2a._gateway.create import create_app
+    from anya2a._api.connection import Connection
+    from anya2a._api.sync import SyncConnection
+    from anya2a._client.http.retry import Retry
     from anya2a._model.answer import Event, Reply
     from anya2a._model.card import Capabilities, Card
     from anya2a._model.content import Artifact, DataPart, FilePart, Message, TextPart
@@ -29,7 +27,9 @@ if TYPE_CHECKING:
     from anya2a._model.task import State
     from anya2a._tools.conversation import Conversation
     from anya2a._tools.results import ToolResult
-    from anya2a._toolset import Toolset
+    from anya2a._wiring.connect import connect, connect_sync
+    from anya2a._wiring.create_app import create_app
+    from anya2a._wiring.toolset import Toolset
 
 __version__ = "0.1.0"
 
@@ -75,11 +75,11 @@ _HOMES = (
     "_model.task",
     "_model.answer",
     "_model.interfaces",
-    "_connect",
+    "_wiring.connect",
     "_tools.results",
-    "_toolset",
+    "_wiring.toolset",
     "_tools.conversation",
-    "_gateway.create",
+    "_wiring.create_app",
 )
 
 if not TYPE_CHECKING:

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Self
 
-from anya2a import _connect
-from anya2a._backends.function import FunctionAgent as _FunctionAgent
-from anya2a._gateway.single_dialect import SingleDialectServer as _Server
+from anya2a._backends.function.agent import FunctionAgent as _FunctionAgent
 from anya2a._model.content import Content, Message
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Turn
 from anya2a._model.task import State
+from anya2a._serve.single_dialect import SingleDialectServer as _Server
+from anya2a._wiring import connect as _connect
 
 __all__ = ["ScriptedAgent", "fail", "question"]
 

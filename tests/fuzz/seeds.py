@@ -10,11 +10,11 @@ from anya2a._model.card import Card, Skill
 from anya2a._model.content import Artifact, DataPart, FilePart, Message, TextPart
 from anya2a._model.errors import AgentError
 from anya2a._model.task import ArtifactUpdate, Page, Query, Send, State, Status, StatusUpdate, Task
-from anya2a._wire import sse
+from anya2a._wire.bindings import sse
+from anya2a._wire.bindings.jsonrpc import RpcExchange
+from anya2a._wire.bindings.rest import RestExchange
+from anya2a._wire.bindings.table import DIALECTS
 from anya2a._wire.call import Call, Op
-from anya2a._wire.dialects import DIALECTS
-from anya2a._wire.jsonrpc import RpcExchange
-from anya2a._wire.rest import RestExchange
 from tests.fuzz.targets import served
 
 #: The short strings in the wire layer's source, which take in every field's name.

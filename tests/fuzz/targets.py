@@ -11,13 +11,13 @@ from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, BadReply
 from anya2a._model.task import ArtifactUpdate, Page, StatusUpdate, Task
 from anya2a._store.records import freeze
-from anya2a._wire import sse
+from anya2a._wire.bindings import sse
+from anya2a._wire.bindings.jsonrpc import RpcExchange
+from anya2a._wire.bindings.rest import RestExchange
+from anya2a._wire.bindings.table import DIALECTS
 from anya2a._wire.call import Call, Op
-from anya2a._wire.card_reader import read_card
-from anya2a._wire.card_writer import served_interfaces, write_card
-from anya2a._wire.dialects import DIALECTS
-from anya2a._wire.jsonrpc import RpcExchange
-from anya2a._wire.rest import RestExchange
+from anya2a._wire.cards.reader import read_card
+from anya2a._wire.cards.writer import served_interfaces, write_card
 
 
 def stream(data):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psycopg
 
-from anya2a._store.connector import PostgresUrl
+from anya2a._store.drivers.connector import PostgresUrl
 from tests.support.processes import eventually, free_port, missing
 
 PASSWORD = "hunter2-of-the-tests"

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 
 import uvicorn
 
-from anya2a._backends.function import FunctionAgent
+from anya2a._backends.function.agent import FunctionAgent
 from anya2a._backends.remote import RemoteAgent
 from anya2a._client.options import Options
-from anya2a._hub.hosted import Hosted
+from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.hub import open_hub
 from anya2a._model.access import Principal
 from anya2a._model.content import Message, TextPart

@@ -11,18 +11,19 @@ import msgspec
 
 import anya2a
 import anya2a.testing
-from anya2a._blocking import SyncStream
-from anya2a._config import schema, voice
-from anya2a._connect import Settings
-from anya2a._connection import Stream
-from anya2a._fronts import a2a
+from anya2a._api.connection import Stream
+from anya2a._api.sync import SyncStream
+from anya2a._config import schema
+from anya2a._fronts.a2a import http as a2a
 from anya2a._fronts.mcp.catalog import FIXED
 from anya2a._model.card import Extension, Flaw, Interface, SecurityScheme, Skill
 from anya2a._model.persona import Persona
 from anya2a._monitor import metrics
 from anya2a._tools.conversation import Step
-from anya2a._wire import rest
-from anya2a._wire.dialects import DIALECTS
+from anya2a._wire.bindings import rest
+from anya2a._wire.bindings.table import DIALECTS
+from anya2a._wiring import voice
+from anya2a._wiring.connect import Settings
 from tests.support.processes import ROOT
 
 #: Programs are handed these, though they cannot import them.
@@ -109,7 +110,7 @@ def _python():
 
 
 def _commands():
-    """From docs/cli.md, which tests/test_docs.py holds to `--help`."""
+    """From docs/cli.md, which tests/project/test_docs.py holds to `--help`."""
     for command, text in re.findall(r"(?ms)^## (.*?)$(.*?)^```$", (ROOT / "docs/cli.md").read_text("utf-8")):
         usage = re.search(r"\[OPTIONS\](.*)", text)[1] if command != "anya2a" else ""
         yield " ".join([command, *re.findall(r"[A-Z][A-Z|]*", usage)])

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from anya2a._backends.child import CHUNK, Child, as_input, find_program
-from anya2a._backends.variables import passed_on
+from anya2a._backends.process.child import CHUNK, Child, as_input, find_program
+from anya2a._backends.process.variables import passed_on
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.errors import Quoted
 from anya2a._model.interfaces import Agent, Turn

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from anya2a._connection import Connection
+from anya2a._api.connection import Connection
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import OWN_KEY, FilePart
 from anya2a._model.errors import Error, Quoted

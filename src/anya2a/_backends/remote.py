@@ -7,9 +7,9 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from anya2a._client.extended import extended_card
+from anya2a._client.discovery.extended import extended_card
+from anya2a._client.follow.outage import LongOutage, Outage
 from anya2a._client.options import Options
-from anya2a._client.outage import LongOutage, Outage
 from anya2a._client.remote import Remote
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message

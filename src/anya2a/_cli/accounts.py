@@ -6,19 +6,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from anya2a._cli.text import one_line, warn, write, write_json, write_table
-from anya2a._config.directory import directory_of
+from anya2a._cli.output.text import one_line, warn, write, write_json, write_table
 from anya2a._config.files import Config, database_path, existing_database, load_config
 from anya2a._config.server import seconds_of
+from anya2a._hub.agents.personas import OwnPersonas, as_fields, own_id
 from anya2a._hub.hub import Hub, open_hub
-from anya2a._hub.personas import OwnPersonas, as_fields, own_id
 from anya2a._model.access import Principal
 from anya2a._model.errors import Problem, UsageError
 from anya2a._model.ids import is_owner
 from anya2a._store.keys import Key
 from anya2a._store.personas import Stored
 from anya2a._store.records import now_ms
-from anya2a._wire.fields import write_time
+from anya2a._wire.dialects.fields import write_time
+from anya2a._wiring.access import directory_of
 
 T = TypeVar("T")
 

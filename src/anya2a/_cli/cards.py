@@ -6,18 +6,18 @@ from pathlib import Path
 
 import msgspec
 
-from anya2a._cli.text import one_line, safe, warn, write, write_json, write_table
-from anya2a._client.cards import given_card
-from anya2a._config.agents import host_all
+from anya2a._cli.output.text import one_line, safe, warn, write, write_json, write_table
+from anya2a._client.discovery.cards import given_card
 from anya2a._config.files import Config, load_config
-from anya2a._config.words import remote_at
-from anya2a._connect import Settings, find_agent
-from anya2a._hub.directory import Directory
-from anya2a._hub.hosted import Hosted
+from anya2a._hub.agents.directory import Directory
+from anya2a._hub.agents.hosted import Hosted
 from anya2a._model import ids
 from anya2a._model.card import Card
 from anya2a._model.errors import Error
-from anya2a._wire.card_writer import write_card
+from anya2a._wire.cards.writer import write_card
+from anya2a._wiring.agents import host_all
+from anya2a._wiring.connect import Settings, find_agent
+from anya2a._wiring.words import remote_at
 
 
 def show(agent: str, settings: Settings, as_json: bool) -> None:

@@ -9,16 +9,16 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from anya2a._api.connection import Connection
 from anya2a._backends.remote import RemoteAgent
 from anya2a._cli.cards import card_lines
-from anya2a._cli.text import exit_status, one_line, safe, write, write_json
-from anya2a._client.doctor import Probe, advice, examine, finding, probe_fields, shown_name
-from anya2a._connect import Settings, find_agent, open_connection
-from anya2a._connection import Connection
+from anya2a._cli.output.text import exit_status, one_line, safe, write, write_json
+from anya2a._client.discovery.doctor import Probe, advice, examine, finding, probe_fields, shown_name
 from anya2a._model.card import Card, Flaw
 from anya2a._model.errors import Error, UsageError
 from anya2a._model.task import PAUSED, State
-from anya2a._wire.card_writer import write_card
+from anya2a._wire.cards.writer import write_card
+from anya2a._wiring.connect import Settings, find_agent, open_connection
 
 _SPEAKS = {True: "yes", False: "no", None: "unknown"}
 

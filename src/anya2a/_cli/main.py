@@ -10,7 +10,7 @@ from anya2a._cli.commands import app
 
 
 def main() -> None:
-    from anya2a._cli.text import LogFormatter, LogHandler, exit_status, warn
+    from anya2a._cli.output.text import LogFormatter, LogHandler, exit_status, warn
     from anya2a._config.environment import Environment
 
     Environment.export_first_file()

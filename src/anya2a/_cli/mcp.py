@@ -14,7 +14,6 @@ import msgspec
 from mcp.server.stdio import stdio_server
 
 import anya2a
-from anya2a._config.agents import host_all
 from anya2a._config.files import database_path, load_config
 from anya2a._config.schema import McpSettings
 from anya2a._config.validate import validate
@@ -23,6 +22,7 @@ from anya2a._fronts.mcp.call import Limits
 from anya2a._hub.hub import LazyHub, open_hub
 from anya2a._model.access import MACHINE_USER
 from anya2a._model.errors import Error
+from anya2a._wiring.agents import host_all
 
 logger = logging.getLogger("anya2a")
 

@@ -11,17 +11,17 @@ from contextlib import AsyncExitStack, redirect_stdout
 from pathlib import Path
 
 import anya2a
-from anya2a._background import BackgroundLoop
-from anya2a._cli import display
-from anya2a._cli.files import prepare_folder
+from anya2a._api.loop import BackgroundLoop
+from anya2a._cli.output import display
+from anya2a._cli.output.files import prepare_folder
+from anya2a._cli.output.text import exit_status, one_line, warn
 from anya2a._cli.talk import INTERRUPTED, typed_lines
-from anya2a._cli.text import exit_status, one_line, warn
-from anya2a._connect import Settings
 from anya2a._model.answer import Event, Reply
 from anya2a._model.content import FilePart
 from anya2a._model.errors import Error
 from anya2a._model.task import State
 from anya2a._tools.conversation import Conversation, Step
+from anya2a._wiring.connect import Settings
 
 #: Characters of a call or a result that are shown as progress.
 _PROGRESS_WIDTH = 200

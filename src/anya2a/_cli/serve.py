@@ -9,20 +9,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from anya2a._cli.hangups import Hangups, reread
-from anya2a._cli.text import LogFormatter, write
+from anya2a._cli.output.text import LogFormatter, write
 from anya2a._config.files import load_config
-from anya2a._fronts.cards import agent_base
-from anya2a._gateway import Gateway
-from anya2a._gateway.grpc_server import check_unused
-from anya2a._gateway.lineup import Flags, Lineup
-from anya2a._gateway.process import address_of, listen, run_server
-from anya2a._hub.chores import repeat
+from anya2a._fronts.a2a.cards import agent_base
+from anya2a._hub.repeating import repeat
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS
 from anya2a._monitor.logs import JsonFormatter
-from anya2a._server import GatewayServer
+from anya2a._serve.grpc import check_unused
+from anya2a._serve.process import address_of, listen, run_server
+from anya2a._serve.reload import Hangups, reread
+from anya2a._serve.server import GatewayServer
+from anya2a._wiring.gateway import Gateway
+from anya2a._wiring.served import Flags, Lineup
 
 logger = logging.getLogger("anya2a.serve")
 
@@ -53,7 +53,7 @@ def run(
         if workers == 1:
             _serve_alone(gateway, lineup, listener)
         else:
-            from anya2a._cli.workers import Parent
+            from anya2a._serve.supervisor import Parent
 
             check_unused(listener, server.grpc_port)
             Parent(workers, lineup, listener, environ).run()

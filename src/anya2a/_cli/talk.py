@@ -8,18 +8,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from anya2a._blocking import SyncConnection, SyncStream
-from anya2a._cli import display
-from anya2a._cli.files import prepare_folder
-from anya2a._cli.text import exit_status, one_line, warn, write_json
-from anya2a._config.words import remote_at
-from anya2a._connect import Settings, open_connection
+from anya2a._api.sync import SyncConnection, SyncStream
+from anya2a._cli.output import display
+from anya2a._cli.output.files import prepare_folder
+from anya2a._cli.output.text import exit_status, one_line, warn, write_json
 from anya2a._model.answer import Reply
 from anya2a._model.content import Content
 from anya2a._model.errors import Error, OutcomeUnknown, QuestionClosed, TaskNotFound, Timeout, UsageError
 from anya2a._model.limits import MAX_REQUEST, MIB
 from anya2a._model.task import SETTLED, State
 from anya2a._tools.results import answer_text
+from anya2a._wiring.connect import Settings, open_connection
+from anya2a._wiring.words import remote_at
 
 INTERRUPTED = 130
 

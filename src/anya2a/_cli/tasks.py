@@ -10,17 +10,15 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from anya2a._blocking import SyncConnection
-from anya2a._cli import display
-from anya2a._cli.files import prepare_folder
+from anya2a._api.connection import Connection, ForCaller, as_state, for_everyone
+from anya2a._api.sync import SyncConnection
+from anya2a._cli.output import display
+from anya2a._cli.output.files import prepare_folder
+from anya2a._cli.output.text import one_line, warn, write, write_json, write_table
 from anya2a._cli.talk import INTERRUPTED, follow
-from anya2a._cli.text import one_line, warn, write, write_json, write_table
-from anya2a._config.agents import host, host_all
 from anya2a._config.files import existing_database, load_config, no_config
 from anya2a._config.schema import A2AProvider
-from anya2a._config.words import remote_at
-from anya2a._connection import Connection, ForCaller, as_state, for_everyone
-from anya2a._hub.hosted import Hosted
+from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.hub import Hub, open_hub
 from anya2a._hub.view import View
 from anya2a._model import ids, persona
@@ -28,7 +26,9 @@ from anya2a._model.access import MACHINE_USER
 from anya2a._model.content import Message, TextPart
 from anya2a._model.hosts import is_url
 from anya2a._model.task import Query, Send, Task
-from anya2a._wire.fields import write_time
+from anya2a._wire.dialects.fields import write_time
+from anya2a._wiring.agents import host, host_all
+from anya2a._wiring.words import remote_at
 
 
 def list_tasks(

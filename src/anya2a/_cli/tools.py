@@ -7,9 +7,9 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from anya2a._cli.text import write_json
+from anya2a._cli.output.text import write_json
 from anya2a._tools.skills import checked_format
-from anya2a._toolset import Toolset
+from anya2a._wiring.toolset import Toolset
 
 
 def run(agents: list[str], format: str, allow_http: bool, config: Path | None) -> None:

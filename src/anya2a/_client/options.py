@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, field
 
 from anya2a._client.auth.base import Auth
-from anya2a._client.presets.base import Preset
-from anya2a._client.retry import Retry
+from anya2a._client.http.retry import Retry
+from anya2a._client.platforms.base import Preset
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MAX_REPLY
 
 if TYPE_CHECKING:
-    from anya2a._wire.signatures import Key
+    from anya2a._wire.cards.signatures import Key
 
 #: Seconds of silence allowed when no timeout is set. A host that never answers fails within half a minute.
 DEFAULT_TIMEOUT = 25.0

@@ -8,13 +8,13 @@ from contextlib import aclosing, suppress
 
 from msgspec.structs import replace
 
-from anya2a._client import retry
-from anya2a._client.follower import Follower
-from anya2a._client.link import Link, named
+from anya2a._client.calls.link import Link, named
+from anya2a._client.calls.route import Replies
+from anya2a._client.follow.follower import Follower
+from anya2a._client.follow.outage import Outage
+from anya2a._client.follow.progress import Progress
+from anya2a._client.http import retry
 from anya2a._client.options import Options
-from anya2a._client.outage import Outage
-from anya2a._client.progress import Progress
-from anya2a._client.route import Replies
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
 from anya2a._model.draft import merged

@@ -16,8 +16,8 @@ from anya2a._config.schema import AnyProvider, Document, ElasticProvider
 from anya2a._config.validate import validate
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MIB
-from anya2a._store.connector import Location, PostgresUrl, default_location
 from anya2a._store.database import connect
+from anya2a._store.drivers.connector import Location, PostgresUrl, default_location
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 

@@ -7,8 +7,8 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.types import Scope
 
-from anya2a._fronts.replies import read_body
-from anya2a._fronts.webhooks.addresses import AddressRules
+from anya2a._http.addresses import AddressRules
+from anya2a._http.responses import read_body
 from anya2a._hub.hub import Hub
 from anya2a._hub.view import View
 from anya2a._model import exact

@@ -12,12 +12,12 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from anya2a._hub import snapshots
-from anya2a._hub.hosted import Hosted
-from anya2a._hub.journal import appending
+from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.events import snapshots
+from anya2a._hub.events.journal import appending
+from anya2a._hub.events.stamps import new_id, placed, saying, stamped
 from anya2a._hub.run import Run
 from anya2a._hub.scheduler import Scheduler
-from anya2a._hub.stamps import new_id, placed, saying, stamped
 from anya2a._model import exact, idempotency, origin
 from anya2a._model.access import Principal
 from anya2a._model.errors import AgentError, Code, Error, Problem, QuestionClosed, TaskNotFound, already_ended

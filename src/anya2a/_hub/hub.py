@@ -7,17 +7,17 @@ from functools import partial
 
 from msgspec import Struct
 
-from anya2a._hub.chores import repeat
-from anya2a._hub.directory import Catalog, Directory
-from anya2a._hub.hosted import Hosted
+from anya2a._hub.agents.directory import Catalog, Directory
+from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.lease import LEASE_SECONDS
 from anya2a._hub.old_tasks import OldTasks
+from anya2a._hub.repeating import repeat
 from anya2a._hub.run import Run
 from anya2a._hub.scheduler import Scheduler, Supervise
 from anya2a._hub.view import View
 from anya2a._model.access import Principal
 from anya2a._model.interfaces import Tasks
-from anya2a._store.connector import Location, default_location
+from anya2a._store.drivers.connector import Location, default_location
 from anya2a._store.log import Log
 
 #: Processes that share a database see each other's commits within this many seconds, and two reads.

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
-from anya2a._hub.stamps import new_id
+from anya2a._hub.events.stamps import new_id
 from anya2a._store.log import Log
 from anya2a._store.records import now_ms
 

@@ -2,8 +2,8 @@
 
 import time
 
+from anya2a._hub.events.stamps import saying
 from anya2a._hub.scheduler import Scheduler
-from anya2a._hub.stamps import saying
 from anya2a._model import persona
 from anya2a._model.task import State
 from anya2a._store.records import Record

@@ -10,12 +10,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from functools import partial
 
-from anya2a._hub import snapshots
-from anya2a._hub.chores import despite_faults
-from anya2a._hub.feed import Feed
-from anya2a._hub.hosted import Hosted
-from anya2a._hub.journal import Journal, LeaseLost
-from anya2a._hub.stamps import failure, saying
+from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.events import snapshots
+from anya2a._hub.events.feed import Feed
+from anya2a._hub.events.journal import Journal, LeaseLost
+from anya2a._hub.events.stamps import failure, saying
+from anya2a._hub.repeating import despite_faults
 from anya2a._hub.turn import LiveTurn, Services
 from anya2a._model.errors import AgentError, BadReply, Error, Quoted, Timeout, Undelivered
 from anya2a._model.interfaces import Turn

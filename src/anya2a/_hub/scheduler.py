@@ -13,14 +13,14 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from anya2a._hub import snapshots
-from anya2a._hub.directory import Directory
-from anya2a._hub.feed import Feeds
-from anya2a._hub.hosted import Hosted
-from anya2a._hub.journal import appending
+from anya2a._hub.agents.directory import Directory
+from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.events import snapshots
+from anya2a._hub.events.feed import Feeds
+from anya2a._hub.events.journal import appending
+from anya2a._hub.events.stamps import saying, stamped
 from anya2a._hub.lease import Lease
 from anya2a._hub.run import INTERRUPTED, UNCONFIRMED, Run, Work
-from anya2a._hub.stamps import saying, stamped
 from anya2a._model.access import Principal
 from anya2a._model.content import Message
 from anya2a._model.errors import Problem, StorageError, TaskNotFound, UsageError

@@ -6,9 +6,9 @@ from contextlib import aclosing, suppress
 
 from msgspec.structs import replace
 
-from anya2a._hub import snapshots
 from anya2a._hub.admission import Accepted, Admission, Chat, for_task, too_many_webhooks
-from anya2a._hub.hosted import Hosted
+from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.events import snapshots
 from anya2a._hub.run import CANCEL_WAIT, Run
 from anya2a._hub.scheduler import Scheduler
 from anya2a._model.access import Principal

@@ -13,11 +13,11 @@ from typing import Any, Protocol, cast
 
 from msgspec.structs import replace
 
-from anya2a._hub import snapshots
-from anya2a._hub.chores import despite_faults
-from anya2a._hub.hosted import Hosted
-from anya2a._hub.journal import EVENT_WEIGHT, Journal, LeaseLost
-from anya2a._hub.stamps import new_id, notice, placed, saying, stamped
+from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.events import snapshots
+from anya2a._hub.events.journal import EVENT_WEIGHT, Journal, LeaseLost
+from anya2a._hub.events.stamps import new_id, notice, placed, saying, stamped
+from anya2a._hub.repeating import despite_faults
 from anya2a._model import exact
 from anya2a._model.access import Principal
 from anya2a._model.content import Artifact, Content, Message, TextPart, as_parts, checked_json

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from anya2a._hub import snapshots
 from anya2a._hub.admission import Chat
-from anya2a._hub.hosted import Hosted
-from anya2a._hub.personas import OwnPersonas
+from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.agents.personas import OwnPersonas
+from anya2a._hub.events import snapshots
 from anya2a._hub.scheduler import Scheduler
 from anya2a._hub.tasks import HubTasks
 from anya2a._model.access import Principal

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from anya2a._hub.directory import Directory
+from anya2a._hub.agents.directory import Directory
 from anya2a._hub.run import Run, Work
 from anya2a._model import ids
 from anya2a._model.trace import TRACE_HEADERS

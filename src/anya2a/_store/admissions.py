@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from anya2a._model.phases import Move, Phase, after
 from anya2a._model.webhook import Webhook
 from anya2a._store import rows, webhooks
-from anya2a._store.connector import Connector
 from anya2a._store.database import Database
+from anya2a._store.drivers.connector import Connector
 from anya2a._store.records import Append, Claim, Context, Record
 
 _COLUMNS = Record.__struct_fields__.index("head")

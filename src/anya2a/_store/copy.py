@@ -5,8 +5,8 @@ from contextlib import closing
 from typing import Any
 
 from anya2a._model.errors import UsageError
-from anya2a._store.connector import Connector, Location
 from anya2a._store.database import connect
+from anya2a._store.drivers.connector import Connector, Location
 from anya2a._store.scripts import tables
 
 

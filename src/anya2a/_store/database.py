@@ -14,8 +14,8 @@ from queue import SimpleQueue
 from typing import Any, Self
 
 from anya2a._model.errors import Error, StorageError, UsageError
-from anya2a._store.connector import Connector, Location, ReadOnly, Stalled, T, Work
-from anya2a._store.sqlite import Sqlite
+from anya2a._store.drivers.connector import Connector, Location, ReadOnly, Stalled, T, Work
+from anya2a._store.drivers.sqlite import Sqlite
 
 logger = logging.getLogger("anya2a")
 
@@ -29,7 +29,7 @@ def connect(location: Location, *, create: bool = True, flush: bool = True) -> C
     if isinstance(location, Path):
         return Sqlite(location, create=create, flush=flush)
     try:
-        from anya2a._store.postgres import Postgres
+        from anya2a._store.drivers.postgres import Postgres
     except ImportError as error:
         raise UsageError("PostgreSQL needs its driver: pip install 'anya2a[postgres]'") from error
     return Postgres(location, create=create)

@@ -17,8 +17,8 @@ from anya2a._model.task import Query
 from anya2a._store import rows
 from anya2a._store.activity import Activity
 from anya2a._store.admissions import Admissions
-from anya2a._store.connector import Connector, Location, Work
 from anya2a._store.database import Database
+from anya2a._store.drivers.connector import Connector, Location, Work
 from anya2a._store.keys import Keys
 from anya2a._store.personas import Personas
 from anya2a._store.records import Append, Batch, Claim, Record, Scope, now_ms, read_events

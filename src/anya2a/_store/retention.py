@@ -1,8 +1,8 @@
 """Work on all the tasks of an agent. It goes in small transactions, so that other writes are not held up."""
 
 from anya2a._store import rows
-from anya2a._store.connector import Connector
 from anya2a._store.database import Database
+from anya2a._store.drivers.connector import Connector
 
 _AT_ONCE = 200
 _DELETES = ("events", "task_webhooks", "inbox", "sends", "chats", "empty_context")

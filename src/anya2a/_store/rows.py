@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from anya2a._model.task import State
-from anya2a._store.connector import Connector
+from anya2a._store.drivers.connector import Connector
 from anya2a._store.records import Append, Claim, Context, Holds, Record
 
 #: An append that is larger than this gets a row for each kind of event. A few pages cost little to read in vain.

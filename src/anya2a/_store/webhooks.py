@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from anya2a._model.limits import MAX_WEBHOOKS
 from anya2a._model.webhook import Webhook
-from anya2a._store.connector import Connector
 from anya2a._store.database import Database
+from anya2a._store.drivers.connector import Connector
 from anya2a._store.records import Record
 
 

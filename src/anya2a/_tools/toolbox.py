@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from anya2a._connection import Connection
+from anya2a._api.connection import Connection
 from anya2a._model.card import Card
 from anya2a._model.content import Part
 from anya2a._model.errors import Error, Timeout, UsageError

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from anya2a._backends.child import Child, as_input, find_program
 from anya2a._backends.coding.acp import AcpSession
 from anya2a._backends.coding.claude import ClaudeSession
 from anya2a._backends.coding.clis import CLAUDE, Cli
 from anya2a._backends.coding.exchange import CliFailed, Exchange, Permissions
 from anya2a._backends.coding.pool import Pool
 from anya2a._backends.coding.session import Session
+from anya2a._backends.process.child import Child, as_input, find_program
 from anya2a._model import origin
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.errors import UsageError

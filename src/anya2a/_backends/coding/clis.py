@@ -13,7 +13,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 from msgspec import Struct
 
-from anya2a._backends.variables import passed_on
+from anya2a._backends.process.variables import passed_on
 from anya2a._model.errors import UsageError
 
 #: Programs that run the program named after them.

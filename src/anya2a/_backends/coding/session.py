@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
-from anya2a._backends.child import Child
 from anya2a._backends.coding.clis import Cli
 from anya2a._backends.coding.exchange import CliFailed, Exchange
+from anya2a._backends.process.child import Child
 from anya2a._model import exact
 from anya2a._model.errors import Quoted
 

@@ -10,7 +10,7 @@ from anya2a._cli.commands import options
 from anya2a._model.errors import UsageError
 
 if TYPE_CHECKING:
-    from anya2a._connect import Settings
+    from anya2a._wiring.connect import Settings
 
 _agent = click.argument("agent", help="A URL, an AgentCore ARN, or an id from the config.")
 _header = click.option("--header", "-H", multiple=True, metavar="'NAME: VALUE'", help="Repeatable.")

@@ -16,7 +16,7 @@ _PORT = click.IntRange(0, 65535)
 @click.option("--db", metavar="PATH", help="Keep the demo's tasks in this file.")
 def demo(once: bool, port: int | None, db: str | None) -> None:
     """Run the gateway on sample agents, and call them across dialects."""
-    from anya2a._cli import demo
+    from anya2a._cli.demo import tour as demo
 
     demo.run(once, port, db)
 

@@ -8,7 +8,7 @@ from anya2a._cli.install.clients import choose
 from anya2a._cli.install.command import bridge_command
 from anya2a._cli.install.file import rewrite
 from anya2a._cli.install.formats import CannotEdit, edit
-from anya2a._cli.text import warn, write
+from anya2a._cli.output.text import warn, write
 from anya2a._model.errors import UsageError
 
 SERVER_NAME = "anya2a"

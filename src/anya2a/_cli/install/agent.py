@@ -6,7 +6,7 @@ from pathlib import Path
 
 from anya2a._cli.install.formats import CannotEdit
 from anya2a._config.files import load_config
-from anya2a._fronts.cards import agent_base
+from anya2a._fronts.a2a.cards import agent_base
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
 

@@ -12,7 +12,7 @@ import msgspec
 import platformdirs
 from dotenv import dotenv_values
 
-from anya2a._cli.text import warn
+from anya2a._cli.output.text import warn
 from anya2a._config.environment import named_in
 from anya2a._config.files import Config, database_path, load_config
 from anya2a._config.schema import ElasticProvider, PersonaProvider

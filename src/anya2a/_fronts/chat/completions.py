@@ -14,14 +14,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from anya2a._fronts.agents import agent_ids_within
-from anya2a._fronts.callers import caller_of
+from anya2a._accounts.quotas import caller_of
+from anya2a._fronts.a2a.dispatch import for_caller
+from anya2a._fronts.api.agents import agent_ids_within
 from anya2a._fronts.chat.exchange import NO_RETRY, Exchange
 from anya2a._fronts.chat.history import read_messages
 from anya2a._fronts.chat.housekeeping import housekeeping_reply
-from anya2a._fronts.operations import for_caller
-from anya2a._fronts.replies import Endpoint, EventStream, json_response
 from anya2a._fronts.site import Site
+from anya2a._http.responses import Endpoint, EventStream, json_response
 from anya2a._hub.view import View
 from anya2a._model import exact, ids
 from anya2a._model.answer import NO_ANSWER
@@ -29,7 +29,7 @@ from anya2a._model.content import DataPart, FilePart, Part, data_as_text
 from anya2a._model.errors import Problem
 from anya2a._model.idempotency import key_in
 from anya2a._model.task import SETTLED
-from anya2a._wire import sse
+from anya2a._wire.bindings import sse
 
 #: Bytes of a file that go into an answer as a link. Chat apps send the whole history back with each message.
 _MAX_INLINE = 1024 * 1024

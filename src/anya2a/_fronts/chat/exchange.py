@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from anya2a._connection import Connection, Stream
+from anya2a._api.connection import Connection, Stream
 from anya2a._fronts.chat import links
 from anya2a._fronts.chat.history import Said, as_answer, format_1_digest, with_transcript
 from anya2a._hub.admission import Chat, LinkTaken

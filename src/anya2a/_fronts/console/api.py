@@ -15,22 +15,22 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from anya2a._fronts.agents import agent_ids_within
-from anya2a._fronts.callers import caller_of
-from anya2a._fronts.cards import agent_base
+from anya2a._accounts.quotas import caller_of
+from anya2a._fronts.a2a.cards import agent_base
+from anya2a._fronts.api.agents import agent_ids_within
 from anya2a._fronts.console import timeline, transcript
-from anya2a._fronts.replies import Endpoint, EventStream, json_response
 from anya2a._fronts.site import Site
-from anya2a._hub.hosted import Hosted
-from anya2a._hub.personas import agent_id_of
-from anya2a._hub.stamps import as_time
+from anya2a._http.responses import Endpoint, EventStream, json_response
+from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.agents.personas import agent_id_of
+from anya2a._hub.events.stamps import as_time
 from anya2a._hub.view import View
 from anya2a._model import ids
 from anya2a._model.card import Card
 from anya2a._model.errors import Error, Problem, TaskNotFound
 from anya2a._model.task import Query, State
 from anya2a._store.records import Record
-from anya2a._wire.dialects import DIALECTS
+from anya2a._wire.bindings.table import DIALECTS
 
 #: Gives an agent's card, if it has one, and doctor's report.
 Doctor = Callable[[Hosted], Awaitable[tuple[Card | None, dict[str, Any]]]]

@@ -5,14 +5,14 @@ from typing import Any
 from msgspec import Struct
 
 from anya2a._fronts.console.transcript import indented, note_of
-from anya2a._hub import snapshots
+from anya2a._hub.events import snapshots
 from anya2a._hub.tasks import as_update
 from anya2a._hub.view import View
 from anya2a._model.content import DataPart, Message, Part, TextPart
 from anya2a._model.task import ArtifactUpdate, LogEvent, Send, StatusUpdate
 from anya2a._store.records import Record
 from anya2a._wire.call import Call, Op
-from anya2a._wire.codec import Codec
+from anya2a._wire.dialects.codec import Codec
 
 #: What one request reads, at most.
 _ROWS, _READS = 200, 40

@@ -11,7 +11,7 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from anya2a._fronts.cards import own_card
+from anya2a._fronts.a2a.cards import own_card
 from anya2a._fronts.mcp import catalog, content
 from anya2a._fronts.mcp.call import Call, Context, Limits, Mistake, Outcome
 from anya2a._hub.hub import Hub

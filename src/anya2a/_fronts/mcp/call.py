@@ -12,7 +12,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec import Struct
 
-from anya2a._connection import Connection
+from anya2a._api.connection import Connection
 from anya2a._fronts.mcp import content
 from anya2a._fronts.mcp.turns import LatestTurn, read_turn
 from anya2a._hub.view import View

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import mcp_types as types
 
-from anya2a._fronts.cards import own_card
+from anya2a._fronts.a2a.cards import own_card
 from anya2a._hub.view import View
 from anya2a._model import exact
 from anya2a._model.card import Card
 from anya2a._tools.arguments import ATTACHMENTS, CONVERSATION, MEDIA, Argument, Arguments, schema
-from anya2a._wire.card_writer import write_card
+from anya2a._wire.cards.writer import write_card
 
 #: Cursor drops a tool whose name passes 60 characters with the server's, and VS Code adds up to 18 to its 64.
 MAX_NAME = 46

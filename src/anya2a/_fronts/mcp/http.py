@@ -8,7 +8,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Message, Receive, Scope, Send
 
-from anya2a._fronts.callers import caller_of
+from anya2a._accounts.quotas import caller_of
 from anya2a._fronts.mcp.bridge import Bridge
 from anya2a._model.access import Principal
 

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
-from anya2a._connection import Connection, Stream
+from anya2a._api.connection import Connection, Stream
 from anya2a._fronts.voice.script import Script
 from anya2a._model.errors import (
     AgentError,

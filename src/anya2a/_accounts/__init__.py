@@ -1,0 +1,1 @@
+"""From credentials to a principal, and each account's share of a gateway."""

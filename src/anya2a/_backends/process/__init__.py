@@ -1,0 +1,1 @@
+"""Programs that an agent runs, and ending all that they start."""

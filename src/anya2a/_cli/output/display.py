@@ -1,0 +1,116 @@
+"""Show one turn as it happens: plain in a pipe, rendered on a terminal, or as one JSON object."""
+
+from collections.abc import Container
+from pathlib import Path
+from typing import Any
+
+from anya2a._cli.output.files import save_file
+from anya2a._cli.output.text import STDOUT, one_line, warn, write, write_json
+from anya2a._model.answer import NO_ANSWER, Event, Reply
+from anya2a._model.content import FilePart, TextPart, data_as_text
+from anya2a._model.errors import Error
+from anya2a._model.marks import content_of
+from anya2a._model.task import PAUSED, SETTLED, State
+from anya2a._wire.dialects.v10 import V10
+
+
+class Display:
+    """Progress goes to stderr, and the answer to stdout as it comes."""
+
+    def __init__(self) -> None:
+        self._line_open = False
+
+    def event(self, event: Event) -> None:
+        if event.starts_over:
+            self.end()
+            warn("The agent rewrote its answer. The new one follows.")
+        if text := event.unsaid:
+            self._write(text)
+        elif event.kind == "question":
+            self.end()
+            if not event.repeats:
+                self._write(event.note)
+        else:
+            self._progress(event)
+
+    def end(self) -> None:
+        if self._line_open:
+            self._write("\n")
+
+    def _write(self, text: str) -> None:
+        write(text)
+        self._line_open = not text.endswith("\n")
+
+    def _progress(self, event: Event) -> None:
+        if event.note and event.state not in SETTLED:
+            warn(f"[{'reasoning' if event.kind == 'reasoning' else event.state}] {one_line(event.note)}")
+
+
+class Silent(Display):
+    """For `--json`, which prints at the end."""
+
+    def _write(self, text: str) -> None:
+        pass
+
+
+def choose(as_json: bool) -> Display:
+    if as_json:
+        return Silent()
+    if STDOUT.isatty():
+        from anya2a._cli.output.terminal import Terminal  # rich loads only where it is seen.
+
+        return Terminal()
+    return Display()
+
+
+def as_object(reply: Reply, error: Error | None = None) -> dict[str, Any]:
+    codec = V10()
+    out = {
+        "state": reply.state,
+        "text": reply.text,
+        "taskId": reply.task_id,
+        "contextId": reply.context_id,
+        "artifacts": [codec.write_artifact(artifact) for artifact in reply.artifacts],
+    }
+    extra = {
+        "question": reply.question,
+        "questionId": reply.question_id,
+        "reason": error.message if error else reply.reason,
+    }
+    return out | {key: value for key, value in extra.items() if value}
+
+
+def conclude(reply: Reply, as_json: bool, folder: Path | None, arrived: Container[str] | None = None) -> int:
+    """Deal with what streaming leaves: files, data and how the task ended. Returns the exit status.
+
+    `arrived` leaves out the artifacts of earlier turns.
+    """
+    if as_json:
+        write_json(as_object(reply))
+    artifacts = [artifact for artifact in reply.artifacts if arrived is None or artifact.id in arrived]
+    parts = [part for artifact in artifacts for part in content_of(artifact) if not isinstance(part, TextPart)]
+    for part in parts:
+        if isinstance(part, FilePart):
+            show_file(part, folder, quiet=as_json)
+        elif (data := data_as_text([part])) and data not in reply.text and not as_json:
+            write(f"{data}\n")
+    if reply.reason:
+        why = "" if reply.reason == f"The task is {reply.state}." else f" {reply.reason}"
+        warn(f"anya2a: task {reply.task_id} ended as {state_word(reply.state)}.{why}")
+    elif reply.state is State.COMPLETED and not (reply.text or parts):
+        warn(f"anya2a: {NO_ANSWER}")
+    return 0 if reply.state is State.COMPLETED else 3 if reply.state in PAUSED else 1
+
+
+def state_word(state: State) -> str:
+    """The log shows a task as `unknown` only when its process is gone."""
+    return "interrupted" if state is State.UNKNOWN else state
+
+
+def show_file(part: FilePart, folder: Path | None, quiet: bool) -> None:
+    name = one_line(part.filename or "file", 200)
+    if part.content is not None and folder:
+        warn(f"Saved {save_file(part, folder)}")
+    elif not quiet:
+        where = f"{len(part.content):,} bytes; --save DIR keeps it" if part.content is not None else part.url
+        warn(f"File: {name} ({one_line(where or '')})")

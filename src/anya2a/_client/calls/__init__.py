@@ -1,0 +1,1 @@
+"""One call to an agent, on whichever route works."""

@@ -1,0 +1,218 @@
+"""One way to call an agent: an address and a dialect."""
+
+import time
+from typing import Any, cast
+
+from msgspec import Struct
+from msgspec.structs import replace
+from yarl import URL
+
+from anya2a._client.http.addresses import shown, with_suffix
+from anya2a._client.http.session import Http, explanation
+from anya2a._client.http.transport import Response
+from anya2a._model import habits
+from anya2a._model.card import Flaw
+from anya2a._model.content import Message, TextPart
+from anya2a._model.errors import AgentError, BadReply, Code, Timeout, Unreachable
+from anya2a._model.task import ArtifactUpdate, Page, State, StatusUpdate, StreamEvent, Task
+from anya2a._model.trace import TRACE_HEADERS
+from anya2a._wire.bindings import sse
+from anya2a._wire.bindings.binding import Dialect
+from anya2a._wire.call import Call
+
+_STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
+#: Their messages give a reason, which may quote the credentials that were refused.
+_ENDED_BADLY = frozenset({State.FAILED, State.REJECTED, State.AUTH_REQUIRED})
+
+
+class Idle(Timeout):
+    """A stream is alive, but has nothing to say."""
+
+
+class HttpFailure(AgentError):
+    """An HTTP error with no A2A error in it."""
+
+    def __init__(self, response: Response, body: bytes) -> None:
+        status = response.status
+        code = Code.INVALID_REQUEST if 400 <= status < 500 else Code.INTERNAL_ERROR
+        code = Code.METHOD_NOT_FOUND if status in (404, 405, 501) else code
+        problem = f"{shown(response.url)} answered {response.status_text}. {explanation(body)[:2000]}"
+        super().__init__(problem.strip(), code=code)
+        self.status = status
+        self._advice = ""
+
+    def advise(self, advice: str) -> None:
+        """Add words that are for the user who set the agent up, and for no caller of a gateway."""
+        self._advice = f" {advice}"
+        self.message += self._advice
+        self.args = (self.message,)
+
+    @property
+    def plain(self) -> str:
+        return "The agent answered " + self.message.removesuffix(self._advice).partition(" answered ")[2]
+
+
+class Replies:
+    """What an agent sends back for one call: a stream of events, or one document."""
+
+    def __init__(self, http: Http, call: Call, dialect: Dialect, response: Response) -> None:
+        self._http = http
+        self._call = call
+        self._dialect = dialect
+        self._codec = dialect.codec.fresh()
+        self._response = response
+        self._begun = self._over = self._closed = self._has_decoded = False
+        self._frames: list[bytes] = []  # The next is last.
+        self._parser = sse.Parser()
+        self._ahead: StreamEvent | None = None
+        self.streamed = False
+
+    @property
+    def has_cr(self) -> bool:
+        return self._parser.has_cr
+
+    @property
+    def habits(self) -> dict[Flaw, None]:
+        return {habits.FRAMING: None} if self._parser.ill_formed and self.streamed else {}
+
+    def peek(self) -> StreamEvent | None:
+        """The event that has been read ahead, without taking it."""
+        return self._ahead
+
+    async def read_ahead(self, silence: float | None, *, idle: bool = False) -> None:
+        """Drop the event that was read ahead, and read another."""
+        self._ahead = None
+        self._ahead = await self.next(silence, idle=idle)
+
+    def only(self) -> Any:
+        """The one document of a reply that is not a stream."""
+        self.close()
+        return self._ahead
+
+    async def next(self, silence: float | None, *, idle: bool = True) -> StreamEvent | None:
+        """The next event, or None at a clean end. After a Timeout it can be called again.
+
+        With `idle`, it also raises Idle when `silence` seconds bring only heartbeats.
+        """
+        if self._ahead is not None:
+            event, self._ahead = self._ahead, None
+            return event
+        began = None
+        while not self._frames:
+            if self._over:
+                return None
+            if idle and silence and time.monotonic() - (began := began or time.monotonic()) > silence:
+                raise Idle(f"{shown(self._response.url)} sent no event for {silence:g} seconds.")
+            chunk = await self._response.read_some(silence)
+            if not self._begun and not self._begins_a_stream(chunk):
+                chunk = await self._first_line(chunk) if self._call.streams else chunk
+                line, newline, _ = chunk.partition(b"\n")
+                if not (self._call.streams and newline and sse.is_document(line)):
+                    self._over = True
+                    return self._decode(chunk + await self._response.read_all(self._http.options.patience))
+                # Lines of JSON. Some servers also end a lone document with a newline.
+                self.streamed = "application/json" not in self._response.headers.get("Content-Type", "")
+            if chunk:
+                self._frames = self._parser.feed(chunk)[::-1]
+                continue
+            self._over = True
+            for frame in self._parser.finish():
+                try:
+                    return self._decode(frame)
+                except BadReply as error:
+                    if sse.is_document(frame):
+                        raise
+                    raise Unreachable(f"The stream from {shown(self._response.url)} broke in mid-event.") from error
+            if self._parser.stray and not self._has_decoded:
+                raise self._bad("The agent's stream holds no events.", self._parser.stray)
+        return self._decode(self._frames.pop())
+
+    async def _first_line(self, chunk: bytes) -> bytes:
+        chunks = [chunk]
+        while chunks[-1] and b"\n" not in chunks[-1]:
+            chunks.append(await self._response.read_some(self._http.options.patience))
+        return b"".join(chunks)
+
+    def _bad(self, problem: str, data: bytes) -> BadReply:
+        label = self._response.headers.get("Content-Type", "with no type")[:100]
+        came = self._http.hide(data[:4096].decode(errors="replace"))[:80]
+        return self._http.redacted(BadReply(f"{problem} {shown(self._response.url)} sent {came!r} ({label})."))
+
+    def close(self, *, nearly_over: bool = False) -> None:
+        if not self._closed:
+            self._closed = True
+            self._http.options.preset.closed(self._call)
+            self._response.close(nearly_over=nearly_over)
+
+    def _begins_a_stream(self, chunk: bytes) -> bool:
+        """Labels mislead: Kibana calls its streams octet-stream, and some servers call a JSON error a stream."""
+        start, label = chunk[:64].lstrip(b"\xef\xbb\xbf \r\n"), self._response.headers.get("Content-Type", "")
+        labelled = "event-stream" in label or "octet-stream" in label
+        self._begun = True
+        self.streamed = start.startswith(_STREAM_STARTS) or (labelled and not start.startswith((b"{", b"[")))
+        return self.streamed
+
+    def _decode(self, data: bytes) -> StreamEvent:
+        self._has_decoded = True
+        try:
+            event = self._dialect.read(self._call.op, data, self._codec)
+        except BadReply as error:
+            raise self._bad(f"{error.message.rstrip('.')}.", data) from None
+        except AgentError as error:
+            raise self._http.redacted(error) from None
+        if type(event) is ArtifactUpdate:
+            return self._http.options.preset.event(self._call, event)
+        if isinstance(event, (Page, dict)):
+            return cast(StreamEvent, event)
+        if isinstance(event, (Task, StatusUpdate)) and event.status.message and event.status.state in _ENDED_BADLY:
+            event = replace(event, status=replace(event.status, message=self._redacted(event.status.message)))
+        return self._http.options.preset.event(self._call, event)
+
+    def _redacted(self, reason: Message) -> Message:
+        hide = self._http.hide
+        return replace(
+            reason, parts=tuple(replace(p, text=hide(p.text)) if isinstance(p, TextPart) else p for p in reason.parts)
+        )
+
+
+class Route(Struct, frozen=True):
+    url: URL
+    dialect: Dialect
+    tenant: str | None = None
+    #: The card, or the user, says that this is right. Otherwise it is a guess.
+    claimed: bool = False
+
+    async def open(self, http: Http, call: Call, wait: float | None) -> Replies:
+        """Make the call, and wait up to `wait` seconds for a successful reply to begin."""
+        preset = http.options.preset
+        *others, last = self.dialect.requests(call, self.tenant)
+        for request in (*others, last):
+            url = with_suffix(self.url, request.path) if request.path else self.url
+            url = url.update_query(request.query) if request.query else url
+            headers = {**request.headers, **extra} if (extra := preset.headers(call)) else request.headers
+            headers = {**headers, **trace} if (trace := TRACE_HEADERS.get()) else headers
+            response = await http.request(request.method, url, headers, request.body, is_read=not call.send, wait=wait)
+            if 200 <= response.status < 300:
+                return await _begun(Replies(http, call, self.dialect, response), url, wait)
+            if request is last or response.status not in (404, 405):
+                break
+            response.close()
+        body = await http.error_body(response)
+        stated = self.dialect.read_failure(body, response.status)
+        refusal = http.refusal(response)
+        # A proxy's 502 says nothing. A protocol error under that status is the agent's own word.
+        if refusal and (stated is None or response.status not in (502, 504)):
+            raise refusal
+        raise preset.failure(response.status, http.redacted(stated or HttpFailure(response, body)))
+
+
+async def _begun(replies: Replies, url: URL, wait: float | None) -> Replies:
+    """Wait for the first event, since that is where a stream reports a call that it refuses."""
+    try:
+        await replies.read_ahead(wait)
+        if replies.peek() is None:
+            raise Unreachable(f"{shown(url)} ended its stream without saying anything.")
+    except BaseException:
+        replies.close()
+        raise
+    return replies

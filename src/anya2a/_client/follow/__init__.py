@@ -1,0 +1,1 @@
+"""Following a remote task to its end, over connections that break."""

@@ -1,0 +1,1 @@
+"""Requests to one agent: addresses, redirects, retries and sockets."""

@@ -1,0 +1,1 @@
+"""A2A callers of every dialect, over HTTP and gRPC."""

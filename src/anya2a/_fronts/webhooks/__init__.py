@@ -1,1 +1,0 @@
-"""Webhooks: readers of the log that post each event to an address."""

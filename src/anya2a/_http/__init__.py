@@ -1,0 +1,1 @@
+"""Server plumbing that knows no agent."""

@@ -1,0 +1,1 @@
+"""Writing a task's events, and reading them back."""

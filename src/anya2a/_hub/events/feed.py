@@ -1,0 +1,144 @@
+"""Readers of the log.
+
+A reader is a cursor. One that keeps up takes each commit from memory; one that does not reads the log, so
+a slow reader costs no memory and a late one misses nothing.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from typing import Self
+
+from anya2a._hub.events.gathering import Pacer
+from anya2a._model.errors import StorageError, TaskNotFound
+from anya2a._model.task import LogEvent
+from anya2a._store.log import Log
+
+
+class Feed:
+    """What this process knows of one task's newest events."""
+
+    __slots__ = (
+        "_among",
+        "_task_id",
+        "_waiters",
+        "abandoned",
+        "cancellers",
+        "failure",
+        "head",
+        "pacer",
+        "tail",
+        "users",
+        "version",
+        "writers",
+    )
+
+    def __init__(self, task_id: str, among: dict[str, "Feed"], pacer: Pacer) -> None:
+        self._task_id = task_id
+        self._among = among
+        self.pacer = pacer
+        self.users = 0
+        #: Turns in this process that append to the task. With none, only the log knows its head.
+        self.writers = 0
+        #: Callers that wait on a cancel. Its refusal adds no event, so any commit elsewhere wakes them.
+        self.cancellers = 0
+        self.head = 0
+        #: The events of the last commit, ending at `head`.
+        self.tail: list[LogEvent] = []
+        #: The log is refusing this task's events.
+        self.failure: StorageError | None = None
+        #: Its holder is gone, and this process cannot take over.
+        self.abandoned = False
+        self.version = 0
+        self._waiters: list[asyncio.Future[None]] = []
+
+    def __enter__(self) -> Self:
+        self.users += 1
+        return self
+
+    def __exit__(self, *exc: object) -> None:
+        self.users -= 1
+        if not self.users:
+            del self._among[self._task_id]
+
+    def publish(self, head: int, committed: list[LogEvent]) -> None:
+        self.head, self.tail, self.failure, self.abandoned = head, committed, None, False
+        self.wake()
+
+    def wake(self) -> None:
+        self.version += 1
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        self._waiters.clear()
+
+    async def changed(self) -> None:
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
+        try:
+            await waiter
+        except asyncio.CancelledError:
+            if waiter in self._waiters:
+                self._waiters.remove(waiter)
+            raise
+
+    def since(self, cursor: int) -> list[LogEvent] | None:
+        """The events past `cursor`, or None if only the log can say."""
+        behind = self.head - cursor
+        if 0 < behind <= len(self.tail):
+            return self.tail[-behind:]
+        return [] if behind <= 0 and self.writers else None
+
+
+class Feeds:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._pacer = Pacer()
+        self._closed = False
+        self.open: dict[str, Feed] = {}
+
+    def using(self, task_id: str) -> Feed:
+        """For `with`. The feed is kept for as long as anyone is inside one."""
+        return self.open.get(task_id) or self.open.setdefault(task_id, Feed(task_id, self.open, self._pacer))
+
+    async def follow(self, task_id: str, cursor: int) -> AsyncGenerator[list[LogEvent]]:
+        """Every event past `cursor`, in order. It ends only when this process can expect no more."""
+        with self.using(task_id) as feed:
+            while True:
+                version = feed.version
+                events = feed.since(cursor)
+                if events is None:
+                    events = [event for batch in await self._log.batches(task_id, cursor) for event in batch.events]
+                    if not events and await self._log.task(task_id) is None:
+                        raise TaskNotFound  # Retention removed it from under a slow reader.
+                if events:
+                    cursor += len(events)
+                    yield events
+                    del events  # A reader may now be idle for days.
+                elif feed.version != version:
+                    continue
+                elif feed.failure:
+                    raise type(feed.failure)(feed.failure.message, task_id=task_id)
+                elif self._closed or feed.abandoned:
+                    return
+                else:
+                    await feed.changed()
+
+    async def refresh(self) -> None:
+        """Wake the readers of tasks that another process has appended to."""
+        if foreign := [task_id for task_id, feed in self.open.items() if not feed.writers]:
+            for task_id, head in (await self._log.heads(foreign)).items():
+                if (feed := self.open.get(task_id)) and head > feed.head:
+                    feed.publish(head, [])
+                elif feed and feed.cancellers:
+                    feed.wake()
+
+    def set_abandoned(self, task_ids: set[str]) -> None:
+        for task_id, feed in self.open.items():
+            if feed.abandoned != (task_id in task_ids):
+                feed.abandoned = not feed.abandoned
+                feed.wake()
+
+    def close(self) -> None:
+        self._closed = True
+        for feed in self.open.values():
+            feed.wake()

@@ -1,0 +1,1 @@
+"""Processes that own a port."""

@@ -1,0 +1,73 @@
+"""grpcio's server, set up for the gateway."""
+
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from anya2a._model.errors import UsageError
+from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
+from anya2a._monitor.monitor import trace_headers
+from anya2a._wire.bindings.grpc import NEEDS_EXTRA
+from anya2a._wiring.gateway import Gateway
+
+#: Seconds for calls to end. The hub has been drained by then, so they have nothing left to wait for.
+_GRACE = 2
+
+
+@asynccontextmanager
+async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: bool = False) -> AsyncIterator[None]:
+    """Serve `server.grpcPort`, if it is set, on the address of the HTTP listener. Workers have it `shared`."""
+    settings = gateway._config.document.server
+    if settings.grpc_port is None:
+        yield
+        return
+    # Agents' programs are started by fork and exec, and gRPC's handlers for a fork would stall or warn at each.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        import grpc
+
+        from anya2a._fronts.a2a.grpc import GrpcFront
+    except ImportError as error:
+        raise UsageError(f"server.grpcPort: {NEEDS_EXTRA}") from error
+    address, http_port = listener.getsockname()[:2]
+    host = next(iter(settings.allowed_hosts), "localhost") if address in WILDCARD_HOSTS else address
+    url = (settings.public_url or f"http://{bracketed(host)}:{http_port}").rstrip("/")
+    family, timeout = "ipv6" if ":" in address else "ipv4", settings.limits.client_timeout
+    front = GrpcFront(gateway._site, gateway._cards, gateway._accounts, url, family, timeout, trace_headers)
+    options = {
+        # It is on by default, and a second gateway would then take half of this one's calls.
+        "grpc.so_reuseport": int(shared),
+        "grpc.max_receive_message_length": _int32(settings.limits.body),
+        "grpc.keepalive_time_ms": _int32(settings.heartbeat * 1000),
+        "grpc.server_handshake_timeout_ms": _int32(timeout * 1000),
+        "grpc.max_connection_idle_ms": 75_000,  # As on HTTP.
+    }
+    server = grpc.aio.server(handlers=[front.handler()], options=list(options.items()))
+    try:
+        gateway._cards.grpc_port = server.add_insecure_port(f"{bracketed(address)}:{settings.grpc_port}")
+    except RuntimeError:
+        raise _taken(address, settings.grpc_port) from None
+    await server.start()
+    try:
+        yield
+    finally:
+        await server.stop(_GRACE)
+
+
+def check_unused(listener: socket.socket, port: int | None) -> None:
+    """Before workers share the port, which they would as readily do with another gateway's."""
+    address = listener.getsockname()[0]
+    try:
+        socket.create_server((address, port or 0), family=listener.family).close()
+    except OSError:
+        raise _taken(address, port) from None
+
+
+def _taken(address: str, port: int | None) -> UsageError:
+    return UsageError(f"Cannot listen on {address} port {port}. Set another server.grpcPort.")
+
+
+def _int32(number: float) -> int:
+    return int(min(number, 2**31 - 1))

@@ -1,0 +1,76 @@
+"""A process that is given over to one gateway: its port, its event loop and its limits."""
+
+import asyncio
+import gc
+import logging
+import os
+import socket
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from anya2a._model.errors import UsageError
+from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
+from anya2a._monitor.export import exporting
+from anya2a._serve.grpc import serving_grpc
+from anya2a._serve.server import GatewayServer
+
+
+def listen(bind: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in bind else socket.AF_INET
+        listener = socket.create_server((bind.strip("[]"), port), family=family, backlog=4096)
+    except (OSError, TypeError) as error:
+        why = os.strerror(error.errno) if isinstance(error, OSError) and error.errno and error.errno > 0 else error
+        raise UsageError(f"Cannot listen on {bind} port {port}: {why}. Choose another with --host or --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    address, port = listener.getsockname()[:2]
+    return f"http://{'localhost' if address in WILDCARD_HOSTS else bracketed(address)}:{port}"
+
+
+def run_server(
+    server: GatewayServer, listener: socket.socket, when_ready: Callable[[], Awaitable[bool]], *, shared: bool = False
+) -> None:
+    """Serve until a signal comes, or until `when_ready` returns False. Workers have their ports `shared`."""
+    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+    _allow_many_connections()
+    # A turn's objects are freed by reference counts. At the default, a tenth of the CPU goes on finding nothing.
+    gc.set_threshold(20_000)
+
+    async def main() -> None:
+        async with server.gateway, serving_grpc(server.gateway, listener, shared=shared):
+            serving = asyncio.create_task(server.serve([listener]), name="anya2a-server")
+            stay = False
+            try:
+                await server.ready.wait()
+                stay = await when_ready()
+            finally:
+                server.should_exit |= not stay
+                await serving
+
+    with listener, exporting():
+        _run(main())
+
+
+def _run(main: Coroutine[Any, Any, None]) -> None:
+    if sys.platform == "win32" or sys.implementation.name != "cpython":
+        asyncio.run(main)
+    else:
+        import uvloop
+
+        uvloop.run(main)
+
+
+def _allow_many_connections() -> None:
+    """Each relayed stream takes two descriptors, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

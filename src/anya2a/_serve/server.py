@@ -1,0 +1,83 @@
+"""uvicorn, set up for the gateway."""
+
+import asyncio
+import socket
+import time
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from anya2a._serve.stalls import WatchedProtocol
+from anya2a._wiring.gateway import Gateway
+
+#: Seconds to keep an idle connection. Longer than common clients and proxies do, so none sends into a closing one.
+_KEEP_ALIVE = 75
+_CLOSE = b"connection", b"close"
+
+
+class GatewayServer(uvicorn.Server):
+    """Serves `app`, which is the gateway or wraps it. Whoever runs it opens and closes the gateway."""
+
+    def __init__(self, app: ASGIApp, gateway: Gateway, drain: float | None = None) -> None:
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            http=WatchedProtocol,
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,  # The guard decides whose to believe.
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE,
+            timeout_graceful_shutdown=2,
+            backlog=4096,
+        )
+        super().__init__(config)
+        self._settings = gateway._config.document.server
+        self._drain = self._settings.drain if drain is None else drain
+        self._delay = self._settings.drain_delay
+        self._unready_since: float | None = None
+        self.gateway = gateway
+        self.ready = asyncio.Event()
+
+    def handle_exit(self, sig: int, frame: object) -> None:
+        # uvicorn's own handler raises the signal again afterwards, which would make a clean stop look like a crash.
+        self.should_exit = True
+
+    def stop_now(self) -> None:
+        self._drain = self._delay = 0
+        self.should_exit = True
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.ready.set()
+
+    async def on_tick(self, counter: int) -> bool:
+        timeout = self._settings.limits.client_timeout
+        if counter % max(1, round(timeout)) == 0:  # There are ten ticks to a second.
+            for connection in list(self.server_state.connections):
+                if isinstance(connection, WatchedProtocol):
+                    connection.look(timeout)
+        return await super().on_tick(counter) and self._has_given_notice()
+
+    def _has_given_notice(self) -> bool:
+        if self._unready_since is None:
+            self._unready_since = time.monotonic()
+            self.gateway._leaving = True
+            # So that a balancer keeps no idle connection, to send into just as it closes.
+            self.config.encoded_headers.append(_CLOSE)
+            self.server_state.default_headers = [*self.server_state.default_headers, _CLOSE]
+        return time.monotonic() >= self._unready_since + self._delay
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        deadline = time.monotonic() + self._drain
+        if self._delay:
+            # Other replicas take the new work. A balancer can always retry a refused connection, but not a 503.
+            for server in self.servers:
+                server.close()
+            for each in sockets or ():
+                each.close()
+            while self.gateway._load()[0] and time.monotonic() < deadline:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+        await self.gateway._drain(max(deadline - time.monotonic(), 0))
+        await super().shutdown(sockets)

@@ -1,0 +1,1 @@
+"""One thin connector for each kind of database."""

@@ -1,0 +1,229 @@
+"""The PostgreSQL connector. It reconnects by itself, and each transaction takes effect at most once.
+
+A transaction begins by storing its number. One that lost its connection while committing is begun again, and
+finds from that number whether the first attempt went through.
+"""
+
+import logging
+import re
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import DeadlockDetected, InsufficientPrivilege, LockNotAvailable, ReadOnlySqlTransaction
+from psycopg.types.numeric import Int8BinaryDumper
+
+from anya2a._model.errors import StorageError, UsageError
+from anya2a._store.drivers.connector import (
+    PATIENCE,
+    Connector,
+    DiskFull,
+    Keys,
+    PostgresUrl,
+    ReadOnly,
+    Rows,
+    Stalled,
+    T,
+    Work,
+)
+from anya2a._store.records import now_ms
+from anya2a._store.scripts import migrations, named_queries, tables
+
+logger = logging.getLogger("anya2a")
+
+_SQL = named_queries("postgres")
+#: The migrations are in SQLite's words. Text sorts by its bytes, as it does there.
+_TYPES = {" INTEGER": " BIGINT", " BLOB": " BYTEA", " TEXT": ' TEXT COLLATE "C"', " WITHOUT ROWID": ""}
+#: Unless the URL says otherwise, a server that has vanished is noticed in about a lease.
+_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 10_000}
+_RETRY_SECONDS = 0.1
+
+
+class Postgres(Connector):
+    errors = psycopg.Error
+
+    def __init__(self, location: PostgresUrl, *, create: bool) -> None:
+        super().__init__(location)
+        try:
+            stated = conninfo_to_dict(location.url)
+        except (psycopg.Error, ValueError):  # Its message would quote the URL.
+            raise UsageError(f"The URL of {location} has an unknown parameter, or a % that should be %25.") from None
+        self._settings: dict[str, Any] = {
+            "application_name": "anya2a",
+            **_DEFAULTS,
+            **stated,
+            "client_encoding": "UTF8",
+        }
+        self._writer = secrets.token_hex(16)
+        self._number = 0
+        #: What a transaction returned, while it is unknown whether it was committed.
+        self._in_doubt: list[Any] | None = None
+        self._failing_since: float | None = None
+        try:
+            self._connect()
+            try:
+                self._migrate(create)
+                self._timed("clock", {})
+            except BaseException:
+                self._db.close()
+                raise
+        except (psycopg.Error, UnicodeError) as error:
+            raise UsageError(self.failure(error).message) from None
+
+    def run(self, query: str, keys: Keys) -> Rows:
+        text, names = _QUERIES[query]
+        values = [keys[name] for name in names] if isinstance(keys, Mapping) else keys
+        return self._db.execute(text, _escaped(values), prepare=True, binary=True)
+
+    def read(self, work: Work[T]) -> T:
+        return self._persist(lambda: work(self))
+
+    def commit(self, works: Sequence[Work[Any]]) -> list[Any]:
+        self._number += 1
+        self._in_doubt = None
+        return self._persist(lambda: self._attempt(works))
+
+    @contextmanager
+    def whole(self, *, writing: bool) -> Iterator[None]:
+        with self._db.transaction():
+            self._db.execute(_SQL["unhurried"])
+            if writing:
+                self._db.execute(f"LOCK TABLE {', '.join(tables())} IN EXCLUSIVE MODE")
+            yield
+
+    def scan(self, table: str) -> Iterator[Sequence[Any]]:
+        return self._db.cursor().stream(f"SELECT * FROM {table}", binary=True)  # noqa: S608
+
+    def fill(self, table: str, rows: Iterable[Sequence[Any]]) -> int:
+        cursor = self._db.cursor()
+        with cursor.copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(_escaped(row))
+                while self._db.pgconn.flush():  # Or libpq would buffer all that the server has yet to take.
+                    time.sleep(0.001)
+        return cursor.rowcount
+
+    def kind_of(self, cause: object) -> type[StorageError]:
+        if isinstance(cause, ReadOnlySqlTransaction | InsufficientPrivilege):
+            return ReadOnly
+        return DiskFull if isinstance(cause, psycopg.errors.DiskFull) else StorageError
+
+    def close(self) -> None:
+        if self._number:
+            with suppress(psycopg.Error):
+                self.run("forget_commits", {"writer": self._writer})
+        self._db.close()
+
+    def _connect(self) -> None:
+        db = psycopg.connect(
+            autocommit=True, cursor_factory=psycopg.RawCursor, row_factory=lambda _: _unescaped, **self._settings
+        )
+        db.adapters.register_dumper(int, Int8BinaryDumper)  # One prepared statement then serves every size.
+        try:
+            db.execute(_SQL["session"])
+        except BaseException:
+            db.close()
+            raise
+        self._db, self.slot = db, -1
+
+    def _attempt(self, works: Sequence[Work[Any]]) -> list[Any]:
+        if self.slot < 0:
+            [(self.slot,)] = self.run("take_slot", {})
+        with self._db.transaction():
+            # This waits for an earlier attempt that the server is still working on.
+            if self._timed("number_commit", {"writer": self._writer, "number": self._number}) or not self._in_doubt:
+                self._in_doubt = None
+                self._in_doubt = [work(self) for work in works]
+        return self._in_doubt
+
+    def _persist(self, attempt: Callable[[], T]) -> T:
+        """Try until the server answers. Only a commit in doubt waits past our patience."""
+        while True:
+            try:
+                if self._db.closed:
+                    self._connect()
+                result = attempt()
+            except psycopg.Error as error:
+                if isinstance(error, ReadOnlySqlTransaction):
+                    self._db.close()  # The server has become a standby.
+                if not (self._db.closed or self._in_doubt or isinstance(error, DeadlockDetected | LockNotAvailable)):
+                    self._failing_since = None
+                    raise
+                if self._failing_since is None:
+                    self._failing_since = time.monotonic()
+                    logger.warning("%s. Trying again.", self.failure(error).message.rstrip("."))
+                late = time.monotonic() > self._failing_since + PATIENCE
+                self.stuck = late and bool(self._in_doubt)
+                if self.closing or (late and not self.stuck):
+                    raise self.failure(error, ReadOnly if self.kind_of(error) is ReadOnly else Stalled) from error
+                time.sleep(_RETRY_SECONDS)
+            else:
+                self._failing_since, self.stuck = None, False
+                return result
+
+    def _timed(self, query: str, keys: Keys) -> bool:
+        """Run a query whose row is the server's time, and say whether it had one."""
+        asked = now_ms()
+        row = self.run(query, keys).fetchone()
+        if row:  # It was read between our two readings. The skew moves no further than that proves it must.
+            self.skew = min(max(self.skew, row[0] - now_ms()), row[0] - asked)
+        return row is not None
+
+    def _migrate(self, create: bool) -> None:
+        scripts = migrations()
+        if (encoding := self._db.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+            raise UsageError(f"{self.location} has the encoding {encoding}. Create it with ENCODING 'UTF8'.")
+        with self._db.transaction():
+            self._db.execute(_SQL["migrating"])
+            self.run("lock_name", {"name": "schema"})
+            [(has_schema, has_tables, ours)] = self.run("schema", {})
+            version = self.run("version", {}).fetchone()[0] if ours else 0
+            self.check_version(version, len(scripts), foreign=has_tables and not ours)
+            if not (version or create):
+                raise UsageError(f"{self.location} holds no log.")
+            if 0 < version < len(scripts):
+                self.check_unused()
+            if not has_schema:
+                self._db.execute("CREATE SCHEMA anya2a")
+            for script in scripts[version:]:
+                self._db.execute(re.sub("|".join(_TYPES), lambda word: _TYPES[word[0]], script))
+            if not version:
+                self._db.execute(_SQL["own_tables"])
+            if version < len(scripts):
+                self.run("set_version", {"version": len(scripts)})
+
+
+def _numbered(query: str) -> tuple[str, list[str]]:
+    """The query with $1, $2 … for its parameters, and their names. `:now` is read from the server's clock."""
+    names: list[str] = []
+
+    def number(mark: re.Match[str]) -> str:
+        name = mark[1] or str(len(names))
+        if name not in names:
+            names.append(name)
+        return f"${names.index(name) + 1}"
+
+    return re.sub(r"\?|:(\w+)", number, query.replace(":now", _SQL["now"])), names
+
+
+_QUERIES = {name: _numbered(query) for name, query in _SQL.items()}
+
+
+def _escaped(values: Iterable[Any]) -> list[Any]:
+    """PostgreSQL's text cannot hold NUL, so that and U+0001 are each stored as U+0001 and a digit."""
+    return [
+        each.replace("\1", "\x011").replace("\0", "\x010")
+        if isinstance(each, str)
+        else int(each)
+        if isinstance(each, bool)
+        else each
+        for each in values
+    ]
+
+
+def _unescaped(row: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(each.replace("\x010", "\0").replace("\x011", "\1") if type(each) is str else each for each in row)

@@ -1,0 +1,1 @@
+"""JSON-RPC, REST and gRPC: how a codec's JSON travels."""

@@ -1,0 +1,1 @@
+"""Agent cards of every version, and their signatures."""

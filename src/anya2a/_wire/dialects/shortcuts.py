@@ -1,0 +1,125 @@
+"""Short cuts for chunks of plain text and bare changes of state, which are nearly all the events of a stream.
+
+Each gives exactly what the general way would, and leaves anything else to it.
+"""
+
+import secrets
+from collections.abc import Callable
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+from msgspec.json import Decoder
+from msgspec.structs import replace
+
+from anya2a._model import exact
+from anya2a._model.content import Artifact, TextPart
+from anya2a._model.task import ArtifactUpdate, State, Status, StatusUpdate
+from anya2a._wire.dialects.fields import read_time
+from anya2a._wire.dialects.reader import read_state
+
+T = TypeVar("T")
+
+
+class _Strict(msgspec.Struct, forbid_unknown_fields=True, rename="camel", gc=False):
+    """Any other field, or any null, fails the short cut."""
+
+
+class _Part(_Strict):
+    text: str
+    kind: Literal["text"] = "text"
+
+
+class _Artifact(_Strict):
+    artifact_id: str
+    parts: tuple[_Part]
+    name: str = ""
+
+
+class _Chunk(_Strict):
+    task_id: str
+    context_id: str
+    artifact: _Artifact
+    append: bool = False
+    last_chunk: bool = False
+    kind: Literal["artifact-update"] = "artifact-update"
+
+    def event(self) -> ArtifactUpdate:
+        stated = self.artifact
+        artifact = Artifact(stated.artifact_id or "artifact-0", (TextPart(stated.parts[0].text),), stated.name or None)
+        return ArtifactUpdate(artifact, self.append, self.last_chunk, None, self.task_id, self.context_id)
+
+
+class _Status(_Strict):
+    state: str
+    timestamp: str = ""
+
+
+class _Change(_Strict):
+    task_id: str
+    context_id: str
+    status: _Status
+    final: bool = True  # Only a stated `false` means anything.
+    kind: Literal["status-update"] = "status-update"
+
+    def event(self) -> StatusUpdate:
+        status = Status(read_state(self.status.state) or State.UNKNOWN, None, read_time(self.status.timestamp))
+        return StatusUpdate(status, None, self.task_id, self.context_id, 0, not self.final)
+
+
+class _WrappedChunk(_Strict):
+    artifact_update: _Chunk
+
+
+class _WrappedChange(_Strict):
+    status_update: _Change
+
+
+class _Frame(_Strict, Generic[T]):
+    jsonrpc: str
+    id: str | int
+    result: T
+
+
+_chunk_10, _chunk_03 = Decoder(_Frame[_WrappedChunk]).decode, Decoder(_Frame[_Chunk]).decode
+_change_10, _change_03 = Decoder(_Frame[_WrappedChange]).decode, Decoder(_Frame[_Change]).decode
+_MARK = secrets.token_hex(16)
+
+
+def read_plain(frame: bytes) -> ArtifactUpdate | StatusUpdate | None:
+    """A JSON-RPC frame of 0.2 or later, if it is one part of text or a state, and nothing more."""
+    try:
+        if b'"artifactUpdate"' in frame:
+            return _chunk_10(frame).result.artifact_update.event()
+        if b'"artifact-update"' in frame:
+            return _chunk_03(frame).result.event()
+        if b'"statusUpdate"' in frame:
+            return _change_10(frame).result.status_update.event()
+        if b'"status-update"' in frame:
+            return _change_03(frame).result.event()
+    except (msgspec.MsgspecError, ValueError):
+        pass
+    return None
+
+
+class ChunkWriter:
+    """Writes one chunk the general way with a mark for its text, and puts the text of those like it in that place."""
+
+    __slots__ = ("_after", "_before", "_like")
+
+    def __init__(self) -> None:
+        self._like: object = None
+        self._before = self._after = b""
+
+    def write(self, update: ArtifactUpdate, general: Callable[[ArtifactUpdate], bytes]) -> bytes:
+        artifact = update.artifact
+        if not update.append or update.last_chunk or len(artifact.parts) != 1:
+            return general(update)
+        [part] = artifact.parts
+        if type(part) is not TextPart or part.metadata or artifact.metadata or update.metadata:
+            return general(update)
+        like = artifact.id, artifact.name, artifact.description, artifact.extensions, part.media_type, part.filename
+        if like != self._like:
+            marked = replace(update, artifact=replace(artifact, parts=(replace(part, text=_MARK),)))
+            self._before, _, self._after = general(marked).partition(exact.dumps(_MARK))
+            self._like = like
+        return self._before + exact.dumps(part.text) + self._after

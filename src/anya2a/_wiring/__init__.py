@@ -1,0 +1,1 @@
+"""From settings to running objects. Nothing else builds them."""

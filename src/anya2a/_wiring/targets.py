@@ -1,0 +1,63 @@
+"""From `module:function` or `path.py:function` to the function."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any, cast
+
+from anya2a._backends.function.agent import GENERIC_NAMES, Function
+from anya2a._model.errors import UsageError
+
+
+def name_of(target: str) -> str:
+    """What to call the agent: by its function, or by its module if that says more."""
+    source, _, function = target.rpartition(":")
+    module = Path(source).stem if source.endswith(".py") else source.rpartition(".")[2]
+    return module if function in GENERIC_NAMES else function
+
+
+def load_function(target: str, folder: Path) -> Function:
+    """The function named by `module:function` or `path.py:function`."""
+    source, _, name = target.rpartition(":")
+    if not source or not name:
+        raise UsageError(f"{target!r} should be module:function or path/to/file.py:function.")
+    try:
+        module = _import(source, folder)
+    except UsageError:
+        raise
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = "" if frame.filename.startswith("<") else f" ({frame.filename}, line {frame.lineno})"
+        raise UsageError(f"Cannot import {source}: {type(error).__name__}: {error}{where}") from error
+    function: Any = module
+    for attribute in name.split("."):
+        function = getattr(function, attribute, None)
+    if not callable(function):
+        raise UsageError(f"{getattr(module, '__file__', source)} has no function named {name}.")
+    return cast(Function, function)
+
+
+def _import(source: str, folder: Path) -> ModuleType:
+    path = (folder / source).resolve()
+    root = str(path.parent if source.endswith(".py") else folder.resolve())
+    if root not in sys.path:
+        sys.path.insert(0, root)
+    if not source.endswith(".py"):
+        return importlib.import_module(source)
+    name = path.stem
+    if (loaded := sys.modules.get(name)) and getattr(loaded, "__file__", None) != str(path):
+        name = f"{name}@{path.parent}".replace(".", "_")  # Another module has the plain name.
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        if not path.is_file() or spec is None or spec.loader is None:
+            raise UsageError(f"There is no file {path}.")
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,126 @@
+"""What was written for speed must do just what the plain way does."""
+
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from anya2a import Artifact, TextPart
+from anya2a._client.http.alarm import Alarm
+from anya2a._hub.events.gathering import Pacer
+from anya2a._model import exact
+from anya2a._model.task import ArtifactUpdate, State, Status, StatusUpdate
+from anya2a._wire.bindings.binding import Dialect
+from anya2a._wire.bindings.table import DIALECTS
+from anya2a._wire.call import Call, Op
+from anya2a._wire.dialects.shortcuts import ChunkWriter, read_plain
+from tests.support import strategies
+
+texts = st.builds(TextPart, st.text(max_size=8))
+plain = st.builds(Artifact, st.sampled_from(["x", "y", ""]), st.tuples(texts), st.none() | strategies.words)
+updates = st.builds(
+    ArtifactUpdate,
+    plain | plain | strategies.artifacts,
+    st.sampled_from([True, True, False]),
+    st.sampled_from([False, False, True]),
+    st.none() | strategies.metadata,
+    st.just("t"),
+    st.just("c"),
+)
+
+
+def frame(dialect, update, codec=None):
+    [result] = (codec or DIALECTS[dialect].codec.fresh()).write_frames(Call(Op.STREAM), update)
+    return exact.dumps({"jsonrpc": "2.0", "id": 1, "result": result})
+
+
+@pytest.mark.parametrize("dialect", ["1.0", "0.3", "0.2"])
+@pytest.mark.parametrize(
+    "update",
+    [
+        ArtifactUpdate(Artifact("x", (TextPart('"é\n'),)), True, task_id="t", context_id="c"),
+        StatusUpdate(Status(State.COMPLETED), task_id="t", context_id="c"),
+    ],
+    ids=["chunk", "state"],
+)
+def test_a_plain_update_takes_the_short_cut(dialect, update):
+    assert read_plain(frame(dialect, update)) == update
+
+
+@pytest.mark.parametrize("dialect", ["1.0", "0.3", "0.2"])
+@pytest.mark.parametrize("reader", ["1.0", "0.3"])
+@given(update=updates)
+def test_a_chunk_reads_as_it_does_the_general_way(dialect, reader, update):
+    data, reader = frame(dialect, update), DIALECTS[reader]
+    general = Dialect.read(reader, Op.STREAM, data, reader.codec.fresh())
+    assert reader.read(Op.STREAM, data, reader.codec.fresh()) == general
+
+
+@pytest.mark.parametrize("reader", ["1.0", "0.3"])
+@given(
+    wrapped=st.booleans(),
+    state=st.sampled_from(["TASK_STATE_WORKING", "input-required", "cancelled", "Completed", "odd", "", 2, None]),
+    timestamp=st.sampled_from(["2026-01-02T03:04:05.678Z", "2026-01-02T03:04:05", "2026-01-02T03:04+02:00", "", "no"]),
+    more=st.fixed_dictionaries({}, optional={"final": st.sampled_from([True, False, None, "false"])}),
+    extra=st.sampled_from([{}, {}, {}, {"metadata": {"a": 1}}, {"new": 1}, {"id": "other"}]),
+)
+def test_a_state_reads_as_it_does_the_general_way(reader, wrapped, state, timestamp, more, extra):
+    update = {"taskId": "t", "contextId": "c", "status": {"state": state, "timestamp": timestamp}, **more, **extra}
+    result = {"statusUpdate": update} if wrapped else {"kind": "status-update", **update}
+    data, reader = exact.dumps({"jsonrpc": "2.0", "id": 1, "result": result}), DIALECTS[reader]
+    general = Dialect.read(reader, Op.STREAM, data, reader.codec.fresh())
+    assert reader.read(Op.STREAM, data, reader.codec.fresh()) == general
+
+
+@pytest.mark.parametrize("dialect", list(DIALECTS))
+@given(firsts=st.lists(updates, max_size=3), more=st.lists(texts, max_size=3))
+def test_chunks_are_written_as_they_are_the_general_way(dialect, firsts, more):
+    stream = [
+        update
+        for first in firsts
+        for update in (first, *(replace(first, artifact=replace(first.artifact, parts=(part,))) for part in more))
+    ]
+    writer, short, general = ChunkWriter(), DIALECTS[dialect].codec.fresh(), DIALECTS[dialect].codec.fresh()
+    written = [writer.write(update, lambda each: frame(dialect, each, short)) for update in stream]
+    assert written == [frame(dialect, update, general) for update in stream]
+
+
+async def test_an_alarm_rings_for_the_wait_that_is_under_way():
+    alarm = Alarm()
+    with alarm.after(0.01):
+        pass
+    await asyncio.sleep(0.03)  # Between waits it must not ring.
+    with alarm.after(0.01):
+        pass
+    with alarm.after(60):
+        await asyncio.sleep(0.03)  # Nor for an earlier wait.
+    with alarm.after(None):
+        await asyncio.sleep(0.03)
+    with pytest.raises(TimeoutError), alarm.after(0.01):
+        await asyncio.Event().wait()
+    assert asyncio.current_task().cancelling() == 0
+
+
+@pytest.mark.parametrize("seconds", [0, 60])
+async def test_an_alarm_lets_a_cancel_through(seconds):
+    async def wait():
+        with Alarm().after(seconds):
+            await asyncio.Event().wait()
+
+    waiting = asyncio.create_task(wait())
+    await asyncio.sleep(0)
+    waiting.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await waiting
+
+
+async def test_an_event_after_a_pause_goes_at_once_and_the_next_ones_gather():
+    pacer, sent = Pacer(), asyncio.Queue()
+    pacer.soon(lambda: sent.put_nowait("first"))
+    await asyncio.sleep(0)
+    assert sent.get_nowait() == "first"
+    pacer.soon(lambda: sent.put_nowait("second"))
+    pacer.soon(lambda: sent.put_nowait("third"))
+    assert (await sent.get(), sent.get_nowait()) == ("second", "third")
