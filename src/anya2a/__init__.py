@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from anya2a._tools.conversation import Conversation
     from anya2a._tools.results import ToolResult
     from anya2a._wiring.connect import connect, connect_sync
-    from anya2a._wiring.create_app import create_app
+    from anya2a._wiring.gateway import create_app
     from anya2a._wiring.toolset import Toolset
 
 __version__ = "0.1.0"
@@ -79,7 +79,7 @@ _HOMES = (
     "_tools.results",
     "_wiring.toolset",
     "_tools.conversation",
-    "_wiring.create_app",
+    "_wiring.gateway",
 )
 
 if not TYPE_CHECKING:

@@ -10,7 +10,7 @@ from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Turn
 from anya2a._model.task import State
 from anya2a._serve.single_dialect import SingleDialectServer as _Server
-from anya2a._wiring import connect as _connect
+from anya2a._wiring.connect import STAND_INS as _STAND_INS
 
 __all__ = ["ScriptedAgent", "fail", "question"]
 
@@ -53,15 +53,15 @@ class ScriptedAgent:
     def __enter__(self) -> Self:
         self._server.start()
         if self._instead_of:
-            self._displaced = _connect.STAND_INS.get(self._instead_of)
-            _connect.STAND_INS[self._instead_of] = self.url
+            self._displaced = _STAND_INS.get(self._instead_of)
+            _STAND_INS[self._instead_of] = self.url
         return self
 
     def __exit__(self, *exc: object) -> None:
         if self._instead_of and self._displaced:
-            _connect.STAND_INS[self._instead_of] = self._displaced
+            _STAND_INS[self._instead_of] = self._displaced
         elif self._instead_of:
-            _connect.STAND_INS.pop(self._instead_of, None)
+            _STAND_INS.pop(self._instead_of, None)
         self._server.stop()
 
     async def __aenter__(self) -> Self:

@@ -134,8 +134,8 @@ MADE_UP = SimpleNamespace(agent="nobodys", persona=str(uuid.uuid4()), task=str(u
 def test_every_route_is_walked(tmp_path):
     config = {"providers": [scripted()], "server": {"auth": {"apiKeys": True}}}
     app = anya2a.create_app(config=config, db=tmp_path / "db")
-    assert {route.path for route in app._open_routes} == OPEN.keys()
-    assert {route.path for route in app._account_routes} == own_routes(MADE_UP).keys()
+    assert {route.path for route in app.app.open_routes.routes} == OPEN.keys()
+    assert {route.path for route in app.app.account_routes.routes} == own_routes(MADE_UP).keys()
 
 
 def test_the_open_routes_tell_nothing(gateway, real):

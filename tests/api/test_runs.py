@@ -70,7 +70,7 @@ async def test_a_task_waits_for_an_agent_that_lacks_its_variable(tmp_path, monke
         providers = [*settings["config"]["providers"], {"type": "python", "name": "b", "target": ECHO}]
         gateway = anya2a.create_app(config={"providers": providers}, db=settings["db"])
         async with gateway:
-            assert await (hub := await gateway._site.hub()).scheduler.advance(await hub.log.task(task_id)) is None
+            assert await (hub := await gateway.lazy.open()).scheduler.advance(await hub.log.task(task_id)) is None
         monkeypatch.setenv("URL", standin.url)
         standin.release()
         async with anya2a.connect("a", **settings) as agent:

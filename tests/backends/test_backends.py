@@ -10,15 +10,16 @@ import pytest
 
 import anya2a
 from anya2a import AgentError, DataPart, FilePart, Message, TextPart, UsageError
-from anya2a._hub.hub import open_hub
+from anya2a._hub.scheduler import Options
 from anya2a._model.answer import reply_of
 from anya2a._model.task import ArtifactUpdate
+from anya2a._wiring.hub import open_hub
 from tests.agents.samples import plain
 from tests.support.hubs import function, say, tasks_of, until
 
 
 async def outcome(tmp_path, work):
-    async with open_hub(tmp_path / "log.db", [function(work)], recover=False) as hub:
+    async with open_hub(tmp_path / "log.db", [function(work)], Options(recover=False)) as hub:
         return await tasks_of(hub, "a").send(say("hi"))
 
 
@@ -114,7 +115,7 @@ async def test_whatever_a_function_raises_fails_only_its_task(tmp_path, work):
     ],
 )
 async def test_what_cannot_be_stored_fails_the_task_and_leaves_it_readable(tmp_path, work):
-    async with open_hub(tmp_path / "log.db", [function(work)], recover=False) as hub:
+    async with open_hub(tmp_path / "log.db", [function(work)], Options(recover=False)) as hub:
         tasks = tasks_of(hub, "a", outside=True)
         task = await tasks.send(say("hi"))
         assert task.status.state == (await tasks.get(task.id)).status.state == "failed"
@@ -132,7 +133,7 @@ async def test_a_function_that_ignores_cancel_cannot_keep_its_task(tmp_path):
                 await turn.write("more")
             refused.set()
 
-    async with open_hub(tmp_path / "log.db", [function(stubborn)], recover=False) as hub:
+    async with open_hub(tmp_path / "log.db", [function(stubborn)], Options(recover=False)) as hub:
         tasks = tasks_of(hub, "a")
         async for event in tasks.stream(say("hi")):
             if isinstance(event, ArtifactUpdate) and not event.last_chunk:

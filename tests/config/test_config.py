@@ -6,9 +6,11 @@ import os
 import pytest
 
 from anya2a import UsageError, create_app
-from anya2a._config.files import load_config
-from anya2a._config.schema import A2AProvider, Document, Server
-from anya2a._wiring.agents import host
+from anya2a._config.schema import A2AProvider, Document
+from anya2a._config.server import Server
+from anya2a._http.guard import Guard
+from anya2a._wiring.agents import source_of
+from anya2a._wiring.backends import load_config
 from anya2a._wiring.words import provider_for
 from tests.support.configs import configure
 
@@ -109,7 +111,7 @@ def test_a_mistake_names_the_file_and_the_cause(tmp_path, content, message):
 def test_a_mistake_in_a_remote_agent_names_the_file_and_the_provider(tmp_path, keys, message):
     config = load_config(configure(tmp_path, json.loads(CLEAN)["providers"][0] | keys) / "agents.json")
     with pytest.raises(UsageError, match=rf"agents\.json: w: {message}"):
-        host(config.document.providers[0], config).agent.prepare()
+        source_of(config.document.providers[0], config).get("w/default").agent()
 
 
 def test_a_wrong_default_lists_the_agents():
@@ -124,7 +126,15 @@ def test_hosts_origins_and_auth_as_they_may_be_written():
         "auth": {"apiKeys": False},
     }
     server = load_config({"server": stated}).document.server
-    assert (server.origins(), server.auth.on) == (["https://app.test", "http://localhost:5173"], False)
+    guard = Guard(
+        public_url=None,
+        allowed_hosts=server.allowed_hosts,
+        allowed_origins=server.allowed_origins,
+        trusted_proxies=[],
+        max_body=1,
+        max_depth=1,
+    )
+    assert (guard.origins, server.auth.on) == (["https://app.test", "http://localhost:5173"], False)
 
 
 def test_where_the_config_is_looked_for(tmp_path):
@@ -172,7 +182,7 @@ def test_retention(text, seconds):
     ],
 )
 def test_agents_named_on_the_command_line(what, name):
-    hosted = host(provider_for(what), load_config())
+    [hosted] = source_of(provider_for(what), load_config()).agents.values()
     assert hosted.id == f"{name}/default"
     assert "secret" not in hosted.definition
 
@@ -183,5 +193,6 @@ def test_agents_named_on_the_command_line(what, name):
 async def test_a_function_whose_name_says_nothing_has_its_modules_on_its_card(tmp_path, function, name):
     functions = "".join(f"def {each}(turn): ...\n" for each in ("agent", "main", "run", "poet"))
     (tmp_path / "named.py").write_text(functions + "bard = lambda turn: ''")
-    card = await host(provider_for(f"named.py:{function}"), load_config()).agent.card()
+    [hosted] = source_of(provider_for(f"named.py:{function}"), load_config()).agents.values()
+    card = await hosted.agent().card()
     assert (card.name, card.skills[0].id) == (name, name)

@@ -10,12 +10,13 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from anya2a._fronts.console.markdown import Growing
-from anya2a._hub.hub import open_hub
+from anya2a._hub.scheduler import Options
 from anya2a._model.content import FilePart, Message, TextPart
 from anya2a._model.task import Send
 from anya2a._store.records import Scope
 from anya2a._wire.bindings.table import DIALECTS
-from anya2a._wiring.agents import host_function
+from anya2a._wiring.agents import function_source
+from anya2a._wiring.hub import open_hub
 from tests.agents import samples
 from tests.support.accounts import AUTH, configured, token_of
 from tests.support.caller import Caller, bearer, fetch, open_url
@@ -83,7 +84,7 @@ def test_markdown_of_any_size_or_depth_keeps_its_text():
 
 
 async def test_tallies_and_gists_on_either_database(either_db):
-    async with open_hub(either_db, [host_function("s", samples.scripted)], recover=False) as hub:
+    async with open_hub(either_db, [function_source("s", samples.scripted)], Options(recover=False)) as hub:
 
         async def send(text, *more, owner="ann"):
             return (await tasks_of(hub, "s/default", owner).send(Send(Message((TextPart(text), *more), "user")))).id

@@ -9,6 +9,7 @@ from yarl import URL
 from anya2a._http.addresses import AddressRules
 from anya2a._http.outbound import Poster
 from anya2a._model.errors import AgentError
+from anya2a._model.task import State, Status, Task
 from anya2a._model.webhook import Webhook
 from tests.support.accounts import configured, rpc
 from tests.support.caller import Caller, Outcome, fetch
@@ -212,6 +213,6 @@ def test_what_a_name_resolves_to_is_judged(address, allowed, admitted):
 async def test_the_address_is_checked_when_the_socket_is_made(allowed, posts):
     poster = Poster(AddressRules([allowed]))
     with Receiver() as receiver:
-        why = await poster.post(Webhook(f"http://localhost:{receiver.port}/"), b"{}")
+        why = await poster.post(Webhook(f"http://localhost:{receiver.port}/"), Task("t", "c", Status(State.WORKING)))
         await poster.aclose()
         assert (len(receiver.seen), why is None) == (posts, bool(posts))

@@ -99,6 +99,7 @@ def test_calls_end_with_their_credential_and_their_tasks_go_on(gateways, tmp_pat
     still_open = [name for name, call in calls.items() if not call.done()]
     job.release()
     assert not still_open
+    assert "in ASGI application" not in gateway.output
     assert [settled(lasting, task).text for task in tasks] == ["first second"] * len(calls)
     assert unaffected.result(30).text == "first second"
 

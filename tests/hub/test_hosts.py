@@ -5,13 +5,12 @@ import asyncio
 import pytest
 
 from anya2a import State
-from anya2a._backends.deferred import DeferredAgent
 from anya2a._backends.function.agent import FunctionAgent
-from anya2a._hub.agents.hosted import Hosted
 from anya2a._model.fold import fold
+from anya2a._model.interfaces import Traits
 from tests.agents.samples import scripted
 from tests.support.databases import sql
-from tests.support.hubs import ended, freeze, opened, say, text_of, until
+from tests.support.hubs import ended, freeze, opened, say, source, text_of, until
 
 
 def host(db, name, recover=True, **options):
@@ -19,8 +18,7 @@ def host(db, name, recover=True, **options):
         await turn.write(f"{name}: ")
         return await scripted(turn)
 
-    agent = DeferredAgent(lambda: FunctionAgent(work), resumes=False, host_bound=True)
-    return opened(db, Hosted("a", agent, name, name), recover, **options)
+    return opened(db, source("a", lambda: FunctionAgent(work), Traits(host_bound=True), name), recover, **options)
 
 
 async def test_each_message_is_run_where_its_conversation_began(either_db):

@@ -7,11 +7,13 @@ from contextlib import aclosing
 import pytest
 
 from anya2a import AgentError, State, TaskNotCancelable, TaskNotFound, Timeout, Unreachable, UsageError
-from anya2a._hub.hub import Housekeeping, open_hub
-from anya2a._hub.scheduler import Closing
+from anya2a._hub.old_tasks import OldTasks
+from anya2a._hub.scheduler import Options
+from anya2a._model.errors import Declined
 from anya2a._model.fold import fold
 from anya2a._model.task import Query
 from anya2a._store.records import Append
+from anya2a._wiring.hub import open_hub
 from tests.support.databases import sql
 from tests.support.hubs import begun, ended, freeze, function, opened, remote, say, tasks_of, text_of, until
 from tests.support.standin import StandIn, counted
@@ -51,7 +53,7 @@ async def test_a_caller_that_goes_away_at_any_moment_leaves_no_task_stuck(db):
 
 
 async def test_another_owner_or_agent_cannot_tell_that_a_task_exists(db):
-    async with open_hub(db, [function(), function(name="b")], recover=False) as hub:
+    async with open_hub(db, [function(), function(name="b")], Options(recover=False)) as hub:
         mine = await tasks_of(hub, "a", "ann").send(say("ask", context="shared", task_name="named"))
         real_id = (await tasks_of(hub, "a", "ann").list(Query())).tasks[0].id
         for other in (tasks_of(hub, "a", "bob"), tasks_of(hub, "b", "ann")):
@@ -188,7 +190,7 @@ async def test_shutdown_lets_short_work_finish_and_fails_the_rest_honestly(db):
         await tasks.hub.scheduler.drain(1)
         assert (await tasks.get(short)).status.state is State.COMPLETED
         assert "interrupted" in (await tasks.get(long)).status.message.text
-        with pytest.raises(Closing):
+        with pytest.raises(Declined, match="shutting down"):
             await tasks.send(say("late"))
 
 
@@ -229,7 +231,8 @@ async def test_a_deadline_fails_the_task_and_tells_the_agent(db):
 async def test_retention_removes_only_finished_tasks_of_the_agents_served(db):
     async with opened(db, function(definition="another project")) as other:
         kept = [(await other.send(say("hello"))).id]
-    async with opened(db, housekeeping=Housekeeping(0.2)) as tasks:
+    async with opened(db) as tasks:
+        OldTasks(tasks.hub, None, 0.2).start()
         kept += [(await tasks.send(say("ask"))).id, await begun(tasks, "hold")]
         await tasks.send(say("hello", context="gone"))
 
@@ -251,7 +254,8 @@ async def test_a_question_is_closed_a_week_after_its_agent_left_the_project(db):
         found = dict(sql(db, "SELECT id, state FROM tasks"))
         return found[old] == "failed" and found
 
-    async with opened(db, function(name="other"), housekeeping=Housekeeping(None, "one")):
+    async with opened(db, function(name="other")) as tasks:
+        OldTasks(tasks.hub, "one", None).start()
         assert await until(states) == {old: "failed", recent: "input-required"}
 
 
@@ -273,9 +277,9 @@ async def test_a_turn_can_call_the_other_agents_as_its_owner(db):
     async def chief(turn):
         return text_of(await (await turn.agent("a")).send(say("delegated")))
 
-    async with open_hub(db, [function(), function(chief, "chief")], recover=False) as hub:
+    async with open_hub(db, [function(name="a/default"), function(chief, "chief")], Options(recover=False)) as hub:
         assert text_of(await tasks_of(hub, "chief", "ann").send(say("go"))) == "delegated"
-        assert (await tasks_of(hub, "a", "ann").list(Query())).total == 1
+        assert (await tasks_of(hub, "a/default", "ann").list(Query())).total == 1
 
 
 async def test_saved_values_reach_later_turns_in_another_process(db):

@@ -7,10 +7,9 @@ import pytest
 from anya2a import AgentError, State, TaskNotCancelable, TaskNotFound
 from anya2a._client.options import Options
 from anya2a._client.remote import Remote
-from anya2a._hub.hub import open_hub
 from anya2a._model.fold import fold
 from anya2a._model.task import ArtifactUpdate, Query, Task
-from tests.support.hubs import SCRIPTED, function, say, tasks_of, text_of, until
+from tests.support.hubs import SCRIPTED, opened, say, text_of, until
 from tests.support.processes import Gateway
 from tests.support.standin import counted
 
@@ -24,8 +23,8 @@ def gateway(tmp_path_factory):
 @pytest.fixture(params=["hub", "1.0", "1.0-rest", "0.3", "0.3-rest", "0.2", "0.1"])
 async def tasks(request, tmp_path, gateway):
     if request.param == "hub":
-        async with open_hub(tmp_path / "log.db", [function()], recover=False) as hub:
-            yield tasks_of(hub, "a")
+        async with opened(tmp_path / "log.db") as tasks:
+            yield tasks
     else:
         remote = Remote(Options(url=gateway.url, dialect=request.param))
         yield remote

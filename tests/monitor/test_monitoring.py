@@ -209,7 +209,7 @@ def test_what_is_not_used_is_not_loaded(tmp_path):
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_SDK_DISABLED": "true"}
     with Gateway(tmp_path, "loaded:agent", env=env) as gateway:
         caller = Caller(gateway.url, "1.0", headers={"traceparent": PARENT})
-        assert not {"opentelemetry", "prometheus_client"} & set(caller.send("hi").text.split())
+        assert not {"opentelemetry", "aiohttp", "openai", "mcp"} & set(caller.send("hi").text.split())
         Scrape(gateway)
         assert "prometheus_client" in caller.send("hi").text.split()
 

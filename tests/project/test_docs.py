@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from anya2a._config.files import load_config
+from anya2a._wiring.backends import load_config
 from tests.support.cli_reference import reference
 from tests.support.processes import ROOT, Gateway, run_cli, scratch_env
 from tests.support.standin import StandIn

@@ -7,21 +7,20 @@ import re
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
 from anya2a._backends.function.agent import FunctionAgent
-from anya2a._config.files import no_config
-from anya2a._hub.agents.hosted import Hosted
-from anya2a._model.content import Message, TextPart
-from anya2a._model.task import Send
-from anya2a._wiring.gateway import Gateway as App
+from anya2a._hub.scheduler import Options
+from anya2a._model.interfaces import Traits
+from anya2a._wiring.hub import open_hub
 from tests.agents import samples
 from tests.support.accounts import signed_in
 from tests.support.caller import Caller, Outcome, fetch
 from tests.support.clouds import Kibana
 from tests.support.configs import configure, remote, scripted
-from tests.support.hubs import tasks_of
+from tests.support.hubs import say, source, tasks_of
 from tests.support.model import ScriptedModel
 from tests.support.operator import Scrape, reload
 from tests.support.processes import ANYA2A, Gateway, eventually, scratch_env
@@ -69,19 +68,20 @@ class Closable(FunctionAgent):
 
 
 async def test_an_old_agent_is_closed_once_its_turns_have_ended(tmp_path):
-    busy, idle, kept = agents = [Hosted(f"{name}/default", Closable(), name, name) for name in ("busy", "idle", "kept")]
-    gateway = App(agents, no_config(), tmp_path / "log.db")
-    async with gateway:
-        tasks = tasks_of(await gateway._site.hub(), busy.id, "local")
-        task = await tasks.send(Send(Message((TextPart(f"hold {tmp_path / 'go'}"),), role="user", id="1"), wait=False))
-        await gateway._reload([kept], no_config(), {}, same_models=True)
-        await idle.agent.closed.wait()
-        assert not busy.agent.closed.is_set()
+    busy, idle, kept = agents = Closable(), Closable(), Closable()
+    sources = [source(name, partial(agents.__getitem__, at), Traits(), name) for at, name in enumerate("abc")]
+    async with open_hub(tmp_path / "log.db", sources, Options(recover=False)) as hub:
+        await asyncio.gather(*(tasks_of(hub, name).card() for name in "abc"))
+        tasks = tasks_of(hub, "a")
+        task = await tasks.send(say(f"hold {tmp_path / 'go'}", wait=False))
+        hub.serve(sources[2:])
+        await idle.closed.wait()
+        assert not busy.closed.is_set()
         (tmp_path / "go").touch()
-        await busy.agent.closed.wait()
+        await busy.closed.wait()
         assert (await tasks.get(task.id)).status.state == "completed"
-        assert not kept.agent.closed.is_set()
-    assert kept.agent.closed.is_set()
+        assert not kept.closed.is_set()
+    assert kept.closed.is_set()
 
 
 def test_owners_models_and_variables_change(tmp_path):

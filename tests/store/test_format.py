@@ -115,5 +115,5 @@ async def test_each_commit_is_flushed_unless_the_config_says_otherwise(tmp_path,
     config = {"providers": [{"type": "python", "name": "a", "target": ECHO}], "server": server}
     gateway = anya2a.create_app(config=config, db=tmp_path / "log.db")
     async with gateway:
-        database = (await gateway._lazy.open()).log._db
+        database = (await gateway.lazy.open()).log._db
         assert await database.write(lambda own: own._db.execute("PRAGMA synchronous").fetchall()) == [(synchronous,)]

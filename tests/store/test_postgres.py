@@ -11,12 +11,12 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 
 from anya2a import State, UsageError
-from anya2a._config.files import database_path
 from anya2a._model.errors import StorageError
 from anya2a._model.fold import fold
 from anya2a._model.task import Query
 from anya2a._store.drivers import postgres
 from anya2a._store.drivers.connector import PostgresUrl
+from anya2a._wiring.hub import database_path
 from tests.support.caller import Caller, fetch
 from tests.support.databases import PASSWORD, Cluster, sql
 from tests.support.hubs import ECHO, begun, ended, opened, say, text_of

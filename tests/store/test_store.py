@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from anya2a import AgentError, State, TaskNotFound
 from anya2a._hub.admission import Chat
 from anya2a._model.persona import Persona
+from anya2a._model.stored import ChatLink
 from anya2a._model.task import Query
 from anya2a._model.webhook import Webhook
-from anya2a._store.admissions import ChatLink
 from anya2a._store.records import Append, Scope, now_ms
 from tests.support.databases import sql
 from tests.support.hubs import begun, freeze, opened, say, tasks_of, text_of, until

@@ -8,13 +8,16 @@ import uvicorn
 
 from anya2a._backends.function.agent import FunctionAgent
 from anya2a._backends.remote import RemoteAgent
-from anya2a._client.options import Options
+from anya2a._client.options import Options as RemoteOptions
 from anya2a._hub.agents.hosted import Hosted
-from anya2a._hub.hub import open_hub
-from anya2a._model.access import Principal
+from anya2a._hub.agents.sources import Source
+from anya2a._hub.scheduler import Options
+from anya2a._model.access import Access, Principal
 from anya2a._model.content import Message, TextPart
 from anya2a._model.fold import fold
+from anya2a._model.interfaces import Traits
 from anya2a._model.task import ArtifactUpdate, Send
+from anya2a._wiring.hub import open_hub
 from tests.agents.samples import scripted
 from tests.support.databases import sql
 from tests.support.processes import ROOT
@@ -23,12 +26,17 @@ SCRIPTED = f"{ROOT}/tests/agents/samples.py:scripted"
 ECHO = f"{ROOT}/tests/agents/samples.py:echo"
 
 
+def source(name, build, traits, definition, **options):
+    hosted = Hosted(id=name, build=build, traits=traits, definition=definition, project=definition, **options)
+    return Source(name.partition("/")[0], Access(), hosted)
+
+
 def function(work=scripted, name="a", definition="one", **options):
-    return Hosted(name, FunctionAgent(work), definition, definition, **options)
+    return source(name, lambda: FunctionAgent(work), Traits(in_order=True), definition, **options)
 
 
 def remote(url, **options):
-    return Hosted("a", RemoteAgent(Options(url=url)), url, url, **options)
+    return source("a", lambda: RemoteAgent(RemoteOptions(url=url)), Traits(resumes=True), url, **options)
 
 
 def say(text, task=None, context=None, **options):
@@ -45,7 +53,7 @@ def text_of(task):
 
 @asynccontextmanager
 async def opened(db, agent=None, recover=False, **options):
-    async with open_hub(db, [agent or function()], recover=recover, **options) as hub:
+    async with open_hub(db, [agent or function()], Options(recover=recover, **options)) as hub:
         tasks = tasks_of(hub, "a")
         tasks.hub = hub
         yield tasks

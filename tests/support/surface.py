@@ -13,7 +13,6 @@ import anya2a
 import anya2a.testing
 from anya2a._api.connection import Stream
 from anya2a._api.sync import SyncStream
-from anya2a._config import schema
 from anya2a._fronts.a2a import http as a2a
 from anya2a._fronts.mcp.catalog import FIXED
 from anya2a._model.card import Extension, Flaw, Interface, SecurityScheme, Skill
@@ -23,6 +22,7 @@ from anya2a._tools.conversation import Step
 from anya2a._wire.bindings import rest
 from anya2a._wire.bindings.table import DIALECTS
 from anya2a._wiring import voice
+from anya2a._wiring.backends import SCHEMA
 from anya2a._wiring.connect import Settings
 from tests.support.processes import ROOT
 
@@ -34,6 +34,9 @@ NOT_CONSTRUCTED = {"Auth", "Connection", "Stream", "SyncConnection", "SyncStream
 INTERNAL = {
     "Auth": {"forget", "goes_last", "label", "sign", "tls"},
     "Card": {"hidden_skills"},
+    "Connection": {"is_open", "label"},
+    "Stream": {"answer"},
+    "Toolset": {"contexts", "fill"},
     "Error": {"plain", "unsent"},
     "Timeout": {"plain"},
     "Turn": {
@@ -146,7 +149,7 @@ def _keys(struct, path, seen):
 
 
 def _settings():
-    for name, struct in (("config", schema.Document), ("persona", Persona), ("hivemind", voice._Keys)):
+    for name, struct in (("config", SCHEMA), ("persona", Persona), ("hivemind", voice._Keys)):
         yield from _keys(msgspec.inspect.type_info(struct), name, set())
 
 
@@ -157,9 +160,9 @@ def _variables():
 
 def _routes():
     app = anya2a.create_app({"agent": lambda turn: None}, config={}, db="unopened.db")
-    for route in sorted([*app._open_routes, *app._account_routes], key=lambda route: route.path):
+    for route in sorted([*app.app.open_routes.routes, *app.app.account_routes.routes], key=lambda route: route.path):
         if not route.path.startswith("/console/"):
-            yield " ".join([route.path, *sorted((route.methods or set()) - {"HEAD"})])
+            yield " ".join([route.path, *sorted(route.methods)])
     yield from (f"BASE{path} GET" for path in a2a._CARD_PATHS)
     yield from (f"BASE{path} POST" for path in a2a._RPC_PATHS)
     yield from (f"BASE/rest{path} {' '.join(sorted(verbs))}" for _, path, verbs in rest._ROUTES)
@@ -185,7 +188,7 @@ def listing():
         "Routes": _routes(),
         "Dialects": DIALECTS,
         "MCP tools": _mcp_tools(),
-        "Metrics": metrics._FAMILIES,
+        "Metrics": [family.name for family in metrics.Metrics().collect()],
         "Package": _package(),
     }
     return "\n".join(f"# {title}\n\n" + "".join(f"{line}\n" for line in lines) for title, lines in sections.items())

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from anya2a import Artifact, TextPart
 from anya2a._client.http.alarm import Alarm
-from anya2a._hub.events.gathering import Pacer
+from anya2a._hub.events.gathering import Gatherer
 from anya2a._model import exact
 from anya2a._model.task import ArtifactUpdate, State, Status, StatusUpdate
 from anya2a._wire.bindings.binding import Dialect
@@ -117,10 +117,10 @@ async def test_an_alarm_lets_a_cancel_through(seconds):
 
 
 async def test_an_event_after_a_pause_goes_at_once_and_the_next_ones_gather():
-    pacer, sent = Pacer(), asyncio.Queue()
-    pacer.soon(lambda: sent.put_nowait("first"))
+    gatherer, sent = Gatherer(), asyncio.Queue()
+    gatherer.soon(lambda: sent.put_nowait("first"))
     await asyncio.sleep(0)
     assert sent.get_nowait() == "first"
-    pacer.soon(lambda: sent.put_nowait("second"))
-    pacer.soon(lambda: sent.put_nowait("third"))
+    gatherer.soon(lambda: sent.put_nowait("second"))
+    gatherer.soon(lambda: sent.put_nowait("third"))
     assert (await sent.get(), sent.get_nowait()) == ("second", "third")

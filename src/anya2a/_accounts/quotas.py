@@ -2,29 +2,27 @@
 
 import math
 import time
-from typing import Self
 
-from starlette.types import Scope
-
-from anya2a._hub.scheduler import Busy
+from anya2a._model.errors import Declined
 
 #: A caller may spend this many seconds' worth of requests at once.
 _BURST_SECONDS = 2
+#: New callers between sweeps for those that are idle, so that strangers' addresses cannot fill the memory.
 _FORGET_EVERY = 10_000
 
 
-class Caller:
-    __slots__ = ("_at", "_rate", "_tokens", "most_streams", "streams")
+class Quota:
+    __slots__ = ("_at", "_most_streams", "_rate", "_tokens", "streams")
 
     def __init__(self, rate: float | None, most_streams: int | None) -> None:
         self.streams = 0
         self._rate = rate
-        self.most_streams = most_streams
+        self._most_streams = most_streams
         self._tokens = math.inf
         self._at = time.monotonic()
 
     def request(self) -> None:
-        """Count one request, or raise Busy."""
+        """Count one request, or decline it."""
         if self._rate is None:
             return
         now = time.monotonic()
@@ -32,15 +30,13 @@ class Caller:
         self._at = now
         if self._tokens < 1:
             wait = math.ceil((1 - self._tokens) / self._rate)
-            raise Busy(f"You are over the limit of {self._rate:g} requests a second.", retry_after=wait)
+            raise Declined("busy", f"You are over the limit of {self._rate:g} requests a second.", retry_after=wait)
         self._tokens -= 1
 
-    def stream(self, *, wanted: bool = True) -> "StreamCount":
-        """For `with`. It counts one open stream or raises Busy, at once if that is `wanted` or else on `take`."""
-        count = StreamCount(self)
-        if wanted:
-            count.take()
-        return count
+    def open_stream(self) -> None:
+        if self._most_streams and self.streams >= self._most_streams:
+            raise Declined("busy", f"You have {self._most_streams} streams open, which is the limit.", retry_after=1)
+        self.streams += 1
 
     @property
     def rested(self) -> bool:
@@ -49,48 +45,21 @@ class Caller:
         return not self.streams and time.monotonic() > self._at + refill
 
 
-class StreamCount:
-    __slots__ = ("_caller", "_taken")
-
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
-        self._taken = False
-
-    def take(self) -> None:
-        caller = self._caller
-        if caller.most_streams and caller.streams >= caller.most_streams:
-            raise Busy(f"You have {caller.most_streams} streams open, which is the limit.")
-        caller.streams += 1
-        self._taken = True
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc: object) -> None:
-        self._caller.streams -= self._taken
-
-
-class Callers:
+class Quotas:
     def __init__(self, rate: float | None, most_streams: int | None) -> None:
         self._rate = rate
         self._most_streams = most_streams
-        self._known: dict[str, Caller] = {}
+        self._known: dict[str, Quota] = {}
         self._forget_at = _FORGET_EVERY
 
-    def named(self, owner: str) -> Caller:
-        if (caller := self._known.get(owner)) is None:
+    def named(self, owner: str) -> Quota:
+        if (quota := self._known.get(owner)) is None:
             if len(self._known) >= self._forget_at:
                 self._known = {name: each for name, each in self._known.items() if not each.rested}
                 self._forget_at = 2 * len(self._known) + _FORGET_EVERY
-            caller = self._known[owner] = Caller(self._rate, self._most_streams)
-        return caller
+            quota = self._known[owner] = Quota(self._rate, self._most_streams)
+        return quota
 
     @property
     def streams(self) -> int:
-        return sum(caller.streams for caller in self._known.values())
-
-
-def caller_of(scope: Scope) -> Caller:
-    """The caller that the gate let in."""
-    caller: Caller = scope["caller"]
-    return caller
+        return sum(quota.streams for quota in self._known.values())

@@ -12,7 +12,7 @@ from typing import Any
 import jwt
 
 from anya2a._model.access import LOCAL
-from anya2a._model.errors import Problem
+from anya2a._model.errors import Declined
 from anya2a._model.hosts import is_protected
 from anya2a._model.ids import is_owner
 
@@ -22,6 +22,7 @@ logger = logging.getLogger("anya2a")
 _FRESH = 300
 _BETWEEN_FETCHES = 2
 _STALE = 600
+#: Requests wait for a fetch, so it is given less than they would wait.
 _FETCH_SECONDS = 5
 #: Seconds that the issuer's clock may be ahead of ours.
 _SKEW = 30
@@ -118,7 +119,7 @@ class _KeySet:
                 if time.monotonic() > self._tried + _BETWEEN_FETCHES:
                     await self._refresh()
         if time.monotonic() > self._got + _STALE:
-            raise Problem(503, "The gateway cannot get the keys that check tokens.", {"Retry-After": "5"})
+            raise Declined("down", "The gateway cannot get the keys that check tokens.", retry_after=5)
         return self._held(key_id)
 
     def _held(self, key_id: str | None) -> jwt.PyJWK | None:

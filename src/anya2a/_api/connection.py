@@ -30,8 +30,8 @@ class Stream:
     """The events of one turn. Leaving it early only detaches: the task goes on."""
 
     def __init__(self, steps: Callable[[Answer], AsyncGenerator[Event]], *, whole_task: bool = False) -> None:
-        self._answer = Answer(whole_task=whole_task)
-        self._steps = steps(self._answer)
+        self.answer = Answer(whole_task=whole_task)
+        self._steps = steps(self.answer)
 
     def __aiter__(self) -> AsyncIterator[Event]:
         return self._steps
@@ -45,7 +45,7 @@ class Stream:
     @property
     def reply(self) -> Reply:
         """The turn so far, and once the events have ended, how it ended."""
-        return self._answer.reply()
+        return self.answer.reply()
 
 
 class Connection:
@@ -55,7 +55,7 @@ class Connection:
         self, opener: Callable[[], AbstractAsyncContextManager[ForCaller]], deadline: float | None, label: str = ""
     ) -> None:
         self._opener = opener
-        self._label = label  # Tells the agent from others, and holds no secret.
+        self.label = label  # Tells the agent from others, and holds no secret.
         self._deadline = deadline
         self._tasks: ForCaller | None = None
         self._opening = asyncio.Lock()
@@ -63,12 +63,8 @@ class Connection:
         self._closed = False
         self._asked_in: dict[str, str | None] = {}  # The contexts of paused tasks, for agents that have no get.
 
-    @classmethod
-    def _over(cls, tasks: Tasks, deadline: float | None = None) -> Self:
-        return cls(lambda: nullcontext(for_everyone(tasks)), deadline)
-
     @property
-    def _is_open(self) -> bool:
+    def is_open(self) -> bool:
         return self._tasks is not None
 
     async def __aenter__(self) -> Self:
@@ -204,6 +200,11 @@ def for_everyone(tasks: Tasks) -> ForCaller:
         return tasks
 
     return same
+
+
+def connection_to(tasks: Tasks, deadline: float | None = None) -> Connection:
+    """A handle on tasks that something else keeps open."""
+    return Connection(lambda: nullcontext(for_everyone(tasks)), deadline)
 
 
 def as_state(name: str | None) -> State | None:

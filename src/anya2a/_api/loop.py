@@ -1,12 +1,10 @@
 """An event loop for code that has none: blocking connections, `chat --model` and the HiveMind plugin."""
 
 import asyncio
-import functools
+import atexit
 import threading
-import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from importlib import import_module
 from typing import Any, TypeVar
 
 from anya2a._model.errors import UsageError
@@ -17,9 +15,8 @@ T = TypeVar("T")
 class BackgroundLoop:
     """An event loop in a thread of its own, which runs `close` before it ends."""
 
-    def __init__(self, close: Callable[[], Coroutine[Any, Any, None]], *, has_log: bool = False) -> None:
-        if has_log:
-            _stopped_at_exit().add(self)
+    def __init__(self, close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        atexit.register(self.stop)
         self._close = close
         self._loop = asyncio.new_event_loop()
         self._stop = asyncio.Event()
@@ -56,23 +53,7 @@ class BackgroundLoop:
     def stop(self) -> None:
         if not self._stopping:
             self._stopping = True
+            atexit.unregister(self.stop)
             self._loop.call_soon_threadsafe(self._stop.set)
         if threading.current_thread() is not self._thread:
             self._thread.join()
-
-
-@functools.cache
-def _stopped_at_exit() -> weakref.WeakSet[BackgroundLoop]:
-    """A log needs its thread pools in order to close, and Python shuts those down before `atexit` runs.
-
-    This uses the hook that Python does that from. The last to register is called first, hence the import.
-    """
-    loops: weakref.WeakSet[BackgroundLoop] = weakref.WeakSet()
-
-    def stop_all() -> None:
-        for loop in list(loops):
-            loop.stop()
-
-    import_module("concurrent.futures.thread")
-    threading._register_atexit(stop_all)  # type: ignore[attr-defined]
-    return loops

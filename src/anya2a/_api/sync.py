@@ -81,9 +81,9 @@ async def _pump(stream: Stream, queue: asyncio.Queue[Event | Exception | None]) 
 class SyncConnection:
     """One agent. Get one from `anya2a.connect_sync`. Threads may share it. Its methods are `Connection`'s."""
 
-    def __init__(self, connection: Connection, *, has_log: bool = False) -> None:
+    def __init__(self, connection: Connection) -> None:
         self._async = connection
-        self._loop = BackgroundLoop(connection.aclose, has_log=has_log)
+        self._loop = BackgroundLoop(connection.aclose)
         self._stop = weakref.finalize(self, self._loop.stop)
 
     def __enter__(self) -> Self:

@@ -2,40 +2,46 @@
 
 import codecs
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
 
 from anya2a._backends.process.child import CHUNK, Child, as_input, find_program
 from anya2a._backends.process.variables import passed_on
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.errors import Quoted
-from anya2a._model.interfaces import Agent, Turn
+from anya2a._model.interfaces import Agent, Traits, Turn
+from anya2a._model.settings import Place, Provider
 from anya2a._model.task import State
 
 logger = logging.getLogger("anya2a")
 
-#: Processes of one agent at a time. Further turns wait as `submitted`.
-MAX_PROCESSES = 32
+
+class CommandProvider(Provider, frozen=True, kw_only=True, tag="command"):
+    #: Further turns wait as `submitted`, so that a burst of messages cannot fill the machine with processes.
+    traits = Traits(concurrency=32)
+    runs_programs = True
+
+    command: Annotated[list[str], Meta(min_length=1)]
+    cwd: str = "."
+    env: dict[str, str] = {}
+    description: str | None = None
+
+    def definition(self, folder: Path) -> list[object]:
+        return ["command", self.command, str(folder / self.cwd)]
 
 
 class CommandAgent(Agent):
-    concurrency = MAX_PROCESSES
-
-    def __init__(
-        self,
-        name: str,
-        command: Sequence[str],
-        cwd: Path,
-        env: Mapping[str, str],
-        variables: Callable[[], Mapping[str, str]],
-        description: str | None = None,
-    ) -> None:
-        self._command = list(command)
-        self._cwd = cwd
-        self._environment: Callable[[], dict[str, str]] = lambda: {**passed_on(variables()), **env}
+    def __init__(self, provider: CommandProvider, place: Place) -> None:
+        self._command = provider.command
+        self._cwd = place.folder / Path(provider.cwd).expanduser()
+        self._environment: Callable[[], dict[str, str]] = lambda: passed_on(place.variables()) | provider.env
         # The arguments stay out of the card, since they may hold a secret.
-        self._card = simple_card(name, description or f"Runs {Path(command[0]).name} on the text that it is sent.")
-        find_program(command[0], cwd, self._environment())
+        usual = f"Runs {Path(self._command[0]).name} on the text that it is sent."
+        self._card = simple_card(provider.name, provider.description or usual)
+        find_program(self._command[0], self._cwd, self._environment())
 
     async def card(self) -> Card:
         return self._card

@@ -7,16 +7,14 @@ from contextlib import aclosing
 from contextvars import ContextVar
 from typing import Any
 
-from msgspec import Struct
-
-from anya2a._api.connection import Connection
+from anya2a._api.connection import Connection, connection_to
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import OWN_KEY, FilePart
 from anya2a._model.errors import Error, Quoted
 from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.persona import Persona
 from anya2a._model.task import State, Status, StatusUpdate
-from anya2a._tools.conversation import Conversation
+from anya2a._tools.conversation import ToolLoop
 from anya2a._tools.model import CutOff, Model
 from anya2a._tools.objections import STANDARD_FIELDS
 from anya2a._tools.toolbox import Toolbox
@@ -26,47 +24,36 @@ logger = logging.getLogger("anya2a")
 #: Personas may call each other. One that is this many calls deep gets no tools, which ends any loop.
 MAX_DEPTH = 3
 _depth = ContextVar("persona_depth", default=0)
+#: Seconds to wait for a tool's card. A turn is better off without the tool than held up for longer.
 _CARD_WAIT = 10.0
 _FAILED = "The persona's model failed. The details are in its log."
 
 
-class Actor(Struct, frozen=True):
-    model: Model
-    #: Characters of earlier turns that the model is shown.
-    memory: int
+class Models:
+    """The operator's models, by name. Each is made when it is first needed, and all its personas share it."""
 
-
-class Troupe:
-    """Models by name. Each is made when it is first needed, and shared by all the personas that it plays."""
-
-    def __init__(self, makers: Mapping[str, Callable[[], Actor]]) -> None:
+    def __init__(self, makers: Mapping[str, Callable[[], tuple[Model, int]]]) -> None:
+        """A maker gives the model, and the characters of earlier turns that it is shown."""
         self._makers = makers
-        self._actors: dict[str, Actor] = {}
+        self._made: dict[str, tuple[Model, int]] = {}
         self._making = asyncio.Lock()
 
-    def cast(self, load: Callable[[], Awaitable[Persona]]) -> "PersonaAgent":
-        return PersonaAgent(load, self)
-
-    async def actor(self, name: str) -> Actor:
+    async def named(self, name: str) -> tuple[Model, int]:
         if name not in self._makers:
             raise Error(f"This persona's model, {name}, is no longer offered. Choose another for it.")
-        if name not in self._actors:
-            async with self._making:
-                # In a thread, since importing `openai` takes a second.
-                self._actors[name] = self._actors.get(name) or await asyncio.to_thread(self._makers[name])
-        return self._actors[name]
+        async with self._making:
+            # In a thread, since importing `openai` takes a second.
+            return self._made.get(name) or self._made.setdefault(name, await asyncio.to_thread(self._makers[name]))
 
     async def close(self) -> None:
-        while self._actors:
-            await self._actors.popitem()[1].model.aclose()
+        while self._made:
+            await self._made.popitem()[1][0].aclose()
 
 
 class PersonaAgent(Agent):
-    in_order = replies_in_message = True
-
-    def __init__(self, load: Callable[[], Awaitable[Persona]], troupe: Troupe) -> None:
+    def __init__(self, models: Models, load: Callable[[], Awaitable[Persona]]) -> None:
+        self._models = models
         self._load = load
-        self._troupe = troupe
 
     async def card(self) -> Card:
         return (await self._load()).card()
@@ -75,23 +62,23 @@ class PersonaAgent(Agent):
         return Capabilities(True, questions=False, durable_resume=False, cancel="firm", tool_calls=True)
 
     async def close(self) -> None:
-        await self._troupe.close()
+        await self._models.close()
 
     async def run(self, turn: Turn) -> None:
         persona = await self._load()
-        actor = await self._troupe.actor(persona.model)
+        model, memory = await self._models.named(persona.model)
         if not turn.text:
             await turn.status(State.REJECTED, "This agent reads only text and data.")
             return
         await turn.status(State.WORKING)
-        *earlier, latest = await _messages(turn, actor.memory, persona.model)
+        *earlier, latest = await _messages(turn, memory, persona.model)
         _depth.set(_depth.get() + 1)
         toolbox = await _toolbox(turn, persona.tools if _depth.get() <= MAX_DEPTH else [])
-        chat = Conversation._on(actor.model, toolbox, persona.instructions, turn.conversation)
+        chat = ToolLoop(model, toolbox, persona.instructions, turn.conversation)
         chat.messages += earlier
         begun = len(chat.messages)
         try:
-            await _perform(turn, chat, latest["content"])
+            await _say(turn, chat, latest["content"])
         except Error as error:
             # Once a tool has run, an error about the model's address would wrongly say that nothing was done.
             if type(error) is not Error and len(chat.messages) == begun and not isinstance(error, CutOff):
@@ -102,7 +89,7 @@ class PersonaAgent(Agent):
         if attached := {key: value for key, value in last.items() if key not in STANDARD_FIELDS}:
             # The mark on the context spares other conversations a read for each earlier turn.
             await turn.save({persona.model: attached}, context={"attached": True}, wait=False)
-        if contexts := {agent: context for (_, agent), context in toolbox._contexts.items()}:
+        if contexts := {agent: context for (_, agent), context in toolbox.contexts.items()}:
             await turn.save(context={"contexts": contexts}, wait=False)
 
 
@@ -122,7 +109,7 @@ async def _messages(turn: Turn, memory: int, model: str) -> list[dict[str, Any]]
     return messages
 
 
-async def _perform(turn: Turn, chat: Conversation, text: str) -> None:
+async def _say(turn: Turn, chat: ToolLoop, text: str) -> None:
     gap = ""  # What parts the text before a tool call from the text after it.
     spoke = False
     async with aclosing(chat.stream(text)) as steps:
@@ -146,15 +133,13 @@ async def _toolbox(turn: Turn, names: list[str]) -> Toolbox:
     async def add(name: str) -> None:
         try:
             if tasks := await turn.agent(name):
-                cards[name], connections[name] = (
-                    await asyncio.wait_for(tasks.card(), _CARD_WAIT),
-                    Connection._over(tasks),
-                )
+                cards[name] = await asyncio.wait_for(tasks.card(), _CARD_WAIT)
+                connections[name] = connection_to(tasks)
         except (Error, TimeoutError) as error:
             logger.warning("Task %s goes without the tool %s: %r", turn.task_id, name, error)
 
     await asyncio.gather(*map(add, names))
     toolbox = Toolbox(None)
-    toolbox._fill(connections, {name: cards[name] for name in names if name in cards})
-    toolbox._contexts = {(turn.conversation, k): v for k, v in turn.context_saved.get("contexts", {}).items()}
+    toolbox.fill(connections, {name: cards[name] for name in names if name in cards})
+    toolbox.contexts = {(turn.conversation, k): v for k, v in turn.context_saved.get("contexts", {}).items()}
     return toolbox

@@ -39,8 +39,6 @@ _LONGEST_OUTAGE = 12 * 3600
 
 
 class RemoteAgent(Agent):
-    resumes = True
-
     def __init__(self, options: Options, *, shares_ids: bool = False, has_deadline: bool = False) -> None:
         """With `shares_ids`, a context id or an idempotency key that the caller chose reaches the agent unchanged."""
         self.remote = Remote(options)

@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from anya2a._cli.output.text import one_line, warn, write, write_json, write_table
-from anya2a._config.files import Config, database_path, existing_database, load_config
+from anya2a._config.files import Config
 from anya2a._config.server import seconds_of
 from anya2a._hub.agents.personas import OwnPersonas, as_fields, own_id
-from anya2a._hub.hub import Hub, open_hub
+from anya2a._hub.hub import Hub
+from anya2a._hub.scheduler import Options
 from anya2a._model.access import Principal
-from anya2a._model.errors import Problem, UsageError
+from anya2a._model.errors import Declined, UsageError
 from anya2a._model.ids import is_owner
+from anya2a._model.stored import StoredPersona
 from anya2a._store.keys import Key
-from anya2a._store.personas import Stored
 from anya2a._store.records import now_ms
 from anya2a._wire.dialects.fields import write_time
-from anya2a._wiring.access import directory_of
+from anya2a._wiring.agents import sources_of
+from anya2a._wiring.backends import load_config
+from anya2a._wiring.hub import database_path, existing_database, open_hub
 
 T = TypeVar("T")
 
@@ -79,16 +82,16 @@ class Office:
         location = database_path(self._db) if adds else existing_database(self._db)
 
         async def run() -> T:
-            async with open_hub(location, directory_of(self._config), recover=False) as hub:
+            async with open_hub(location, sources_of(self._config), Options(recover=False), self._config) as hub:
                 return await work(hub)
 
         try:
             return asyncio.run(run())
-        except Problem as error:
+        except Declined as error:
             raise UsageError(error.message) from None
 
 
-async def _stored(hub: Hub, persona_id: str) -> Stored:
+async def _stored(hub: Hub, persona_id: str) -> StoredPersona:
     if stored := await hub.log.personas.get(own_id(persona_id)):
         return stored
     raise UsageError("There is no such persona. `anya2a personas list` shows their ids.")

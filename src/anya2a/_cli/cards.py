@@ -6,16 +6,18 @@ from pathlib import Path
 
 import msgspec
 
-from anya2a._cli.output.text import one_line, safe, warn, write, write_json, write_table
+from anya2a._cli.output.text import one_line, warn, write, write_json, write_table
 from anya2a._client.discovery.cards import given_card
-from anya2a._config.files import Config, load_config
+from anya2a._config.files import Config
 from anya2a._hub.agents.directory import Directory
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._model import ids
 from anya2a._model.card import Card
 from anya2a._model.errors import Error
+from anya2a._model.terminal import safe
 from anya2a._wire.cards.writer import write_card
-from anya2a._wiring.agents import host_all
+from anya2a._wiring.agents import sources_of
+from anya2a._wiring.backends import load_config
 from anya2a._wiring.connect import Settings, find_agent
 from anya2a._wiring.words import remote_at
 
@@ -44,7 +46,7 @@ def list_agents(config: Path | None, as_json: bool) -> None:
 
 
 async def _fetch(agent: str, settings: Settings) -> Card:
-    backend = (await find_agent(agent, settings)).agent
+    backend = await find_agent(agent, settings)
     try:
         return await backend.card()
     finally:
@@ -53,12 +55,12 @@ async def _fetch(agent: str, settings: Settings) -> Card:
 
 async def _describe_all(config: Config) -> list[dict[str, object]]:
     types = {provider.name: msgspec.to_builtins(provider)["type"] for provider in config.document.providers}
-    directory = Directory(host_all(config))
+    directory = Directory(sources_of(config))
 
     async def describe(hosted: Hosted) -> dict[str, object]:
         entry: dict[str, object] = {"id": hosted.id, "type": types[hosted.id.partition("/")[0]]}
         try:
-            card = await hosted.agent.card()
+            card = await hosted.agent().card()
         except Error as error:
             return entry | {"error": error.message}
         return entry | {"name": card.name, "description": card.description, "skills": [s.id for s in card.skills]}
@@ -67,8 +69,8 @@ async def _describe_all(config: Config) -> list[dict[str, object]]:
         await directory.refresh()
         agents = await asyncio.gather(*map(describe, filter(None, map(directory.get, directory.ids()))))
     finally:
-        await directory.close()
-    return agents + [{"id": name, "type": types[name], "error": e.message} for name, e in directory.errors.items()]
+        await directory.aclose()
+    return agents + [{"id": name, "type": types[name], "error": e.message} for name, e in directory.errors().items()]
 
 
 def _row(agent: dict[str, object]) -> tuple[str, ...]:

@@ -9,14 +9,15 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from anya2a._api.connection import Connection
+from anya2a._api.connection import Connection, connection_to
 from anya2a._backends.remote import RemoteAgent
 from anya2a._cli.cards import card_lines
-from anya2a._cli.output.text import exit_status, one_line, safe, write, write_json
+from anya2a._cli.output.text import exit_status, one_line, write, write_json
 from anya2a._client.discovery.doctor import Probe, advice, examine, finding, probe_fields, shown_name
 from anya2a._model.card import Card, Flaw
 from anya2a._model.errors import Error, UsageError
 from anya2a._model.task import PAUSED, State
+from anya2a._model.terminal import safe
 from anya2a._wire.cards.writer import write_card
 from anya2a._wiring.connect import Settings, find_agent, open_connection
 
@@ -55,7 +56,7 @@ def run(agent: str, settings: Settings, text: str | None, as_json: bool) -> int:
 
 
 async def _examine(report: _Report, agent: str, settings: Settings, text: str | None) -> None:
-    backend = (await find_agent(agent, settings)).agent.prepare()
+    backend = await find_agent(agent, settings)
     try:
         if isinstance(backend, RemoteAgent):
             await _examine_remote(report, backend, settings, text)
@@ -83,7 +84,7 @@ async def _examine_remote(report: _Report, backend: RemoteAgent, settings: Setti
     if found.fatal:
         raise found.fatal
     if text:
-        sent = await _send(report, Connection._over(backend.remote, settings.get("deadline")), text)
+        sent = await _send(report, connection_to(backend.remote, settings.get("deadline")), text)
         for habit in link.habits:
             report.flaw(habit)
         sent["dialect"] = shown_name(await link.best_route())
@@ -105,7 +106,7 @@ async def _send(report: _Report, connection: Connection, text: str) -> dict[str,
     report.sent = {"state": reply.state, "text": reply.text, "pieces": pieces}
     if reply.state is not State.COMPLETED and reply.state not in PAUSED:
         report.fail(f"The task is {reply.state}: {reply.reason}", "See the agent's own log.", 1)
-    for habit in stream._answer.habits:
+    for habit in stream.answer.habits:
         report.flaw(habit)
     return report.sent
 

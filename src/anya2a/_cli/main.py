@@ -1,6 +1,5 @@
 """The entry point: signals, log lines and exit statuses."""
 
-import logging
 import os
 import signal
 import sys
@@ -10,15 +9,13 @@ from anya2a._cli.commands import app
 
 
 def main() -> None:
-    from anya2a._cli.output.text import LogFormatter, LogHandler, exit_status, warn
+    from anya2a._cli.output.text import exit_status, warn
     from anya2a._config.environment import Environment
+    from anya2a._monitor.logs import set_up_logs
 
     Environment.export_first_file()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Or it prints each failure that we go on to report.
-    handler = LogHandler()
-    handler.setFormatter(LogFormatter())
-    logging.getLogger("anya2a").addHandler(handler)
-    logging.getLogger("anya2a").propagate = False
+    set_up_logs()
     # Leave through the `with` blocks, which hand over leases and end child processes.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.

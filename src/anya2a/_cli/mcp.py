@@ -13,16 +13,15 @@ from pathlib import Path
 import msgspec
 from mcp.server.stdio import stdio_server
 
-import anya2a
-from anya2a._config.files import database_path, load_config
-from anya2a._config.schema import McpSettings
 from anya2a._config.validate import validate
 from anya2a._fronts.mcp.bridge import Bridge
-from anya2a._fronts.mcp.call import Limits
-from anya2a._hub.hub import LazyHub, open_hub
+from anya2a._hub.scheduler import Options
 from anya2a._model.access import MACHINE_USER
 from anya2a._model.errors import Error
-from anya2a._wiring.agents import host_all
+from anya2a._model.settings import McpSettings
+from anya2a._wiring.agents import sources_of
+from anya2a._wiring.backends import load_config
+from anya2a._wiring.hub import LazyHub, database_path, open_hub
 
 logger = logging.getLogger("anya2a")
 
@@ -33,15 +32,15 @@ def run(flags: Mapping[str, object], config: Path | None, db: str | None) -> Non
         **msgspec.to_builtins(settings.document.mcp),
         **{key: value for key, value in flags.items() if value is not None},
     }
-    limits = Limits(**msgspec.structs.asdict(validate(given, McpSettings, "anya2a mcp")))
+    limits = validate(given, McpSettings, "anya2a mcp")
     if not settings.document.providers:
         logger.warning("No agents are configured. Write agents.json, or name it with --config.")
-    agents = host_all(settings, apart=True)
-    asyncio.run(_serve(LazyHub(partial(open_hub, database_path(db), agents, recover=True)), limits))
+    agents = sources_of(settings, own_process=True)
+    asyncio.run(_serve(LazyHub(partial(open_hub, database_path(db), agents, Options(recover=True))), limits))
 
 
-async def _serve(hub: LazyHub, limits: Limits) -> None:
-    bridge = Bridge(hub.open, limits, anya2a.__version__, MACHINE_USER)
+async def _serve(hub: LazyHub, limits: McpSettings) -> None:
+    bridge = Bridge(partial(hub.view, MACHINE_USER), limits)
 
     async def open_early() -> None:
         """So that the tasks which an earlier bridge left are carried on, whether or not a call comes."""

@@ -16,10 +16,10 @@ from anya2a._cli.output import display
 from anya2a._cli.output.files import prepare_folder
 from anya2a._cli.output.text import one_line, warn, write, write_json, write_table
 from anya2a._cli.talk import INTERRUPTED, follow
-from anya2a._config.files import existing_database, load_config, no_config
+from anya2a._config.files import no_config
 from anya2a._config.schema import A2AProvider
-from anya2a._hub.agents.hosted import Hosted
-from anya2a._hub.hub import Hub, open_hub
+from anya2a._hub.hub import Hub
+from anya2a._hub.scheduler import Options
 from anya2a._hub.view import View
 from anya2a._model import ids, persona
 from anya2a._model.access import MACHINE_USER
@@ -27,7 +27,9 @@ from anya2a._model.content import Message, TextPart
 from anya2a._model.hosts import is_url
 from anya2a._model.task import Query, Send, Task
 from anya2a._wire.dialects.fields import write_time
-from anya2a._wiring.agents import host, host_all
+from anya2a._wiring.agents import source_of, sources_of
+from anya2a._wiring.backends import load_config
+from anya2a._wiring.hub import existing_database, open_hub
 from anya2a._wiring.words import remote_at
 
 
@@ -47,7 +49,7 @@ def list_tasks(
 
     async def read() -> tuple[Task, ...]:
         # With no agents, the hub takes nothing over, and shows what has lost its process as interrupted.
-        async with open_hub(location, [], recover=False) as hub:
+        async with open_hub(location, [], Options(recover=False)) as hub:
             view = hub.as_(MACHINE_USER)
             tasks = view.tasks(agent_id)
             return tuple([await with_first_message(view, task) for task in (await tasks.list(query)).tasks])
@@ -114,8 +116,8 @@ def _connect(task_id: str, config: Path | None, db: str | None) -> SyncConnectio
 
 @asynccontextmanager
 async def _open(task_id: str, config: Path | None, db: str | None) -> AsyncIterator[ForCaller]:
-    agents = host_all(load_config(config))
-    async with open_hub(await asyncio.to_thread(existing_database, db), agents, recover=False) as hub:
+    agents = sources_of(load_config(config))
+    async with open_hub(await asyncio.to_thread(existing_database, db), agents, Options(recover=False)) as hub:
         await _learn_agent(hub, task_id)
         yield for_everyone(hub.as_(MACHINE_USER).tasks())
 
@@ -125,8 +127,8 @@ async def _learn_agent(hub: Hub, task_id: str) -> None:
     record = await hub.log.task(task_id)
     if record and is_url(record.definition) and not hub.scheduler.agent_for(record):
         provider = A2AProvider(name=ids.short(record.agent), base_url=record.definition, allow_http=True)
-        if isinstance(hosted := host(provider, no_config()), Hosted):
-            hub.agents.add(replace(hosted, project=record.project))
+        source = hub.agents.sources[provider.name] = source_of(provider, no_config())
+        source.agents[record.agent].project = record.project
 
 
 def _summary(task: Task) -> dict[str, object]:

@@ -1,8 +1,7 @@
-"""Find and read the config file, and find the database."""
+"""Find and read the config file."""
 
 import json
 import os
-import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,12 +11,11 @@ import platformdirs
 from msgspec import Struct
 
 from anya2a._config.environment import Environment, expand
-from anya2a._config.schema import AnyProvider, Document, ElasticProvider
+from anya2a._config.schema import Document, ElasticProvider
 from anya2a._config.validate import validate
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MIB
-from anya2a._store.database import connect
-from anya2a._store.drivers.connector import Location, PostgresUrl, default_location
+from anya2a._model.settings import Provider
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -26,7 +24,7 @@ _MAX_CONFIG = 16 * MIB
 
 
 class Config(Struct, frozen=True):
-    document: Document
+    document: Document[Provider]
     #: Relative paths start here.
     folder: Path
     #: How messages name it. Empty for agents that are named directly.
@@ -38,42 +36,23 @@ class Config(Struct, frozen=True):
         return self.source not in ("", "config", "the environment")
 
 
-def load_config(given: ConfigSource = None) -> Config:
+def read_config(given: ConfigSource, schema: type[Document[Any]]) -> Config:
     if isinstance(given, Mapping):
-        return Config(_checked(dict(given), "config", os.environ), Path.cwd(), "config")
+        return Config(_checked(dict(given), schema, "config", os.environ), Path.cwd(), "config")
     path = _find(given)
     folder = path.absolute().parent.resolve() if path else Path.cwd()
     env = Environment(folder / ".env")
     variables = env.variables()
     if path and path.name != ".env":
-        return Config(_checked(_read(path), str(path), variables), folder, str(path), env)
+        return Config(_checked(_read(path), schema, str(path), variables), folder, str(path), env)
     # As A2A Bridge does. Naming the .env as the config gets this from any folder.
-    providers: list[AnyProvider] = [ElasticProvider(name="elastic", base_url="${KIBANA_URL}")]
+    providers: list[Provider] = [ElasticProvider(name="elastic", base_url="${KIBANA_URL}")]
     return Config(Document(providers=providers if variables.get("KIBANA_URL") else []), folder, "the environment", env)
 
 
-def no_config(providers: Iterable[AnyProvider] = (), env: Environment | None = None) -> Config:
+def no_config(providers: Iterable[Provider] = (), env: Environment | None = None) -> Config:
     """The setting of agents that are named directly."""
     return Config(Document(providers=list(providers)), Path.cwd(), "", env or Environment())
-
-
-def database_path(given: str | os.PathLike[str] | None, variables: Mapping[str, str] = os.environ) -> Location:
-    """A SQLite file or a PostgreSQL URL. No error repeats the text, which may hold a password."""
-    text = os.fspath(given or variables.get("ANYA2A_DB") or default_location())
-    if text.startswith(("postgresql:", "postgres:")):
-        return PostgresUrl(text)
-    text = text.removeprefix("sqlite:///")
-    if re.search(r"://|^:memory:$|\bpassword=", text):
-        raise UsageError("The database must be the path of a SQLite file, or a postgresql:// URL.")
-    return Path(text).expanduser()
-
-
-def existing_database(given: str | None) -> Location:
-    """For a command that adds nothing. A database that was named and is missing is a slip, not an empty one."""
-    location = database_path(given)
-    if given or os.environ.get("ANYA2A_DB"):
-        connect(location, create=False).close()
-    return location
 
 
 def _find(given: str | os.PathLike[str] | None) -> Path | None:
@@ -115,7 +94,7 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return out
 
 
-def _checked(value: Any, source: str, variables: Mapping[str, str]) -> Document:
+def _checked(value: Any, schema: type[Document[Any]], source: str, variables: Mapping[str, str]) -> Document[Provider]:
     """A provider's variables are expanded when it is first used, so that one unset variable stops no other."""
     if isinstance(value, dict):
         try:
@@ -125,4 +104,4 @@ def _checked(value: Any, source: str, variables: Mapping[str, str]) -> Document:
             }
         except UsageError as error:
             raise UsageError(f"{source}: {error}") from None
-    return validate(value, Document, source)
+    return validate(value, schema, source)

@@ -1,35 +1,20 @@
 """What `agents.json` may say. Keys are camelCase in the file."""
 
-from typing import Annotated, Any, ClassVar, Literal
+import socket
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, cast
 from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
 from anya2a._config.auth import AnyScheme, TlsFiles
-from anya2a._config.section import Seconds, Section, Text
 from anya2a._config.server import SERVE_FLAGS, Server
 from anya2a._model import ids, persona
 from anya2a._model.hosts import is_url
-from anya2a._model.limits import MAX_REPLY, MIB
+from anya2a._model.interfaces import Traits
+from anya2a._model.settings import McpSettings, Provider, Seconds, Section, Text
 
-
-class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
-    name: str
-    deadline: Seconds | None = None
-    max_reply: Annotated[int, Meta(gt=0)] = MAX_REPLY
-    owner: Text | None = None
-    #: Its card needs no credentials.
-    public: bool = False
-    #: Every account may use it, although it runs programs on this machine.
-    shared: bool = False
-
-    def __post_init__(self) -> None:
-        if not ids.is_id_part(self.name):
-            raise ValueError(f"the name {self.name!r} must be 1 to 128 letters, digits, '_', '.' or '-'")
-        if self.name == persona.PROVIDER:
-            raise ValueError(f"the name {self.name!r} is kept for the personas that are made at run time")
-        if self.owner and self.shared:
-            raise ValueError("an agent that has an owner cannot also be shared")
+P = TypeVar("P", bound=Provider, covariant=True)
 
 
 class RetryPolicy(Section, frozen=True, kw_only=True):
@@ -47,7 +32,9 @@ class SkillFilter(Section, frozen=True, kw_only=True):
     block: list[str] = []
 
 
-class _RemoteProvider(Provider, frozen=True, kw_only=True):
+class RemoteProvider(Provider, frozen=True, kw_only=True):
+    traits = Traits(resumes=True)
+
     auth: AnyScheme | None = None
     headers: dict[str, str] = {}
     tls: TlsFiles | None = None
@@ -61,27 +48,27 @@ class _RemoteProvider(Provider, frozen=True, kw_only=True):
     skills: SkillFilter = SkillFilter()
 
 
-class A2AProvider(_RemoteProvider, frozen=True, kw_only=True, tag="a2a"):
+class A2AProvider(RemoteProvider, frozen=True, kw_only=True, tag="a2a"):
     base_url: Text
 
 
-class AgentCoreProvider(_RemoteProvider, frozen=True, kw_only=True, tag="agentcore"):
+class AgentCoreProvider(RemoteProvider, frozen=True, kw_only=True, tag="agentcore"):
     arn: Text
     qualifier: str | None = None
     base_url: str | None = None
 
 
-class FoundryProvider(_RemoteProvider, frozen=True, kw_only=True, tag="foundry"):
+class FoundryProvider(RemoteProvider, frozen=True, kw_only=True, tag="foundry"):
     base_url: Text
     agent: str | None = None
 
 
-class VertexProvider(_RemoteProvider, frozen=True, kw_only=True, tag="vertex"):
+class VertexProvider(RemoteProvider, frozen=True, kw_only=True, tag="vertex"):
     resource: Text
     base_url: str | None = None
 
 
-class ElasticProvider(_RemoteProvider, frozen=True, kw_only=True, tag="elastic"):
+class ElasticProvider(RemoteProvider, frozen=True, kw_only=True, tag="elastic"):
     base_url: Text
     space: str | None = None
     agent: str | None = None
@@ -108,6 +95,8 @@ class ModelSettings(Section, frozen=True, kw_only=True):
 
 
 class PersonaProvider(Provider, frozen=True, kw_only=True, tag="persona"):
+    traits = Traits(in_order=True, replies_in_message=True)
+
     #: A model, or the name of one in `models`. The default is the first of those.
     model: ModelSettings | str | None = None
     display_name: persona.Name | None = None
@@ -117,19 +106,10 @@ class PersonaProvider(Provider, frozen=True, kw_only=True, tag="persona"):
     tools: persona.Tools = []
 
 
-class PythonProvider(Provider, frozen=True, kw_only=True, tag="python"):
-    target: Text
-    description: str | None = None
+class CodingProvider(Provider, frozen=True, kw_only=True):
+    traits = Traits(in_order=True, host_bound=True)
+    runs_programs = True
 
-
-class CommandProvider(Provider, frozen=True, kw_only=True, tag="command"):
-    command: Annotated[list[str], Meta(min_length=1)]
-    cwd: str = "."
-    env: dict[str, str] = {}
-    description: str | None = None
-
-
-class _CodingProvider(Provider, frozen=True, kw_only=True):
     cwd: str = "."
     env: dict[str, str] = {}
     description: str | None = None
@@ -139,33 +119,33 @@ class _CodingProvider(Provider, frozen=True, kw_only=True):
     concurrency: Annotated[int, Meta(ge=1, le=1000)] = 4
     idle: Annotated[float, Meta(ge=0, le=86400)] = 60
 
+    def definition(self, folder: Path) -> list[object]:
+        return [
+            "coding",
+            cast(AnyCoding, self).command,
+            str(folder / self.cwd),
+            socket.gethostname(),
+        ]  # Its conversations stay there.
 
-class ClaudeProvider(_CodingProvider, frozen=True, kw_only=True, tag="claude"):
+
+class ClaudeProvider(CodingProvider, frozen=True, kw_only=True, tag="claude"):
     command: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["claude"])
 
 
-class AcpProvider(_CodingProvider, frozen=True, kw_only=True, tag="acp"):
+class AcpProvider(CodingProvider, frozen=True, kw_only=True, tag="acp"):
     command: Annotated[list[str], Meta(min_length=1)]
 
 
 AnyCoding = ClaudeProvider | AcpProvider
 AnyRemote = A2AProvider | AgentCoreProvider | FoundryProvider | VertexProvider | ElasticProvider
-AnyProvider = AnyRemote | AnyCoding | PersonaProvider | PythonProvider | CommandProvider
 
 
-class McpSettings(Section, frozen=True, kw_only=True):
-    skills: bool = False
-    #: OpenCode and Claude Desktop give up on a call after 60 seconds.
-    wait: Seconds = 45
-    max_message: Annotated[int, Meta(gt=0)] = MIB
-    #: Codex shows a model about 12 kB of a result.
-    page_size: Annotated[int, Meta(ge=100)] = 10_000
+class Document(Section, Generic[P], frozen=True, kw_only=True):
+    """`P` is the union of the kinds of provider, which the wiring knows."""
 
-
-class Document(Section, frozen=True, kw_only=True):
     flags: ClassVar[dict[str, str]] = SERVE_FLAGS
 
-    providers: list[AnyProvider] = []
+    providers: list[P] = []
     models: dict[str, ModelSettings] = {}
     server: Server = Server()
     mcp: McpSettings = McpSettings()

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from anya2a._config.section import Seconds, Section, Text
 from anya2a._model.hosts import is_protected
 from anya2a._model.limits import MAX_DEPTH, MAX_REQUEST
+from anya2a._model.settings import Seconds, Section, Text
 
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
@@ -128,11 +128,6 @@ class Server(Section, frozen=True, kw_only=True):
             if not (_is_network(host) or re.fullmatch(r"[\w.-]+", host)):
                 raise ValueError(f"webhookHosts takes host names, addresses or ranges, with no port, not {host!r}")
         self.retention_seconds()
-
-    def origins(self) -> list[str]:
-        """`allowed_origins`, as browsers write them."""
-        origins = [origin.lower().rstrip("/") for origin in self.allowed_origins]
-        return [origin.removesuffix(":443" if origin.startswith("https:") else ":80") for origin in origins]
 
     def retention_seconds(self) -> float | None:
         return seconds_of(self.retention, "retention") if isinstance(self.retention, str) else self.retention

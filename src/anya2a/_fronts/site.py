@@ -1,41 +1,56 @@
-"""What every front of one gateway shares."""
+"""What every front of one gateway shares, and what it knows of a caller."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Self
 
 from msgspec import Struct
-from starlette.requests import Request
-from starlette.types import Scope
+from starlette.types import ASGIApp
 
+from anya2a._accounts.accounts import Accounts
+from anya2a._accounts.quotas import Quota
 from anya2a._http.addresses import AddressRules
-from anya2a._http.responses import read_body
-from anya2a._hub.hub import Hub
+from anya2a._http.request import Request
 from anya2a._hub.view import View
-from anya2a._model import exact
-from anya2a._model.errors import Problem
+from anya2a._model.access import Principal
 from anya2a._model.origin import depth_in
 
 
 class Site(Struct, kw_only=True):
-    hub: Callable[[], Awaitable[Hub]]
+    #: The hub for a principal, and for how many agents its request has come through.
+    view: Callable[[Principal, int], Awaitable[View]]
+    accounts: Accounts
     #: The agent that is also served at the root.
     default: str | None
     heartbeat: float
-    max_body: int
-    max_depth: int
     max_personas: int
     webhook_rules: AddressRules
     #: The names of the operator's models.
     models: Sequence[str]
-    #: Callers must sign in.
-    auth: bool
 
-    async def view(self, scope: Scope) -> View:
-        """The hub as the request's caller sees it."""
-        return (await self.hub()).as_(scope["principal"], depth_in(scope["headers_by_name"]))
+    async def admit(self, headers: Mapping[str, str], address: str) -> "Caller":
+        principal, quota = await self.accounts.admit(headers.get("authorization", ""), address)
+        return Caller(await self.view(principal, depth_in(headers)), quota)
 
-    async def read_json(self, request: Request) -> Any:
-        try:
-            return exact.loads(await read_body(request.scope, request.receive, self.max_body), self.max_depth)
-        except ValueError as error:
-            raise Problem(400, f"The body is not valid JSON: {error}.") from None
+
+class Caller(Struct):
+    """Who one request is from. Use it in `with`, for as long as the reply lasts."""
+
+    view: View
+    quota: Quota
+    streaming: bool = False
+
+    def open_stream(self) -> None:
+        """Count the reply among the caller's streams, or decline it."""
+        self.quota.open_stream()
+        self.streaming = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc: object) -> None:
+        self.quota.streams -= self.streaming
+
+
+Handler = Callable[[Request, Caller], Awaitable[ASGIApp]]
+#: It needs no account, and tells nothing about any.
+OpenHandler = Callable[[Request], Awaitable[ASGIApp]]

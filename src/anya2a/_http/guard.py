@@ -5,14 +5,15 @@ and `Origin` stops one that posts here directly.
 """
 
 import re
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope
 
-from anya2a._http.responses import problem
+from anya2a._http.request import Request
+from anya2a._model.errors import Declined
 from anya2a._model.hosts import is_loopback
 
 #: Probes come from load balancers, which call a server by its address.
@@ -38,28 +39,29 @@ def _header_name(name: bytes) -> str:
 
 
 class Guard:
-    """Adds `headers_by_name`, the caller's `address` and `base_url`, which has no closing slash, to the scope."""
-
     def __init__(
         self,
-        app: ASGIApp,
         *,
         public_url: str | None,
         allowed_hosts: Sequence[str],
         allowed_origins: Sequence[str],
         trusted_proxies: Sequence[str],
+        max_body: int,
+        max_depth: int,
     ) -> None:
-        self._app = app
         self._public_url = public_url.rstrip("/") if public_url else None
         hosts = [*allowed_hosts, *([urlsplit(public_url).netloc] if public_url else [])]
         self._hosts = {_host_name(host) or host.lower() for host in hosts}
-        self._origins = {_origin(url) for url in (*allowed_origins, *([public_url] if public_url else []))}
+        #: Those of other sites, as browsers write them.
+        self.origins = [_origin(url) for url in allowed_origins]
+        self._origins = {*self.origins, *([_origin(public_url)] if public_url else [])}
         self._proxies = [ip_network(proxy, strict=False) for proxy in trusted_proxies]
+        self._max_body, self._max_depth = max_body, max_depth
 
-    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+    def admit(self, scope: Scope, receive: Receive) -> Request:
         headers = {_header_name(name): value.decode("latin-1") for name, value in scope["headers"]}
-        root, path = scope.get("root_path", ""), scope["path"]
-        path = _SLASHES.sub("/", path.removeprefix(root)).rstrip("/") or "/"
+        root = scope.get("root_path", "")
+        path = _SLASHES.sub("/", scope["path"].removeprefix(root)).rstrip("/") or "/"
         scheme, host = scope["scheme"], headers.get("host", "")
         peer = (scope.get("client") or ("",))[0]
         if self._proxies and self._is_proxy(peer):
@@ -69,12 +71,19 @@ class Guard:
             proto = headers.get("x-forwarded-proto", "").rpartition(",")[2].strip().lower()
             scheme = proto if proto in ("http", "https") else scheme
         address = f"{scheme}://{host}"
-        if path not in _HEALTH_PATHS and (refusal := self._refusal(host, address, headers.get("origin"))):
-            return problem(403, refusal)(scope, receive, send)
-        scope.update(
-            path=root + path, headers_by_name=headers, address=peer, base_url=self._public_url or address + root
+        if path not in _HEALTH_PATHS:
+            self._check(host, address, headers.get("origin"))
+        return Request(
+            scope=scope,
+            receive=receive,
+            method=scope["method"],
+            path=path,
+            headers=headers,
+            address=peer,
+            base_url=self._public_url or address + root,
+            max_body=self._max_body,
+            max_depth=self._max_depth,
         )
-        return self._app(scope, receive, send)
 
     def _is_proxy(self, peer: str) -> bool:
         try:
@@ -82,10 +91,11 @@ class Guard:
         except ValueError:
             return False
 
-    def _refusal(self, host: str, address: str, origin: str | None) -> str | None:
+    def _check(self, host: str, address: str, origin: str | None) -> None:
         name = _host_name(host)
         if name is None or not (name == "127.0.0.1" or name in self._hosts or is_loopback(name)):
-            return "This Host is not allowed. Add it to server.allowedHosts, or set server.publicUrl."
+            raise Declined(
+                "forbidden", "This Host is not allowed. Add it to server.allowedHosts, or set server.publicUrl."
+            )
         if origin is not None and origin.lower() not in self._origins and origin.lower() != _origin(address):
-            return "This Origin is not allowed. Add it to server.allowedOrigins."
-        return None
+            raise Declined("forbidden", "This Origin is not allowed. Add it to server.allowedOrigins.")

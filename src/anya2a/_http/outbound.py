@@ -8,8 +8,11 @@ import aiohttp
 from yarl import URL
 
 from anya2a._http.addresses import AddressRules
+from anya2a._model import exact
 from anya2a._model.errors import AgentError
+from anya2a._model.task import StreamEvent
 from anya2a._model.webhook import Webhook
+from anya2a._wire.bindings.table import DIALECTS
 
 #: A2A 1.0 advises 10 to 30.
 TIMEOUT = 10
@@ -30,8 +33,9 @@ class Poster:
     async def aclose(self) -> None:
         await self._session.close()
 
-    async def post(self, webhook: Webhook, body: bytes) -> str | None:
+    async def post(self, webhook: Webhook, event: StreamEvent) -> str | None:
         """None if the receiver took it, or else why not. A redirect is not followed."""
+        body = exact.dumps(DIALECTS[webhook.version].codec.fresh().write_event(event))
         headers = {"Content-Type": "application/a2a+json" if webhook.version == "1.0" else "application/json"}
         if webhook.token:
             headers["X-A2A-Notification-Token"] = webhook.token

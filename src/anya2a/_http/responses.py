@@ -1,78 +1,78 @@
-"""HTTP bodies in and out."""
+"""Replies: JSON, refusals and streams of events."""
 
 import asyncio
+import hashlib
 import logging
 import time
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
-from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from anya2a._model import exact
-from anya2a._model.errors import AgentError, Code, Error, Problem
-from anya2a._model.limits import MIB
+from anya2a._model.errors import AgentError, Code, Declined, Error, Reason
 from anya2a._wire.bindings import sse
 
 logger = logging.getLogger("anya2a")
 
 
-class Endpoint:
-    """Starlette takes a method for a request handler, and anything else for an ASGI app."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._app(scope, receive, send)
-
-
-def check_length(scope: Scope, limit: int) -> None:
-    stated = scope["headers_by_name"].get("content-length", "")
-    if stated.isdecimal() and (len(stated) > 18 or int(stated) > limit):
-        raise _too_large(limit)
-
-
-async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
-    check_length(scope, limit)
-    chunks, size = [], 0
-    while True:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        chunks.append(message.get("body", b""))
-        if (size := size + len(chunks[-1])) > limit:
-            raise _too_large(limit)
-        if not message.get("more_body"):
-            return b"".join(chunks)
+STATUSES: dict[Reason, int] = {
+    "invalid": 400,
+    "no token": 401,
+    "forbidden": 403,
+    "missing": 404,
+    "too slow": 408,
+    "conflict": 409,
+    "too large": 413,
+    "busy": 429,
+    "down": 503,
+}
+_AGENT_STATUSES: dict[int, int] = {Code.TASK_NOT_FOUND: 404, Code.INTERNAL_ERROR: 502, Code.INVALID_AGENT_RESPONSE: 502}
+#: OpenAI's clients would send the message again after a plain 409 or 5xx.
+_NO_RETRY = {"x-should-retry": "false"}
 
 
-def _too_large(limit: int) -> Problem:
-    size = f"{limit // MIB} MiB" if limit % MIB == 0 else f"{limit:,} bytes"
-    return Problem(413, f"The request is over the limit of {size}.")
+class WrongMethod(Error):
+    """Its message is the methods that the route takes."""
 
 
 def json_response(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(exact.dumps(value), status, headers, "application/json")
 
 
-def problem(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
-    """A refusal that comes before any dialect is known."""
-    return json_response({"error": {"code": status, "message": message}}, status, headers)
+def etag_of(body: bytes) -> str:
+    return f'"{hashlib.sha256(body).hexdigest()[:32]}"'
+
+
+def unless_unchanged(asked: Mapping[str, str], body: bytes, media_type: str, headers: Mapping[str, str]) -> Response:
+    is_held = headers["ETag"] in asked.get("if-none-match", "")
+    return Response(None, 304, headers) if is_held else Response(body, 200, headers, media_type)
+
+
+def headers_for(error: Declined) -> dict[str, str]:
+    if error.retry_after:
+        return {"Retry-After": str(error.retry_after)}
+    return {"no token": {"WWW-Authenticate": "Bearer"}, "conflict": _NO_RETRY}.get(error.reason, {})
 
 
 def refusal(error: Error) -> Response:
-    if isinstance(error, Problem):
-        return problem(error.status, error.plain, error.headers)
-    if isinstance(error, AgentError):
-        statuses: dict[int, int] = {
-            Code.TASK_NOT_FOUND: 404,
-            Code.INTERNAL_ERROR: 502,
-            Code.INVALID_AGENT_RESPONSE: 502,
-        }
-        return problem(statuses.get(error.code, 400), error.plain, {"x-should-retry": "false"})
-    return problem(503, error.plain)
+    """For a request that has no dialect, or none that is known yet."""
+    status, message, headers = 503, error.plain, {}
+    if isinstance(error, Declined):
+        status, headers = STATUSES[error.reason], headers_for(error)
+    elif isinstance(error, AgentError):
+        status, headers = _AGENT_STATUSES.get(error.code, 400), _NO_RETRY
+    elif isinstance(error, WrongMethod):
+        status, message, headers = 405, f"This route takes only {message}.", {"Allow": message}
+    return json_response({"error": {"code": status, "message": message}}, status, headers)
+
+
+def for_caller(error: Exception) -> Error:
+    if isinstance(error, Error):
+        return error
+    logger.error("A request failed", exc_info=error)
+    return AgentError("The gateway failed. The details are in its log.")
 
 
 _STREAM_HEADERS = (
@@ -87,12 +87,12 @@ class EventStream:
 
     __slots__ = ("_beating", "_frames", "_headers", "_heartbeat", "_last_sent", "_timer")
 
-    def __init__(self, frames: AsyncGenerator[bytes], heartbeat: float, headers: Mapping[str, str]) -> None:
+    def __init__(self, frames: AsyncGenerator[bytes], heartbeat: float, headers: Mapping[str, str] = {}) -> None:
         self._frames = frames
         self._heartbeat = heartbeat
         self._headers = headers
         self._last_sent = time.monotonic()
-        self._beating: asyncio.Future[None] | None = None
+        self._beating: asyncio.Task[None] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [
@@ -134,6 +134,7 @@ class EventStream:
             if self._beating is None or self._beating.done():
                 comment = {"type": "http.response.body", "body": sse.HEARTBEAT, "more_body": True}
                 self._beating = asyncio.ensure_future(send(comment))
+                self._beating.set_name("anya2a-heartbeat")
         self._timer = asyncio.get_running_loop().call_later(wait, self._beat, send)
 
     def _stop_beating(self) -> None:

@@ -20,14 +20,15 @@ from anya2a._hub.run import Run
 from anya2a._hub.scheduler import Scheduler
 from anya2a._model import exact, idempotency, origin
 from anya2a._model.access import Principal
-from anya2a._model.errors import AgentError, Code, Error, Problem, QuestionClosed, TaskNotFound, already_ended
+from anya2a._model.errors import AgentError, Code, Declined, Error, QuestionClosed, TaskNotFound, already_ended
 from anya2a._model.fold import fold
 from anya2a._model.limits import MAX_HOPS, MAX_WEBHOOKS
 from anya2a._model.phases import Phase
+from anya2a._model.stored import ChatLink, Record
 from anya2a._model.task import PAUSED, LogEvent, Send, State, Status, StatusUpdate, Task
 from anya2a._model.webhook import Webhook
-from anya2a._store.admissions import ChatLink, Conflict, SendKey, Terms
-from anya2a._store.records import Append, Claim, Record, check_id, freeze
+from anya2a._store.admissions import Conflict, SendKey, Terms
+from anya2a._store.records import Append, Claim, check_id, freeze
 
 _LOOP = f"Refused: this request has passed through {MAX_HOPS} agents, the limit. It may be a loop."
 
@@ -90,7 +91,7 @@ class Admission:
         while True:
             try:
                 outcome = await self._attempt()
-            except (AgentError, Problem, LinkTaken):
+            except (AgentError, Declined, LinkTaken):
                 # A repeat is owed its task, whatever would now be said to a new message.
                 if repeat := await self._as_repeat():
                     return repeat
@@ -162,7 +163,7 @@ class Admission:
             holder=self._scheduler.lease.holder,
             head=2,
         )
-        bound = bool(context_id) and hosted.agent.host_bound
+        bound = bool(context_id) and hosted.traits.host_bound
         home = await self._log.first_in_context(record.owner, hosted.id, record.context_id) if bound else None
         if home and self._is_elsewhere(home):
             record = self._offered(replace(record, definition=home.definition, project=home.project))
@@ -215,7 +216,7 @@ class Admission:
             self._scheduler.check_open()
             outcome: object = await committing()
         else:
-            run = self._hosted.agent.run
+            run = self._hosted.run
             outcome = await self._scheduler.start(self._hosted, record.owner, committing, run, send, new=True)
         if isinstance(outcome, Conflict):
             return outcome
@@ -224,20 +225,20 @@ class Admission:
     def _is_elsewhere(self, record: Record) -> bool:
         """Its conversation is on another host's disk."""
         hosted = self._hosted
-        return hosted.agent.host_bound and not hosted.owns(record.project, record.definition, False)
+        return hosted.traits.host_bound and not hosted.owns(record.project, record.definition, False)
 
     def _offered(self, record: Record) -> Record:
         """For a process that has the task's agent to take, within one lease."""
         return replace(record, holder=None, due=self._log.now() + round(self._scheduler.lease.seconds * 1000))
 
     def _terms(self, record: Record) -> Terms:
-        agent, webhook = self._hosted.agent, self._webhook
+        traits, webhook = self._hosted.traits, self._webhook
         return Terms(
             key=self._key,
             webhook=webhook and for_task(webhook, self._request.task_name or record.id),
             link=self._link,
-            in_order=agent.in_order,
-            may_start=record.holder is not None and agent.concurrency is None,
+            in_order=traits.in_order,
+            may_start=record.holder is not None and traits.concurrency is None,
         )
 
     def _stored(self, record: Record) -> Send:

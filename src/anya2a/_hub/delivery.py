@@ -6,30 +6,27 @@ Any gateway on the database may deliver any webhook, one at a time.
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from anya2a._http.addresses import AddressRules
 from anya2a._hub.events import snapshots
+from anya2a._hub.hub import Hub
 from anya2a._hub.tasks import as_update
-from anya2a._model import exact
 from anya2a._model.errors import StorageError
 from anya2a._model.fold import Fold
-from anya2a._model.task import SETTLED, TERMINAL, ArtifactUpdate, StatusUpdate
+from anya2a._model.stored import Record
+from anya2a._model.task import SETTLED, TERMINAL, ArtifactUpdate, StatusUpdate, StreamEvent
+from anya2a._model.webhook import Webhook
 from anya2a._store.log import Log
-from anya2a._store.records import Record, now_ms
+from anya2a._store.records import now_ms
 from anya2a._store.webhooks import Delivery
-from anya2a._wire.bindings.table import DIALECTS
-
-if TYPE_CHECKING:
-    from anya2a._http.outbound import Poster
 
 logger = logging.getLogger("anya2a.webhooks")
 
-LOOK_SECONDS = 0.2
+#: Seconds between looks for events to post, which is how late one can be.
+_LOOK_SECONDS = 0.2
 #: Deliveries under way at once, in all and for one owner.
 _AT_ONCE = 256
 _EACH_OWNER = 16
@@ -43,38 +40,37 @@ _MOST_FAILURES = 300
 _WHOLE_EVENTS = 20
 
 
-class Courier:
-    def __init__(self, log: Log, rules: AddressRules) -> None:
-        self._log = log
-        self._rules = rules
-        self._poster: Poster | None = None
-        self._under_way: dict[asyncio.Task[None], str] = {}
+#: Posts an event. It gives None if the receiver took it, or else why not.
+Post = Callable[[Webhook, StreamEvent], Awaitable[str | None]]
 
-    async def look(self) -> None:
+
+class WebhookDelivery:
+    def __init__(self, hub: Hub, post: Post) -> None:
+        self._log, self._background = hub.log, hub.background
+        self._post = post
+        self._under_way = Counter[str]()
+
+    def start(self) -> None:
+        self._background.repeat(_LOOK_SECONDS, self._look, "webhooks")
+
+    async def _look(self) -> None:
         """Start on the webhooks that have events to get."""
-        busy = Counter(self._under_way.values())
-        for delivery in await self._log.webhooks.due(_EACH_OWNER, _AT_ONCE - len(self._under_way)):
-            if busy[delivery.owner] < _EACH_OWNER:
-                busy[delivery.owner] += 1
-                task = asyncio.create_task(self._deliver(delivery), name="anya2a-webhook")
-                self._under_way[task] = delivery.owner
-                task.add_done_callback(self._under_way.pop)
-
-    async def aclose(self) -> None:
-        for task in self._under_way:
-            task.cancel()
-        await asyncio.gather(*self._under_way, return_exceptions=True)
-        if self._poster:
-            await self._poster.aclose()
+        for delivery in await self._log.webhooks.due(_EACH_OWNER, _AT_ONCE - self._under_way.total()):
+            if self._under_way[delivery.owner] < _EACH_OWNER:
+                self._under_way[delivery.owner] += 1
+                self._background.start(self._deliver(delivery), "webhook")
 
     async def _deliver(self, delivery: Delivery) -> None:
-        with suppress(StorageError):  # The hold then runs out by itself.
-            if await self._hold(delivery):
-                due: int | None = now_ms()
-                try:
-                    due = await self._catch_up(delivery)
-                finally:
-                    await asyncio.shield(self._log.webhooks.move(delivery, due))
+        try:
+            with suppress(StorageError):  # The hold then runs out by itself.
+                if await self._hold(delivery):
+                    due: int | None = now_ms()
+                    try:
+                        due = await self._catch_up(delivery)
+                    finally:
+                        await asyncio.shield(self._log.webhooks.move(delivery, due))
+        finally:
+            self._under_way -= Counter([delivery.owner])
 
     async def _hold(self, delivery: Delivery) -> bool:
         if await self._log.webhooks.move(delivery, now_ms() + _HOLD):
@@ -84,15 +80,12 @@ class Courier:
 
     async def _catch_up(self, delivery: Delivery) -> int | None:
         """Post what the log has, and return when to look again."""
-        from anya2a._http.outbound import Poster  # aiohttp takes a fifth of a second to import.
-
-        self._poster = self._poster or Poster(self._rules)
         record = await self._log.task(delivery.task_id)
         if record is None:
             return None
-        async with aclosing(_bodies(self._log, record, delivery)) as bodies:
-            async for number, body in bodies:
-                if why := await self._poster.post(delivery.webhook, body):
+        async with aclosing(_to_post(self._log, record, delivery)) as events:
+            async for number, event in events:
+                if why := await self._post(delivery.webhook, event):
                     return _after_failure(delivery, why)
                 delivery.delivered, delivery.failures = number, 0
                 # The last is stored with the verdict below. A crash between two writes would leave it never done with.
@@ -111,14 +104,14 @@ def _after_failure(delivery: Delivery, why: str) -> int | None:
     return None if gives_up else now_ms() + min(_FIRST_WAIT << min(delivery.failures - 1, 20), _LONGEST_WAIT)
 
 
-async def _bodies(log: Log, record: Record, delivery: Delivery) -> AsyncGenerator[tuple[int, bytes]]:
+async def _to_post(log: Log, record: Record, delivery: Delivery) -> AsyncGenerator[tuple[int, StreamEvent]]:
     """What to post for the events up to the record's head, each with its event's number.
 
     1.0 takes each update. Earlier versions take a task, so they get one at each status. A whole one for each chunk or
     each report of progress would cost the square of an answer's length.
     """
     webhook, number = delivery.webhook, delivery.delivered
-    codec, whole = DIALECTS[webhook.version].codec, webhook.version != "1.0"
+    whole = webhook.version != "1.0"
     shown, fold = snapshots.blank(webhook.task_id, record.context_id), None
     while number < record.head:
         events = [event for batch in await log.batches(record.id, number) for event in batch.events]
@@ -131,10 +124,9 @@ async def _bodies(log: Log, record: Record, delivery: Delivery) -> AsyncGenerato
             status = event.status if whole and isinstance(event, StatusUpdate) else None
             if number == delivery.opening or (status and (status.state in SETTLED or number <= _WHOLE_EVENTS)):
                 fold = fold or Fold(await snapshots.snapshot(log, replace(record, head=number)))
-                yield number, exact.dumps(codec.fresh().write_event(replace(fold.task(), id=shown.id)))
+                yield number, replace(fold.task(), id=shown.id)
                 fold = fold if whole else None
             elif status and isinstance(event, StatusUpdate):
-                brief = replace(shown, status=status, metadata=event.metadata)
-                yield number, exact.dumps(codec.fresh().write_event(brief))
+                yield number, replace(shown, status=status, metadata=event.metadata)
             elif not whole and isinstance(event, StatusUpdate | ArtifactUpdate):
-                yield number, exact.dumps(codec.write_event(as_update(event, shown, number)))
+                yield number, as_update(event, shown, number)

@@ -13,7 +13,6 @@ from anya2a._hub.events.stamps import new_id
 from anya2a._store.log import Log
 from anya2a._store.records import now_ms
 
-LEASE_SECONDS = 10.0
 #: Milliseconds for which a write that reached the disk shows that there is room on it.
 _PROOF = 1000
 

@@ -1,12 +1,13 @@
 """What a gateway does with tasks that nothing is working on: it removes old ones, and ends those that nothing will."""
 
+import math
 import time
 
 from anya2a._hub.events.stamps import saying
-from anya2a._hub.scheduler import Scheduler
+from anya2a._hub.hub import Hub
 from anya2a._model import persona
+from anya2a._model.stored import Record
 from anya2a._model.task import State
-from anya2a._store.records import Record
 
 _DAY = 86_400_000
 #: Milliseconds for which a question stays open after its agent has left the config. It may only be commented out.
@@ -15,21 +16,28 @@ _QUESTION_WAIT = 7 * _DAY
 _PROJECT_WAIT = 30 * _DAY
 #: Leases for which a turn must stay lapsed. A replica that has its agent would have taken it long before.
 _LAPSES = 3
+#: The most seconds between passes over ended tasks. A short retention gets four passes in its span.
+_TIDY_SECONDS = 600
 
 _REMOVED = "The task was given up: its agent was removed from the config. The agent may have acted on it."
 _FORSAKEN = "The task was given up: its process stopped, and none that has its agent came back for 30 days."
 
 
 class OldTasks:
-    def __init__(self, scheduler: Scheduler, project: str | None) -> None:
-        """`project` is given if the hub serves all of that project's agents."""
-        self._scheduler, self._log = scheduler, scheduler.log
-        self._project = project
+    def __init__(self, hub: Hub, project: str | None, retention: float | None) -> None:
+        """`project` is given if the hub serves all of its agents. An ended task is kept for `retention` seconds."""
+        self._hub, self._scheduler, self._log = hub, hub.scheduler, hub.log
+        self._project, self._retention = project, retention
         self._began = self._log.now()
         self._lapsed_since: dict[str, float] = {}
         self._labelled = False
 
-    async def end_stranded(self) -> None:
+    def start(self) -> None:
+        pause = min(max((self._retention or math.inf) / 4, 0.25), _TIDY_SECONDS)
+        self._hub.background.repeat(self._scheduler.lease.seconds / 2, self._end_stranded, "stranded")
+        self._hub.background.repeat(pause, self._tidy, "retention")
+
+    async def _end_stranded(self) -> None:
         scheduler, now, since = self._scheduler, time.monotonic(), self._lapsed_since
         lapsed = [record for record in await self._log.due() if scheduler.is_interrupted(record)]
         self._lapsed_since = {record.id: since.get(record.id, now) for record in lapsed}
@@ -40,10 +48,10 @@ class OldTasks:
                 elif record.updated < self._log.now() - _PROJECT_WAIT:
                     await scheduler.end_idle(record, saying(State.FAILED, _FORSAKEN))
 
-    async def tidy(self, retention: float | None) -> None:
-        """Remove the tasks that ended more than `retention` seconds ago, and close questions that none can answer."""
+    async def _tidy(self) -> None:
+        """Remove the tasks that ended long enough ago, and close questions that none can answer."""
         await self._label_format_1()
-        scheduler, now = self._scheduler, self._log.now()
+        scheduler, now, retention = self._scheduler, self._log.now(), self._retention
         for agent_id in await self._log.retention.agents():
             if hosted := scheduler.agents.get(agent_id):
                 project, definition = hosted.project, None if scheduler.shared_log else hosted.definition
@@ -61,9 +69,10 @@ class OldTasks:
 
     def _is_removed(self, record: Record) -> bool:
         """A task that is newer than this process may be for an agent that only a newer config has."""
-        agents = self._scheduler.agents
-        was_served = record.updated < self._began or record.agent in agents.removed
-        return record.project.partition("@")[0] == self._project and was_served and not agents.get(record.agent)
+        was_served = record.updated < self._began or record.agent in self._hub.retired
+        return (
+            record.project.partition("@")[0] == self._project and was_served and not self._hub.agents.get(record.agent)
+        )
 
     async def _label_format_1(self) -> None:
         """Give the tasks of format 1 their project, so that they stay with their agents if those move."""

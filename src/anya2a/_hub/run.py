@@ -11,18 +11,19 @@ from contextlib import nullcontext
 from functools import partial
 
 from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.background import despite_faults
 from anya2a._hub.events import snapshots
 from anya2a._hub.events.feed import Feed
 from anya2a._hub.events.journal import Journal, LeaseLost
 from anya2a._hub.events.stamps import failure, saying
-from anya2a._hub.repeating import despite_faults
 from anya2a._hub.turn import LiveTurn, Services
 from anya2a._model.errors import AgentError, BadReply, Error, Quoted, Timeout, Undelivered
 from anya2a._model.interfaces import Turn
 from anya2a._model.origin import ORIGIN, Origin
 from anya2a._model.phases import Move, Phase
+from anya2a._model.stored import Record
 from anya2a._model.task import TERMINAL, Send, State, StatusUpdate
-from anya2a._store.records import Claim, Record
+from anya2a._store.records import Claim
 
 logger = logging.getLogger("anya2a.turns")
 
@@ -43,7 +44,7 @@ class Run:
         self._feed = feed
         self._alerted: asyncio.Future[None] | None = None
         self._journal = Journal(services.log, feed, claim.record, self.leave)
-        self._slots = services.slots(hosted) if claim.record.phase is Phase.QUEUED else None
+        self._slots = hosted.slots if claim.record.phase is Phase.QUEUED else None
         self._cancel = claim.record.cancel
         self._stopping = self._undelivered = False
         self._outcome: StatusUpdate | None = None
@@ -60,7 +61,7 @@ class Run:
     @property
     def can_be_left(self) -> bool:
         """Another process could start the turn, or carry it on."""
-        resumable = self.hosted.agent.resumes and (self.turn.has_saved or self.inherited)
+        resumable = self.hosted.traits.resumes and (self.turn.has_saved or self.inherited)
         return resumable or self._journal.phase is Phase.QUEUED
 
     @property
@@ -99,7 +100,7 @@ class Run:
         self.turn.over = True
         try:
             async with asyncio.timeout(_UNWIND_WAIT):
-                return await self.hosted.agent.cancel(self.turn) is None
+                return await self.hosted.agent().cancel(self.turn) is None
         except Exception as error:
             logger.info("The agent of task %s did not confirm that it stopped: %r", self.record.id, error)
             return False
@@ -185,7 +186,7 @@ class Run:
     async def _obey_cancel(self) -> None:
         try:
             async with asyncio.timeout(CANCEL_WAIT):
-                note = await self.hosted.agent.cancel(self.turn)
+                note = await self.hosted.agent().cancel(self.turn)
         except Exception as error:
             if not self.turn.away:
                 logger.warning("Task %s of %s was not canceled: %r", self.record.id, self.hosted.id, error)

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from weakref import WeakKeyDictionary
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from anya2a._hub.agents.directory import Directory
@@ -23,13 +23,14 @@ from anya2a._hub.lease import Lease
 from anya2a._hub.run import INTERRUPTED, UNCONFIRMED, Run, Work
 from anya2a._model.access import Principal
 from anya2a._model.content import Message
-from anya2a._model.errors import Problem, StorageError, TaskNotFound, UsageError
-from anya2a._model.interfaces import Agent, Tasks, Turn
+from anya2a._model.errors import Declined, StorageError, TaskNotFound, UsageError
+from anya2a._model.interfaces import Tasks, Turn
 from anya2a._model.phases import Move, Phase, after
+from anya2a._model.stored import Record
 from anya2a._model.task import SETTLED, Send, State, StatusUpdate
 from anya2a._store.admissions import Conflict
 from anya2a._store.log import Log
-from anya2a._store.records import Append, Claim, Record, read_events
+from anya2a._store.records import Append, Claim, read_events
 
 _NOT_TAKEN = (
     "This conversation is kept on another host, and no process there took the message, so it was not run."
@@ -46,18 +47,16 @@ _Claiming = Callable[[], Awaitable[Claim | Conflict | None]]
 Supervise = Callable[[Run, Work], Awaitable[None]]
 
 
-class Closing(Problem):
-    """The hub is shutting down, and accepts no new turn."""
-
-    def __init__(self) -> None:
-        super().__init__(503, "The gateway is shutting down. Send the message again.", {"Retry-After": "1"})
-
-
-class Busy(Problem):
-    """The owner is at one of its limits."""
-
-    def __init__(self, message: str, retry_after: int = 1) -> None:
-        super().__init__(429, message, {"Retry-After": str(retry_after)})
+class Options(Struct, frozen=True, kw_only=True):
+    #: The hub takes over every lapsed task of its agents, and not only those that it is asked about.
+    recover: bool
+    #: The log is the user's default one, which unrelated projects share.
+    shared_log: bool = False
+    #: Seconds. It is as long as a task waits after a crash, and a live process is seldom paused for longer.
+    lease: float = 10.0
+    #: Turns that one account may have running.
+    most_running: int | None = None
+    supervise: Supervise = Run.supervise
 
 
 class Scheduler:
@@ -66,33 +65,24 @@ class Scheduler:
         log: Log,
         agents: Directory,
         find: Callable[[str, Principal], Awaitable[Tasks | None]],
-        *,
-        recovers: bool,
-        shared_log: bool,
-        lease: float,
-        most_running: int | None,
-        supervise: Supervise,
+        options: Options,
     ) -> None:
         self.log = log
         self.agents = agents
         self.find = find
-        #: It takes over every lapsed task of its agents, and not only those that it is asked about.
-        self.recovers = recovers
-        #: The log is the user's default one, which unrelated projects share.
-        self.shared_log = shared_log
+        self.recovers, self.shared_log = options.recover, options.shared_log
         self.feeds = Feeds(log)
         self.runs: dict[str, Run] = {}
         self.closing = False
-        self._most_running = most_running
-        self._supervise = supervise
+        self._most_running = options.most_running
+        self._supervise = options.supervise
         self._running = Counter[str]()
-        self._slots = WeakKeyDictionary[Agent, asyncio.Semaphore]()
         self._supervisors: dict[asyncio.Task[None], Hosted] = {}
-        self.lease = Lease(log, lease, lambda: bool(self._supervisors))
+        self.lease = Lease(log, options.lease, lambda: bool(self._supervisors))
 
     def turns_of(self, provider: str) -> list[asyncio.Task[None]]:
         """What is running a turn of this provider's agents, or is about to."""
-        return [each for each, hosted in self._supervisors.items() if hosted.id.startswith(f"{provider}/")]
+        return [each for each, hosted in self._supervisors.items() if hosted.id.partition("/")[0] == provider]
 
     def agent_for(self, record: Record) -> Hosted | None:
         """The task's agent, if this process has it and could carry the task on."""
@@ -100,8 +90,8 @@ class Scheduler:
         if hosted is None or not hosted.owns(record.project, record.definition, self.shared_log):
             return None
         try:
-            if hosted.agent.resumes or record.phase is Phase.QUEUED:
-                hosted.agent.prepare()
+            if hosted.traits.resumes or record.phase is Phase.QUEUED:
+                hosted.agent()
         except UsageError:
             return None  # Such as for want of a variable. The task can wait for that; failing it would lose it.
         return hosted
@@ -111,10 +101,6 @@ class Scheduler:
         return record.lapsed and record.id not in self.runs and not self.agent_for(record)
 
     # What a turn needs
-
-    def slots(self, hosted: Hosted) -> asyncio.Semaphore | None:
-        most = hosted.agent.concurrency
-        return self._slots.setdefault(hosted.agent, asyncio.Semaphore(most)) if most else None
 
     async def wait_in_line(self, record: Record, place: int) -> None:
         """Following the task ahead also has it taken over, should its process die."""
@@ -147,14 +133,14 @@ class Scheduler:
 
     def check_open(self) -> None:
         if self.closing:
-            raise Closing
+            raise _closing()
 
     def start(
         self, hosted: Hosted, owner: str, claiming: _Claiming, work: Work, request: Send, *, new: bool
     ) -> asyncio.Future[Run | Conflict | None]:
         """Claim a task and run it. A turn that is `new` is refused if its owner is at its limit."""
         if new and self._most_running and self._running[owner] >= self._most_running:
-            raise Busy(f"You have {self._most_running} tasks running, which is the limit.")
+            raise Declined("busy", f"You have {self._most_running} tasks running, which is the limit.", retry_after=1)
         self.check_open()
         self._running[owner] += 1
         started: asyncio.Future[Run | Conflict | None] = asyncio.get_running_loop().create_future()
@@ -164,7 +150,7 @@ class Scheduler:
         def forget(done: asyncio.Task[None]) -> None:
             del self._supervisors[done]
             if not started.done():  # It was canceled, perhaps before its first step.
-                started.set_exception(Closing())
+                started.set_exception(_closing())
 
         supervisor.add_done_callback(forget)
         return started
@@ -230,9 +216,9 @@ class Scheduler:
             lives_on = record.phase is not Phase.QUEUED and await self.log.saved(record.id)
             await self.end_idle(record, saying(State.CANCELED, UNCONFIRMED if lives_on else None))
         elif hosted and (record.cancel or record.lapsed or record.due):
-            resumes = record.phase is Phase.RUNNING and hosted.agent.resumes
-            unstarted = hosted.agent.run if record.phase is Phase.QUEUED else _end_interrupted
-            work = hosted.agent.resume if resumes else None if record.cancel else unstarted
+            resumes = record.phase is Phase.RUNNING and hosted.traits.resumes
+            unstarted = hosted.run if record.phase is Phase.QUEUED else _end_interrupted
+            work = hosted.agent().resume if resumes else None if record.cancel else unstarted
             claiming = partial(self.log.claim, record, self.held_here(record, hosted))
             request = await snapshots.request_of(self.log, record)
             if isinstance(run := await self.start(hosted, record.owner, claiming, work, request, new=False), Run):
@@ -322,3 +308,7 @@ class Scheduler:
 
 async def _end_interrupted(turn: Turn) -> None:
     await turn.status(State.FAILED, INTERRUPTED)
+
+
+def _closing() -> Declined:
+    return Declined("down", "The gateway is shutting down. Send the message again.", retry_after=1)

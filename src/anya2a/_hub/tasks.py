@@ -27,6 +27,7 @@ from anya2a._model.errors import (
 )
 from anya2a._model.fold import Fold
 from anya2a._model.phases import Phase
+from anya2a._model.stored import Record
 from anya2a._model.task import (
     SETTLED,
     ArtifactUpdate,
@@ -42,7 +43,7 @@ from anya2a._model.task import (
     Update,
 )
 from anya2a._model.webhook import Webhook
-from anya2a._store.records import Record, Scope, check_id
+from anya2a._store.records import Scope, check_id
 
 #: Seconds that a get waits for a turn it has just taken over to catch up.
 _CATCH_UP = 2.0
@@ -85,10 +86,10 @@ class HubTasks:
         self.in_hand = 0
 
     async def card(self) -> Card:
-        return await self._hosted().agent.card()
+        return await self._hosted().agent().card()
 
     async def capabilities(self) -> Capabilities:
-        return await self._hosted().agent.capabilities()
+        return await self._hosted().agent().capabilities()
 
     async def send(self, request: Send, webhook: Webhook | None = None) -> Task | Message:
         hosted, accepted = self._hosted(), await self._accept(request, webhook)
@@ -105,7 +106,7 @@ class HubTasks:
         if result.status.state is State.COMPLETED:
             if run and run.turn.sole_message:
                 return run.turn.sole_message
-            if hosted.agent.replies_in_message:
+            if hosted.traits.replies_in_message:
                 reply = reply_of(result.task())
                 files = [part for each in reply.artifacts for part in each.parts if type(part) is not TextPart]
                 parts = (TextPart(reply.text), *files)

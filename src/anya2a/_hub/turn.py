@@ -14,10 +14,10 @@ from typing import Any, Protocol, cast
 from msgspec.structs import replace
 
 from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.background import despite_faults
 from anya2a._hub.events import snapshots
 from anya2a._hub.events.journal import EVENT_WEIGHT, Journal, LeaseLost
 from anya2a._hub.events.stamps import new_id, notice, placed, saying, stamped
-from anya2a._hub.repeating import despite_faults
 from anya2a._model import exact
 from anya2a._model.access import Principal
 from anya2a._model.content import Artifact, Content, Message, TextPart, as_parts, checked_json
@@ -25,10 +25,11 @@ from anya2a._model.errors import BadReply, Error, UsageError
 from anya2a._model.interfaces import Tasks, Turn
 from anya2a._model.phases import Move, Phase
 from anya2a._model.questions import question_in, with_question
+from anya2a._model.stored import Record
 from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, Send, State, Status, StatusUpdate, Task, Update
 from anya2a._model.transcript import latest_turns
 from anya2a._store.log import Log
-from anya2a._store.records import Append, Claim, Context, Record, freeze, read_events, read_saved
+from anya2a._store.records import Append, Claim, Context, freeze, read_events, read_saved
 
 _AWAY = "Waiting for the agent, which does not answer. The task goes on when it is back."
 _OVERDUE = "Waiting for the agent, which still does not answer. The task goes on when it is back."
@@ -39,8 +40,6 @@ class Services(Protocol):
 
     log: Log
     find: Callable[[str, Principal], Awaitable[Tasks | None]]
-
-    def slots(self, hosted: Hosted) -> asyncio.Semaphore | None: ...
 
     async def wait_in_line(self, record: Record, place: int) -> None: ...
 
@@ -148,7 +147,7 @@ class LiveTurn(Turn):
             self._check_running()
             self._answered = asyncio.Event()
             change = self._pose(question)
-            self._asked, change.leaves_line = change.question, not self._hosted.agent.host_bound
+            self._asked, change.leaves_line = change.question, not self._hosted.traits.host_bound
             try:
                 await self._journal.flush()
                 with suppress(TimeoutError):
@@ -166,7 +165,7 @@ class LiveTurn(Turn):
 
     async def wait_in_line(self) -> None:
         """Wait for the turns of this context that were accepted earlier, and take in what they saved."""
-        if self._hosted.agent.in_order:
+        if self._hosted.traits.in_order:
             place = await despite_faults(partial(self._log.join_line, self._record))
             if place is None:
                 raise LeaseLost
@@ -254,7 +253,7 @@ class LiveTurn(Turn):
                 self._journal.add(self._stamped(update))
             self._journal.move(Move.CONTINUE).opening = self._journal.head
         answer = await self._take_answer()
-        if not self._hosted.agent.host_bound:
+        if not self._hosted.traits.host_bound:
             await self.wait_in_line()
         return answer
 

@@ -15,10 +15,8 @@ from anya2a._hub.tasks import HubTasks
 from anya2a._model.access import Principal
 from anya2a._model.content import Message
 from anya2a._model.errors import Error
+from anya2a._model.stored import Batch, ChatLink, Record, Tally
 from anya2a._model.task import LogEvent, Task
-from anya2a._store.activity import Tally
-from anya2a._store.admissions import ChatLink
-from anya2a._store.records import Batch, Record
 
 
 class View:
@@ -57,7 +55,7 @@ class View:
 
     def unlisted(self) -> dict[str, Error]:
         """Why each provider that could not list its agents failed."""
-        return self._agents.errors_of(self.principal)
+        return self._agents.errors(self.principal)
 
     def personas(self, models: Sequence[str]) -> OwnPersonas:
         return OwnPersonas(self._log.personas, self._agents, self.principal, models)

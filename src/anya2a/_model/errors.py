@@ -2,7 +2,7 @@
 
     Error
     ├── UsageError             a mistake on this side: an argument, the config
-    ├── Problem                the gateway refuses a request, outside any dialect
+    ├── Declined               the gateway refuses a request, outside any dialect
     ├── StorageError           the log could not be read or written
     ├── Unreachable            no answer from the agent
     │   ├── Refused            it turned us away: credentials, rate
@@ -18,7 +18,9 @@ A task that fails is not an error: it is a task in the state `failed`.
 """
 
 from enum import IntEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
+
+Reason = Literal["invalid", "no token", "forbidden", "missing", "too slow", "conflict", "too large", "busy", "down"]
 
 
 class Code(IntEnum):
@@ -73,13 +75,13 @@ class UsageError(Error):
     _plain = "The agent is not set up correctly."
 
 
-class Problem(Error):
-    """A request that the gateway refuses, with the HTTP status for it."""
+class Declined(Error):
+    """The gateway will not serve a request, whatever its dialect. Each front has its own status for each reason."""
 
-    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(self, reason: Reason, message: str, *, retry_after: int | None = None) -> None:
         super().__init__(message)
-        self.status = status
-        self.headers = headers or {}
+        self.reason = reason
+        self.retry_after = retry_after
 
 
 class StorageError(Error):

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Mapping
 from typing import Any, Protocol
 
 from anya2a._model.card import Capabilities, Card
-from anya2a._model.content import Content, Message
+from anya2a._model.content import Content, Message, Value
 from anya2a._model.errors import Error
 from anya2a._model.task import Page, Query, Send, State, StreamEvent, Task, Update
 
@@ -131,8 +131,8 @@ class Turn(ABC):
         """Name work that cannot be stopped. The turn counts toward its account's limit until that ends."""
 
 
-class Agent(ABC):
-    """What a backend implements."""
+class Traits(Value, frozen=True, kw_only=True):
+    """What a hub must know of an agent before that is built."""
 
     #: `resume` can carry on a turn that has saved something.
     resumes: bool = False
@@ -145,9 +145,9 @@ class Agent(ABC):
     #: A caller that waits gets what it wrote as one message, not as a task.
     replies_in_message: bool = False
 
-    def prepare(self) -> "Agent":
-        """The agent, ready to run. Raises UsageError if it is not set up so that it can."""
-        return self
+
+class Agent(ABC):
+    """What a backend implements."""
 
     @abstractmethod
     async def card(self) -> Card: ...

@@ -1,12 +1,14 @@
-"""The log as JSON lines. It is often shipped elsewhere, so it leaves out all text that could repeat a message."""
+"""Lines on stderr. JSON ones are often shipped elsewhere, so they leave out all text that could repeat a message."""
 
 import json
 import logging
+import sys
 import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from anya2a._model.errors import AgentError, Quoted
+from anya2a._model.terminal import safe
 
 #: The fields that name the turn in hand.
 TURN: ContextVar[dict[str, str] | None] = ContextVar("turn", default=None)
@@ -31,3 +33,30 @@ class JsonFormatter(logging.Formatter):
             line["error"] = record.exc_info[0].__name__
             line["stack"] = [f"{frame.f_code.co_filename}:{at} {frame.f_code.co_name}" for frame, at in frames]
         return json.dumps(line)
+
+
+class _Handler(logging.Handler):
+    """It finds stderr anew for each line. A live display replaces stderr, and draws over what goes around it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            sys.stderr.write(f"{self.format(record)}\n")
+            sys.stderr.flush()
+        except Exception:
+            self.handleError(record)
+
+
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return safe(f"{record.levelname.lower()}: {super().format(record)}")
+
+
+def set_up_logs(*, as_json: bool = False) -> None:
+    handler, ours = _Handler(), logging.getLogger("anya2a")
+    handler.setFormatter(JsonFormatter() if as_json else _PlainFormatter())
+    ours.handlers, ours.propagate = [handler], False
+    ours.getChild("serve").setLevel(logging.INFO)
+    if as_json:
+        ours.getChild("turns").setLevel(logging.INFO)
+        logging.getLogger().addHandler(handler)
+        logging.captureWarnings(True)

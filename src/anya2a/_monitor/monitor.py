@@ -1,23 +1,19 @@
 """What is noted of each request and each turn. Both pass through here, so the plain path does little."""
 
-import asyncio
 import logging
-import re
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from anya2a._hub.agents.directory import Directory
 from anya2a._hub.run import Run, Work
 from anya2a._model import ids
-from anya2a._model.trace import TRACE_HEADERS
+from anya2a._model.trace import TRACE_HEADERS, trace_headers
 from anya2a._monitor.export import has_provider
 from anya2a._monitor.logs import TURN
-from anya2a._monitor.metrics import Counts, Samples
+from anya2a._monitor.metrics import Metrics
 
 if TYPE_CHECKING:
     from anya2a._monitor.spans import Spans
@@ -33,21 +29,14 @@ _FRONTS = {
     "/console": "console",
 }
 _STARTS = tuple(_FRONTS)
-#: W3C Trace Context, section 3.2. A later version may have more fields.
-_TRACEPARENT = re.compile(
-    rb"(?!ff|00.{53}-)[0-9a-f]{2}(-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(-.*)?"
-)
-_TRACESTATE = re.compile(rb"[ -~]{1,512}")
 
 
 class Monitor:
-    def __init__(self, app: ASGIApp, load: Callable[[], tuple[int, int]]) -> None:
-        """`load` gives the running turns and the open streams."""
+    def __init__(self, app: ASGIApp, metrics: Metrics, label: Callable[[str], str]) -> None:
+        """`label` gives what an agent is counted under."""
+        self._label = label
         self._app = app
-        self._load = load
-        self.counts = Counts()
-        #: What a scrape shows. A worker replaces it, to show all the workers'.
-        self.scrape: Callable[[], Awaitable[Samples]] = self.samples
+        self._metrics = metrics
 
     @cached_property
     def _spans(self) -> "Spans | None":
@@ -57,10 +46,6 @@ class Monitor:
         from anya2a._monitor.spans import Spans
 
         return Spans()
-
-    async def samples(self, worker: int | None = None) -> Samples:
-        await asyncio.to_thread(import_module, "prometheus_client")
-        return self.counts.samples(*self._load(), worker)
 
     async def request(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, root, front, status = scope["path"], len(scope.get("root_path", "")), "a2a", 0
@@ -74,7 +59,7 @@ class Monitor:
             nonlocal status
             if not status:
                 status = message["status"]
-                self.counts.requests[front, status] += 1
+                self._metrics.request(front, status)
             return send(message)
 
         try:
@@ -89,11 +74,11 @@ class Monitor:
                         self._spans.conclude(span, "http.response.status_code", status, failed=status >= 500)
         except Exception:
             if not status:
-                self.counts.requests[front, 500] += 1  # As the server will answer.
+                self._metrics.request(front, 500)  # As the server will answer.
             raise
 
-    async def turn(self, agents: Directory, run: Run, work: Work) -> None:
-        began, agent = time.monotonic(), _label(run.hosted.id, agents)
+    async def turn(self, run: Run, work: Work) -> None:
+        began, agent = time.monotonic(), self._label(run.hosted.id)
         if self._spans is None:
             logged = _name_turn(run)
             await run.supervise(work)
@@ -103,25 +88,10 @@ class Monitor:
                 await run.supervise(work)
                 self._spans.conclude(span, "anya2a.outcome", _outcome(run), failed=run.settled == "failed")
         seconds, outcome = time.monotonic() - began, _outcome(run)
-        self.counts.turn(agent, outcome, seconds)
+        self._metrics.turn(agent, outcome, seconds)
         if logged:
             fields = {"outcome": outcome, "seconds": round(seconds, 3)}
             logger.info("Task %s of %s: %s", run.record.id, run.hosted.id, outcome, extra={"anya2a": fields})
-
-
-def trace_headers(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str] | None:
-    for name, value in headers:
-        if name == b"traceparent" and (valid := _TRACEPARENT.fullmatch(value)):
-            state = b",".join(value for name, value in headers if name == b"tracestate")
-            found = {"traceparent": f"00{valid[1].decode()}"}
-            return found | {"tracestate": state.decode()} if _TRACESTATE.fullmatch(state) else found
-    return None
-
-
-def _label(agent_id: str, agents: Directory) -> str:
-    """Callers can add ids without end, as by making personas. Those count under their provider's name."""
-    provider, _, own_id = agent_id.partition("/")
-    return agent_id if own_id != ids.DEFAULT and agent_id in agents.ids() else provider
 
 
 def _outcome(run: Run) -> str:

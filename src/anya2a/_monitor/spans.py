@@ -9,8 +9,8 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 import anya2a
+from anya2a._model.stored import Record
 from anya2a._model.trace import TRACE_HEADERS
-from anya2a._store.records import Record
 
 _W3C = TraceContextTextMapPropagator()
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")

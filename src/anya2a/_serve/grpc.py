@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
-from anya2a._monitor.monitor import trace_headers
 from anya2a._wire.bindings.grpc import NEEDS_EXTRA
 from anya2a._wiring.gateway import Gateway
 
@@ -18,7 +17,7 @@ _GRACE = 2
 @asynccontextmanager
 async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: bool = False) -> AsyncIterator[None]:
     """Serve `server.grpcPort`, if it is set, on the address of the HTTP listener. Workers have it `shared`."""
-    settings = gateway._config.document.server
+    settings = gateway.settings
     if settings.grpc_port is None:
         yield
         return
@@ -35,7 +34,9 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
     host = next(iter(settings.allowed_hosts), "localhost") if address in WILDCARD_HOSTS else address
     url = (settings.public_url or f"http://{bracketed(host)}:{http_port}").rstrip("/")
     family, timeout = "ipv6" if ":" in address else "ipv4", settings.limits.client_timeout
-    front = GrpcFront(gateway._site, gateway._cards, gateway._accounts, url, family, timeout, trace_headers)
+    front = GrpcFront(
+        dispatcher=gateway.dispatcher, url=url, family=family, timeout=timeout, max_depth=settings.limits.nesting
+    )
     options = {
         # It is on by default, and a second gateway would then take half of this one's calls.
         "grpc.so_reuseport": int(shared),
@@ -46,7 +47,7 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
     }
     server = grpc.aio.server(handlers=[front.handler()], options=list(options.items()))
     try:
-        gateway._cards.grpc_port = server.add_insecure_port(f"{bracketed(address)}:{settings.grpc_port}")
+        gateway.dispatcher.cards.grpc_port = server.add_insecure_port(f"{bracketed(address)}:{settings.grpc_port}")
     except RuntimeError:
         raise _taken(address, settings.grpc_port) from None
     await server.start()

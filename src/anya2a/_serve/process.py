@@ -7,13 +7,17 @@ import os
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
+from anya2a._fronts.a2a.cards import agent_base
+from anya2a._model import ids
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
 from anya2a._monitor.export import exporting
 from anya2a._serve.grpc import serving_grpc
 from anya2a._serve.server import GatewayServer
+from anya2a._wiring.gateway import Gateway
 
 
 def listen(bind: str, port: int) -> socket.socket:
@@ -30,6 +34,15 @@ def listen(bind: str, port: int) -> socket.socket:
 def address_of(listener: socket.socket) -> str:
     address, port = listener.getsockname()[:2]
     return f"http://{'localhost' if address in WILDCARD_HOSTS else bracketed(address)}:{port}"
+
+
+async def announcement(gateway: Gateway, address: str) -> str:
+    public_url, agents = (gateway.settings.public_url or address).rstrip("/"), (await gateway.lazy.open()).agents
+    with suppress(TimeoutError):
+        await asyncio.wait_for(agents.refresh(), 3)  # A provider that is slow is left out, and is served later.
+    width = max((len(ids.short(each)) for each in agents.ids()), default=0)
+    lines = [f"  {ids.short(each):<{width}}  {agent_base(public_url, each)}\n" for each in agents.ids()]
+    return f"anya2a is listening on {address}/\n{''.join(lines)}The console is at {public_url}/console\n"
 
 
 def run_server(

@@ -6,9 +6,9 @@ import signal
 import sys
 import time
 
-from anya2a._config.files import load_config
 from anya2a._model.errors import Error
-from anya2a._wiring.served import Lineup
+from anya2a._wiring.backends import load_config
+from anya2a._wiring.served import Served
 
 logger = logging.getLogger("anya2a.serve")
 
@@ -16,7 +16,7 @@ logger = logging.getLogger("anya2a.serve")
 _CLOSING_SECONDS = 5
 
 
-class Hangups:
+class Sighup:
     def __init__(self) -> None:
         self._tied = self._pending = False
         self._watch_until = 0.0
@@ -38,10 +38,10 @@ class Hangups:
         return pending
 
 
-def reread(before: Lineup) -> Lineup | None:
+def reread(before: Served) -> Served | None:
     """What the config now says. None if that cannot be served."""
     try:
-        return Lineup(before.flags, load_config(before.flags.config), before)
+        return Served(before.flags, load_config(before.flags.config), before)
     except Error as error:
         logger.error("The config was not reloaded, and the old one stays in force: %s", error)
     except (Exception, SystemExit):  # As from an agent's module that exits when it is imported.

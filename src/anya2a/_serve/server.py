@@ -16,11 +16,11 @@ _CLOSE = b"connection", b"close"
 
 
 class GatewayServer(uvicorn.Server):
-    """Serves `app`, which is the gateway or wraps it. Whoever runs it opens and closes the gateway."""
+    """Serves the gateway, or an `app` that wraps it. Whoever runs it opens and closes the gateway."""
 
-    def __init__(self, app: ASGIApp, gateway: Gateway, drain: float | None = None) -> None:
+    def __init__(self, gateway: Gateway, app: ASGIApp | None = None) -> None:
         config = uvicorn.Config(
-            app,
+            app or gateway,
             lifespan="off",
             ws="none",
             http=WatchedProtocol,
@@ -33,8 +33,8 @@ class GatewayServer(uvicorn.Server):
             backlog=4096,
         )
         super().__init__(config)
-        self._settings = gateway._config.document.server
-        self._drain = self._settings.drain if drain is None else drain
+        self._settings = gateway.settings
+        self._drain = self._settings.drain
         self._delay = self._settings.drain_delay
         self._unready_since: float | None = None
         self.gateway = gateway
@@ -63,7 +63,7 @@ class GatewayServer(uvicorn.Server):
     def _has_given_notice(self) -> bool:
         if self._unready_since is None:
             self._unready_since = time.monotonic()
-            self.gateway._leaving = True
+            self.gateway.leaving = True
             # So that a balancer keeps no idle connection, to send into just as it closes.
             self.config.encoded_headers.append(_CLOSE)
             self.server_state.default_headers = [*self.server_state.default_headers, _CLOSE]
@@ -77,7 +77,7 @@ class GatewayServer(uvicorn.Server):
                 server.close()
             for each in sockets or ():
                 each.close()
-            while self.gateway._load()[0] and time.monotonic() < deadline:  # noqa: ASYNC110
+            while self.gateway.running_turns and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
-        await self.gateway._drain(max(deadline - time.monotonic(), 0))
+        await self.gateway.drain(max(deadline - time.monotonic(), 0))
         await super().shutdown(sockets)

@@ -12,16 +12,17 @@ import uvicorn
 from msgspec.structs import replace
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from anya2a._config.files import load_config
-from anya2a._http.responses import json_response, problem
+from anya2a._http.responses import json_response, refusal
 from anya2a._model.card import Interface, simple_card
-from anya2a._model.errors import UsageError
-from anya2a._model.interfaces import Turn
+from anya2a._model.errors import Declined, UsageError
+from anya2a._model.interfaces import Traits, Turn
 from anya2a._serve.server import GatewayServer
 from anya2a._wire.bindings.table import dialect_named
 from anya2a._wire.cards.writer import WELL_KNOWN, write_card
-from anya2a._wiring.agents import host_function
+from anya2a._wiring.agents import function_source
+from anya2a._wiring.backends import load_config
 from anya2a._wiring.gateway import Gateway
+from anya2a._wiring.served import Flags, Served
 
 _DIALECTS = ("1.0", "1.0-rest", "0.3", "0.3-rest", "0.2", "0.1")
 
@@ -61,10 +62,10 @@ class SingleDialectServer:
     async def _serve(self, db: Path, listener: socket.socket, ready: Future[str]) -> None:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        hosted = host_function("scripted", self._function)
-        hosted.agent.in_order = False  # It stands in for remote agents, whose turns may overlap.
-        gateway = Gateway([hosted], load_config({"server": {"durability": "process"}}), db)
-        self._server = GatewayServer(self._narrowed(gateway, url), gateway, drain=0)
+        # It stands in for remote agents, whose turns may overlap.
+        agents, config = [function_source("scripted", self._function, Traits())], {"durability": "process", "drain": 0}
+        gateway = Gateway(Served(Flags(db=db), load_config({"server": config}), functions=agents))
+        self._server = GatewayServer(gateway, self._narrowed(gateway, url))
         async with gateway:
             ready.set_result(url)  # Connections wait in the listener's queue until it is served.
             await self._server.serve([listener])
@@ -82,7 +83,7 @@ class SingleDialectServer:
             if path == card_path:
                 await json_response(card)(scope, receive, send)
             elif binding == "JSONRPC" and (path, scope["method"]) != ("/", "POST"):
-                await problem(404, "There is no such route.")(scope, receive, send)
+                await refusal(Declined("missing", "There is no such route."))(scope, receive, send)
             else:
                 path = f"/{version}{path}" if binding == "JSONRPC" else f"/{version}/rest{path}"
                 await gateway({**scope, "path": path}, receive, send)

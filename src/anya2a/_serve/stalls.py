@@ -1,6 +1,7 @@
 """Clients that are slow to send a request, or that stop reading a reply, are cut off.
 
 A timer for each request would cost every caller. Instead the server looks over all its connections now and then.
+uvicorn has no public way to do either, so this extends its protocol, and pyproject.toml caps its version.
 """
 
 import time
@@ -9,6 +10,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 #: A request earns a second more for each this many bytes, so that a large upload on a poor line gets through.
 _SLOWEST_UPLOAD = 10_000
+#: Bytes of a request's headers. A JWT with many groups takes a few thousand.
 _MAX_HEAD = 65_536
 _REPLY = b"HTTP/1.1 %b\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 

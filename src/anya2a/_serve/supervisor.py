@@ -1,7 +1,11 @@
 """The parent of `serve --workers N`. It holds the port, keeps N workers running, and takes the signals.
 
-Workers are fresh interpreters, since an agent's module may not survive a fork. Each has a socket to the parent,
-for `(kind, value)` messages. The kernel closes that however the parent ends, and the worker then ends too.
+Workers are fresh interpreters, since an agent's module may not survive a fork. Each has a socket to the parent, which
+sends it each new config, and hears its announcement or its error. The kernel closes that socket however the parent
+ends, and the worker then ends too.
+
+uvicorn 0.58's supervisor cannot do this job. It runs only uvicorn's plain server, which has no drain; on SIGHUP it
+restarts its workers, which fails their running turns; and its workers outlive a parent that is killed.
 """
 
 import logging
@@ -9,31 +13,30 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
-from typing import Any
 
-from anya2a._cli.output.text import write
+from prometheus_client.multiprocess import mark_process_dead
+
 from anya2a._model.errors import Error
-from anya2a._monitor.metrics import Samples, lasting, total
-from anya2a._serve.reload import Hangups, reread
-from anya2a._wiring.served import Lineup
+from anya2a._monitor.metrics import FOLDER_VARIABLE
+from anya2a._serve.reload import Sighup, reread
+from anya2a._wiring.served import Served
 
 logger = logging.getLogger("anya2a.serve")
 
 _PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; from anya2a._serve.worker import main; main(int(sys.argv[1]))"
 #: The least time between two starts in one place, so that a worker that cannot start does not take a core.
 _BETWEEN_STARTS = 1.0
-#: A scrape waits this long for a busy worker, and then takes its last figures.
-_REPORT_WAIT = 2.0
-#: What a worker gets to stop in, beyond its drain.
-_LAST_WORDS = 10.0
+#: Seconds that a worker gets beyond its drain, to store outcomes and close the log.
+_TIME_TO_EXIT = 10.0
 
 
 class _Worker:
-    def __init__(self, number: int, lineup: Lineup, listener: socket.socket, environ: Mapping[str, str]) -> None:
+    def __init__(self, number: int, served: Served, listener: socket.socket, environ: Mapping[str, str]) -> None:
         self.pipe, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(  # noqa: S603
@@ -44,69 +47,67 @@ class _Worker:
                 start_new_session=True,  # A terminal's signals go to the parent alone.
             )
         self.started = time.monotonic()
-        self.config = lineup.config
+        self.config = served.config
         self.announcement: str | None = None  # It has one once it is serving.
-        self.samples: Samples = {}
-        self.owes_report = False
-        self.tell("start", (number, lineup.flags, lineup.config, listener.fileno()))
+        self.tell((number, served.flags, served.config, listener.fileno()))
 
-    def tell(self, kind: str, value: object = None) -> None:
+    def tell(self, message: object) -> None:
         with suppress(OSError):  # It has died, which the parent is about to see.
-            self.pipe.send((kind, value))
+            self.pipe.send(message)
 
 
-class Parent:
-    def __init__(self, count: int, lineup: Lineup, listener: socket.socket, environ: Mapping[str, str]) -> None:
+class Supervisor:
+    def __init__(self, count: int, served: Served, listener: socket.socket, environ: Mapping[str, str]) -> None:
         """`environ` is without the variables of the `.env`, which each worker reads for itself."""
-        self._lineup, self._listener, self._environ = lineup, listener, environ
+        self._served, self._listener = served, listener
+        self._metrics = tempfile.TemporaryDirectory(prefix="anya2a-metrics-")
+        self._environ = {**environ, FOLDER_VARIABLE: self._metrics.name}
         self._workers: dict[int, _Worker] = {}
         self._vacant = dict.fromkeys(range(count), 0.0)  # When each place may be filled.
         self._announced = self._stopping = False
-        self._of_the_dead: Samples = {}
-        self._scraping: list[_Worker] = []
-        self._scrape_ends = 0.0
 
     def run(self) -> None:
-        hangups = Hangups()
+        sighup = Sighup()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
         try:
-            while not (self._stopping or hangups.terminal_closed):
-                if hangups.take() and (lineup := reread(self._lineup)):
-                    self._lineup = lineup
+            while not (self._stopping or sighup.terminal_closed):
+                if sighup.take() and (served := reread(self._served)):
+                    self._served = served
                     logger.info("The config was reloaded.")
-                self._staff()
+                self._start_and_reload()
                 self._listen()
             self._stop()
         finally:
             for worker in self._workers.values():
                 worker.process.kill()
                 worker.process.wait()
+            self._metrics.cleanup()
 
-    def _staff(self) -> None:
+    def _start_and_reload(self) -> None:
         for number in [number for number, due in self._vacant.items() if due <= time.monotonic()]:
             try:
-                self._workers[number] = _Worker(number, self._lineup, self._listener, self._environ)
+                self._workers[number] = _Worker(number, self._served, self._listener, self._environ)
                 del self._vacant[number]
             except OSError as error:
                 self._vacant[number] = time.monotonic() + _BETWEEN_STARTS
                 self._fault(Error(f"A worker cannot be started: {error.strerror}."))
         serving = [worker for worker in self._workers.values() if worker.announcement]
         for worker in serving:
-            if worker.config is not self._lineup.config:
-                worker.config = self._lineup.config
-                worker.tell("reload", worker.config)
+            if worker.config is not self._served.config:
+                worker.config = self._served.config
+                worker.tell(worker.config)
         if not self._announced and not self._vacant and len(serving) == len(self._workers):
             self._announced = True
-            write(serving[0].announcement or "")
+            print(serving[0].announcement, end="", flush=True)
 
     def _stop(self) -> None:
         self._stopping = True
         self._listener.close()
         for worker in self._workers.values():
             worker.process.terminate()
-        server = self._lineup.config.document.server
-        give_up = time.monotonic() + server.drain_delay + server.drain + _LAST_WORDS
+        server = self._served.config.document.server
+        give_up = time.monotonic() + server.drain_delay + server.drain + _TIME_TO_EXIT
         while self._workers and time.monotonic() < give_up:
             self._listen()
 
@@ -115,37 +116,19 @@ class Parent:
         for number, worker in list(self._workers.items()):
             if worker.pipe in readable:
                 try:
-                    self._heed(worker, *worker.pipe.recv())
+                    if isinstance(message := worker.pipe.recv(), Error):
+                        self._fault(message)
+                    else:
+                        worker.announcement = message
                 except (EOFError, OSError):
                     worker.pipe.close()
             elif worker.process.poll() is not None:
-                self._bury(number)
-        owed = any(worker.owes_report for worker in self._workers.values())
-        if self._scraping and (not owed or time.monotonic() > self._scrape_ends):
-            samples = total(self._of_the_dead, *(worker.samples for worker in self._workers.values()))
-            while self._scraping:
-                self._scraping.pop().tell("totals", samples)
+                self._note_exit(number)
 
-    def _heed(self, worker: _Worker, kind: str, value: Any) -> None:
-        if kind == "serving":
-            worker.announcement = value
-        elif kind == "failed":
-            self._fault(value)
-        elif kind == "samples":
-            worker.samples, worker.owes_report = value, False
-        elif kind == "scrape":
-            if not self._scraping:
-                self._scrape_ends = time.monotonic() + _REPORT_WAIT
-            self._scraping.append(worker)
-            for each in self._workers.values():
-                if each.announcement and not each.owes_report:
-                    each.owes_report = True
-                    each.tell("report")
-
-    def _bury(self, number: int) -> None:
+    def _note_exit(self, number: int) -> None:
         worker = self._workers.pop(number)
         worker.pipe.close()
-        self._of_the_dead = total(self._of_the_dead, lasting(worker.samples))
+        mark_process_dead(worker.process.pid, self._metrics.name)  # type: ignore[no-untyped-call]
         self._vacant[number] = worker.started + _BETWEEN_STARTS
         if not self._stopping:
             status = worker.process.returncode

@@ -1,27 +1,13 @@
 """Summaries of one owner's tasks."""
 
-from msgspec import Struct
-
 from anya2a._model.content import Message
+from anya2a._model.stored import Tally
 from anya2a._model.task import Send
 from anya2a._store.database import Database
 from anya2a._store.records import Scope, read_events
 
 #: A first message that is larger than this, as one with a file may be, is not read for a listing.
 _MOST_BYTES = 256 * 1024
-
-
-class Tally(Struct, frozen=True):
-    """An agent's tasks that last changed in one period."""
-
-    agent: str
-    period: int
-    calls: int
-    failures: int
-    completed: int
-    #: The milliseconds that the last turns of the completed ones took, in all and at most.
-    spent: int
-    slowest: int
 
 
 class Activity:

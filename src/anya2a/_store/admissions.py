@@ -12,24 +12,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from anya2a._model.phases import Move, Phase, after
+from anya2a._model.stored import ChatLink, Record
 from anya2a._model.webhook import Webhook
 from anya2a._store import rows, webhooks
 from anya2a._store.database import Database
 from anya2a._store.drivers.connector import Connector
-from anya2a._store.records import Append, Claim, Context, Record
+from anya2a._store.records import Append, Claim, Context
 
 _COLUMNS = Record.__struct_fields__.index("head")
-
-
-class ChatLink(Struct, frozen=True):
-    """The task that a chat's history ends in. A context goes on from there in only one way."""
-
-    digest: str
-    task_id: str
-    #: Empty if the reply asked nothing.
-    question: str = ""
-    taken: bool = False
-    marks: str = "[]"
 
 
 class SendKey(Struct, frozen=True):

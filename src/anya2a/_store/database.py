@@ -8,7 +8,9 @@ import asyncio
 import logging
 import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self
@@ -40,7 +42,7 @@ class Database:
         self._writer = writer
         self._reader = reader
         self._loop = asyncio.get_running_loop()
-        self._reads = ThreadPoolExecutor(1, "anya2a-log-reader")
+        self._reads = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
         self._batches: SimpleQueue[_Batch | tuple[Work[Any], Future[Any]] | None] = SimpleQueue()
         self._waiting: _Batch = []
         self._busy = False
@@ -49,6 +51,8 @@ class Database:
         self._reported: dict[type[Error], float] = {}
         self._thread = threading.Thread(target=self._write_batches, name="anya2a-log-writer", daemon=True)
         self._thread.start()
+        # Not an executor's thread, which Python would stop before a connection that is left open has closed.
+        threading.Thread(target=self._read_each, name="anya2a-log-reader", daemon=True).start()
 
     @classmethod
     async def open(cls, location: Location, *, flush: bool) -> Self:
@@ -70,8 +74,10 @@ class Database:
         await asyncio.wait([flushed])
         flushed.exception()
         self._batches.put(None)
-        await self._loop.run_in_executor(self._reads, self._disconnect)
-        self._reads.shutdown()
+        disconnecting: Future[None] = Future()
+        self._reads.put((self._disconnect, disconnecting))
+        self._reads.put(None)
+        await asyncio.shield(asyncio.wrap_future(disconnecting))
 
     def _disconnect(self) -> None:
         self._thread.join()
@@ -85,10 +91,9 @@ class Database:
     async def read(self, work: Work[T]) -> T:
         if self._closed:
             raise self._reader.failure("it is closed")
-        try:
-            return await self._loop.run_in_executor(self._reads, self._reader.read, work)
-        except self._reader.errors as error:
-            raise self._reader.failure(error) from error
+        future: Future[T] = Future()
+        self._reads.put((partial(self._reader.read, work), future))
+        return await asyncio.wrap_future(future)
 
     def write(self, work: Work[T]) -> asyncio.Future[T]:
         """Run `work` atomically, after all that was submitted before. Cancelling the future does not undo it."""
@@ -136,6 +141,17 @@ class Database:
         if self._waiting:
             self._batches.put(self._waiting)
             self._waiting = []
+
+    def _read_each(self) -> None:
+        while job := self._reads.get():
+            if job[1].set_running_or_notify_cancel():
+                try:
+                    job[1].set_result(job[0]())
+                except Exception as error:
+                    job[1].set_exception(
+                        self._reader.failure(error) if isinstance(error, self._reader.errors) else error
+                    )
+            del job  # Or an idle thread would keep the last reply in memory.
 
     def _write_batches(self) -> None:
         while batch := self._batches.get():

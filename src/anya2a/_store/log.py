@@ -13,6 +13,7 @@ from typing import Any, Self
 from anya2a._model import exact
 from anya2a._model.errors import AgentError, Code
 from anya2a._model.phases import Phase
+from anya2a._model.stored import Batch, Record
 from anya2a._model.task import Query
 from anya2a._store import rows
 from anya2a._store.activity import Activity
@@ -21,7 +22,7 @@ from anya2a._store.database import Database
 from anya2a._store.drivers.connector import Connector, Location, Work
 from anya2a._store.keys import Keys
 from anya2a._store.personas import Personas
-from anya2a._store.records import Append, Batch, Claim, Record, Scope, now_ms, read_events
+from anya2a._store.records import Append, Claim, Scope, now_ms, read_events
 from anya2a._store.retention import Retention
 from anya2a._store.webhooks import Webhooks
 

@@ -8,16 +8,15 @@ import msgspec
 from msgspec import Struct
 
 from anya2a._model import exact
-from anya2a._model.access import Principal
 from anya2a._model.errors import AgentError, Code, UsageError
 from anya2a._model.limits import MAX_ID
 from anya2a._model.phases import Phase
+from anya2a._model.stored import Record
 from anya2a._model.task import LogEvent, State
 
 E = TypeVar("E", bound=LogEvent)
 
 _read_event = msgspec.json.Decoder(LogEvent, float_hook=exact.read_float).decode
-_read_principal = msgspec.json.Decoder(Principal).decode
 read_events = msgspec.json.Decoder(list[LogEvent], float_hook=exact.read_float).decode
 
 
@@ -50,45 +49,6 @@ def freeze(event: E) -> tuple[E, bytes]:
 
 def read_saved(saved: bytes | None) -> dict[str, Any]:
     return exact.loads(saved) if saved else {}
-
-
-class Record(Struct, frozen=True, kw_only=True, array_like=True):
-    """A task's row, in the order of its columns. The migration that made the table explains them."""
-
-    id: str
-    owner: str
-    agent: str
-    context_id: str
-    name: str | None
-    definition: str
-    project: str
-    rights: bytes | None
-    parent: str | None
-    root: str | None
-    depth: int
-    phase: Phase
-    state: State
-    updated: int
-    started: int
-    turn: int
-    opening: int
-    question: str | None = None
-    place: int | None = None
-    due: int | None = None
-    holder: str | None = None
-    epoch: int = 1
-    # The rest are not columns.
-    #: The number of its newest event.
-    head: int = 0
-    #: What its inbox holds.
-    cancel: bool = False
-    answered: bool = False
-    #: Its holder's lease has run out.
-    lapsed: bool = False
-
-    @property
-    def principal(self) -> Principal:
-        return _read_principal(self.rights) if self.rights else Principal(self.owner)
 
 
 class Context(Struct, frozen=True):
@@ -130,14 +90,6 @@ class Append(Struct):
     takes_answer: bool = False
     #: The turn's message never reached the agent, so its key and its chat's link can be used again.
     undelivered: bool = False
-
-
-class Batch(Struct, frozen=True):
-    """Events that were committed together. There are none for a send that was passed over."""
-
-    head: int
-    at: int
-    events: list[LogEvent]
 
 
 class Scope(Struct, frozen=True):

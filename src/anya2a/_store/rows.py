@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
+from anya2a._model.stored import Record
 from anya2a._model.task import State
 from anya2a._store.drivers.connector import Connector
-from anya2a._store.records import Append, Claim, Context, Holds, Record
+from anya2a._store.records import Append, Claim, Context, Holds
 
 #: An append that is larger than this gets a row for each kind of event. A few pages cost little to read in vain.
 _SPLIT_BYTES = 16 * 1024

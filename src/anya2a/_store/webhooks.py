@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Struct
 
 from anya2a._model.limits import MAX_WEBHOOKS
+from anya2a._model.stored import Record
 from anya2a._model.webhook import Webhook
 from anya2a._store.database import Database
 from anya2a._store.drivers.connector import Connector
-from anya2a._store.records import Record
 
 
 class Delivery(Struct):

@@ -18,6 +18,7 @@ from anya2a._tools.model import Model
 from anya2a._tools.response import Call, Response
 from anya2a._tools.toolbox import Toolbox, no_such_tool
 
+#: Rounds of calls in one turn. It ends a model that would call tools for ever.
 _ROUNDS = 10
 _CUT_SHORT = "The turn was interrupted before this call returned. It may or may not have taken effect."
 
@@ -37,49 +38,16 @@ class Step(Value, frozen=True):
     reply: Reply | None = None
 
 
-class Conversation:
-    """A conversation with an LLM behind an OpenAI-compatible endpoint. Use it in `async with`, a turn at a time."""
+class ToolLoop:
+    """A model's turns, with their rounds of tool calls. The model may be shared, so it is not closed."""
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        toolset: Toolbox | None = None,
-        tools: Iterable[Callable[..., Any]] = (),
-        instructions: str | None = None,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        allow_http: bool = False,
-        max_rounds: int = _ROUNDS,
-        approve: Callable[[str, dict[str, Any]], bool | Awaitable[bool]] | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        if max_rounds < 1:
-            raise UsageError("max_rounds must be 1 or more.")
-        functions = [Function(tool) for tool in tools]
-        endpoint = Model(model, base_url, api_key, options or {}, allow_http=allow_http)
-        self._begin(endpoint, toolset, instructions, uuid.uuid4().hex)
-        self._functions, self._max_rounds, self._approve = functions, max_rounds, approve
-
-    @classmethod
-    def _on(cls, model: Model, toolset: Toolbox, instructions: str, name: str) -> Self:
-        """A conversation on a model that others share, and so is not to be closed."""
-        conversation = cls.__new__(cls)
-        conversation._begin(model, toolset, instructions, name)
-        return conversation
-
-    def _begin(self, model: Model, toolset: Toolbox | None, instructions: str | None, name: str) -> None:
+    def __init__(self, model: Model, toolset: Toolbox | None, instructions: str | None, name: str) -> None:
         #: The history, as OpenAI's chat messages. It may be changed between turns.
         self.messages: list[dict[str, Any]] = [{"role": "system", "content": instructions}] if instructions else []
         self._model, self._toolset, self._id = model, toolset, name
-        self._functions, self._max_rounds, self._approve = [], _ROUNDS, None
-        self._turns = 0
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exc: object) -> None:
-        await self._model.aclose()
+        self._functions: list[Function] = []
+        self._approve: Callable[[str, dict[str, Any]], bool | Awaitable[bool]] | None = None
+        self._max_rounds, self._turns = _ROUNDS, 0
 
     async def ask(self, text: str) -> str:
         """Say something, and return what the model answers once it has finished with its tools."""
@@ -171,3 +139,34 @@ class Conversation:
         assert self._toolset is not None
         result = await self._toolset.call(call.name, arguments, conversation=self._id)
         return Step("result", result.text, call.name, call.id, result.is_error, result.reply)
+
+
+class Conversation(ToolLoop):
+    """A conversation with an LLM behind an OpenAI-compatible endpoint. Use it in `async with`, a turn at a time."""
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        toolset: Toolbox | None = None,
+        tools: Iterable[Callable[..., Any]] = (),
+        instructions: str | None = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        allow_http: bool = False,
+        max_rounds: int = _ROUNDS,
+        approve: Callable[[str, dict[str, Any]], bool | Awaitable[bool]] | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        if max_rounds < 1:
+            raise UsageError("max_rounds must be 1 or more.")
+        functions = [Function(tool) for tool in tools]
+        endpoint = Model(model, base_url, api_key, options or {}, allow_http=allow_http)
+        super().__init__(endpoint, toolset, instructions, uuid.uuid4().hex)
+        self._functions, self._max_rounds, self._approve = functions, max_rounds, approve
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc: object) -> None:
+        await self._model.aclose()

@@ -15,6 +15,7 @@ from anya2a._tools.arguments import attachments, checked
 from anya2a._tools.results import ToolResult
 from anya2a._tools.skills import Tool, definitions, tools_of
 
+#: Seconds that a canceled call waits for its task to stop. A remote agent is given 3.
 _CANCEL_SECONDS = 5
 
 
@@ -25,9 +26,10 @@ class Toolbox:
         self._allowed = None if allowed_tools is None else frozenset(allowed_tools)
         self._connections: dict[str, Connection] = {}
         self._tools: dict[str, Tool] | None = None
-        self._contexts: dict[tuple[str, str], str] = {}
+        #: Each conversation's context with each agent.
+        self.contexts: dict[tuple[str, str], str] = {}
 
-    def _fill(self, connections: Mapping[str, Connection], cards: Mapping[str, Card]) -> None:
+    def fill(self, connections: Mapping[str, Connection], cards: Mapping[str, Card]) -> None:
         self._connections = dict(connections)
         self._tools = {
             name: tool for name, tool in tools_of(cards).items() if self._allowed is None or name in self._allowed
@@ -56,7 +58,7 @@ class Toolbox:
         values, agent = checked(arguments, tool.arguments), self._connections[tool.agent_key]
         task, context = values.get("task_id"), values.get("context_id")
         if conversation is not None and not (task or context):
-            context = self._contexts.get((conversation, tool.agent_key))
+            context = self.contexts.get((conversation, tool.agent_key))
         content = (values["query"], *attachments(values, tool.input_modes))
         question = values.get("question_id") if task else None
         stream = agent.stream(*content, task=task, question=question, context=context, metadata=tool.metadata)
@@ -75,7 +77,7 @@ class Toolbox:
             return _failure(error, stream.reply.task_id or error.task_id or task)
         reply = stream.reply
         if conversation is not None and reply.context_id:
-            self._contexts[conversation, tool.agent_key] = reply.context_id
+            self.contexts[conversation, tool.agent_key] = reply.context_id
         which = f', question_id="{reply.question_id}"' if reply.question_id else ""
         closing = results.closing(reply, f"call this tool again with your answer as query{which}")
         return ToolResult(

@@ -5,39 +5,30 @@ import hashlib
 import re
 import socket
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from anya2a._backends.coding import clis
-from anya2a._backends.command import MAX_PROCESSES, CommandAgent
-from anya2a._backends.deferred import DeferredAgent
-from anya2a._backends.function.agent import FunctionAgent
+from anya2a._backends.function.agent import FunctionAgent, PythonProvider
 from anya2a._client.options import Options
 from anya2a._client.platforms import elastic
 from anya2a._config.environment import expand
 from anya2a._config.files import Config, no_config
-from anya2a._config.schema import (
-    A2AProvider,
-    AnyCoding,
-    AnyProvider,
-    AnyRemote,
-    ClaudeProvider,
-    CommandProvider,
-    ElasticProvider,
-    PersonaProvider,
-    PythonProvider,
-)
-from anya2a._hub.agents.directory import Catalog
+from anya2a._config.schema import A2AProvider, AnyCoding, AnyRemote, ElasticProvider, PersonaProvider
 from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.agents.sources import Catalog, Source
 from anya2a._model import exact, ids
+from anya2a._model.access import Access
 from anya2a._model.errors import UsageError
-from anya2a._model.interfaces import Agent
+from anya2a._model.interfaces import Agent, Traits
+from anya2a._model.settings import Place, Provider
+from anya2a._wiring.backends import BUILDERS
 from anya2a._wiring.remotes import auth_label, options_for
-from anya2a._wiring.targets import load_function, name_of
 
-P = TypeVar("P", bound=AnyProvider)
+P = TypeVar("P", bound=Provider)
 T = TypeVar("T")
 
 #: The keys that say which agent a provider means, and whose credentials it uses. None holds a secret.
@@ -45,61 +36,77 @@ _WHICH_AGENT = ("type", "arn", "qualifier", "resource", "space", "agent")
 _WHOSE = ("scheme", "envVar", "headersFromEnv", "clientId", "profile", "credentialsFile")
 
 
-def host(
-    provider: AnyProvider,
+def source_of(
+    provider: Provider,
     config: Config,
-    overrides: Mapping[str, Any] | None = None,
+    given: Mapping[str, Any] = {},
     *,
     shares_ids: bool = False,
-    apart: bool = False,
-) -> Hosted | Catalog:
-    """`overrides` are arguments of `connect`, and apply only to remote agents. `apart` is `FunctionAgent`'s."""
-    given = overrides or {}
-    # A coding CLI keeps its conversations on its host.
-    project = project_of(config) + (f"@{socket.gethostname()}" if isinstance(provider, AnyCoding) else "")
+    own_process: bool = False,
+) -> Source:
+    """`given` are arguments of `connect`, and apply only to remote agents."""
+    traits, project, access = provider.traits, project_of(config), _access(provider, config)
+    if isinstance(provider, AnyCoding):  # A coding CLI keeps its conversations on its host.
+        traits, project = replace(traits, concurrency=provider.concurrency), f"{project}@{socket.gethostname()}"
+    if isinstance(provider, AnyRemote):
+        definition = _remote_definition(provider, config.folder, auth_label(given))
+    else:
+        definition = _digest(provider.definition(config.folder))
 
-    def hosted(own_id: str, build: Callable[[], Agent], definition: str) -> Hosted:
-        agent, limit = DeferredAgent(build, **_traits(provider)), given.get("max_reply", provider.max_reply)
-        return Hosted(f"{provider.name}/{own_id}", agent, definition, project, provider.deadline, limit)
+    def hosted(own_id: str, build: Callable[[], Agent]) -> Hosted:
+        return Hosted(
+            id=f"{provider.name}/{own_id}",
+            build=build,
+            traits=traits,
+            definition=definition,
+            project=project,
+            deadline=provider.deadline,
+            max_reply=given.get("max_reply", provider.max_reply),
+        )
 
     def remote(options: Options) -> Agent:
         from anya2a._backends.remote import RemoteAgent  # aiohttp takes a fifth of a second to import.
 
         return RemoteAgent(options, shares_ids=shares_ids, has_deadline=provider.deadline is not None)
 
-    if isinstance(provider, PersonaProvider):
-        from anya2a._wiring.personas import configured_persona
+    def build(ready: Provider) -> Agent:
+        if isinstance(ready, AnyRemote):
+            return remote(options_for(ready, config, given))
+        if isinstance(ready, PersonaProvider):
+            from anya2a._wiring.personas import configured_persona
 
-        cast = _when_needed(provider, config, lambda ready: configured_persona(ready, config))
-        return hosted(ids.DEFAULT, cast, _digest(["persona", str(config.folder)]))
-    if not isinstance(provider, AnyRemote):
-        build = _when_needed(provider, config, lambda ready: _local(ready, config, apart))
-        return hosted(ids.DEFAULT, build, _local_definition(provider, config.folder))
-    definition = _remote_definition(provider, config.folder, auth_label(given))
+            return configured_persona(ready, config)
+        place = Place(folder=config.folder, variables=config.env.variables, own_process=own_process)
+        return BUILDERS[type(ready)](ready, place)
+
     if not isinstance(provider, ElasticProvider):
-        build = _when_needed(provider, config, lambda ready: remote(options_for(ready, config, given)))
-        return hosted(ids.DEFAULT, build, definition)
+        return Source(provider.name, access, hosted(ids.DEFAULT, _when_needed(provider, config, build)))
     options = _when_needed(provider, config, lambda ready: options_for(ready, config, given))
 
     def kibana_agent(own_id: str) -> Hosted:
-        return hosted(own_id, lambda: remote(elastic.agent_options(options(), own_id)), definition)
+        return hosted(own_id, lambda: remote(elastic.agent_options(options(), own_id)))
 
-    async def listing() -> list[str]:
-        return await elastic.list_agents(options())
-
-    return kibana_agent(provider.agent) if provider.agent else Catalog(provider.name, listing, kibana_agent)
-
-
-def host_all(config: Config, *, apart: bool = False) -> list[Hosted | Catalog]:
-    return [host(provider, config, apart=apart) for provider in config.document.providers]
+    if provider.agent:
+        return Source(provider.name, access, kibana_agent(provider.agent))
+    return Catalog(provider.name, access, lambda: elastic.list_agents(options()), kibana_agent)
 
 
-def host_function(name: str, function: Callable[..., object]) -> Hosted:
+def sources_of(config: Config, *, own_process: bool = False) -> list[Source]:
+    return [source_of(provider, config, own_process=own_process) for provider in config.document.providers]
+
+
+def function_source(name: str, function: Callable[..., object], traits: Traits = PythonProvider.traits) -> Source:
     if not ids.is_id_part(name):
         raise UsageError(f"The name {name!r} must be 1 to 128 letters, digits, '_', '.' or '-'.")
     where = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', name)}"
-    agent = FunctionAgent(function, known_as=name)
-    return Hosted(f"{name}/{ids.DEFAULT}", agent, _digest(["python", where, str(Path.cwd())]), project_of(no_config()))
+    hosted = Hosted(
+        id=f"{name}/{ids.DEFAULT}",
+        build=partial(FunctionAgent, function, known_as=name),
+        traits=traits,
+        definition=_digest(["python", where, str(Path.cwd())]),
+        project=project_of(no_config()),
+    )
+    return Source(name, Access(), hosted)
 
 
 def project_of(config: Config) -> str:
@@ -107,14 +114,11 @@ def project_of(config: Config) -> str:
     return _digest([str(config.folder), Path(config.source).stem])[:16]
 
 
-def _traits(provider: AnyProvider) -> dict[str, bool | int]:
-    if isinstance(provider, AnyCoding):
-        return {"in_order": True, "host_bound": True, "concurrency": provider.concurrency}
-    if isinstance(provider, CommandProvider):
-        return {"concurrency": MAX_PROCESSES}
-    if isinstance(provider, AnyRemote):
-        return {"resumes": True}
-    return {"in_order": True, "replies_in_message": isinstance(provider, PersonaProvider)}
+def _access(provider: Provider, config: Config) -> Access:
+    try:
+        return Access(provider.owner and expand(provider.owner, config.env.variables()), provider.public)
+    except UsageError:  # An unset variable stops no other provider, and opens this one to no account.
+        return Access(owner="\0")
 
 
 def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callable[[], T]:
@@ -133,33 +137,8 @@ def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callabl
     return made
 
 
-def _local(provider: PythonProvider | CommandProvider | AnyCoding, config: Config, apart: bool) -> Agent:
-    folder, variables = config.folder, config.env.variables
-    if isinstance(provider, PythonProvider):
-        function = load_function(provider.target, folder)
-        return FunctionAgent(function, provider.description, name_of(provider.target), apart=apart)
-    cwd = folder / Path(provider.cwd).expanduser()
-    if isinstance(provider, CommandProvider):
-        return CommandAgent(provider.name, provider.command, cwd, provider.env, variables, provider.description)
-    from anya2a._backends.coding.agent import CodingAgent, Setup
-
-    setup = msgspec.convert(msgspec.structs.asdict(provider) | {"cwd": cwd, "config_folder": folder}, Setup)
-    cli = clis.CLAUDE if isinstance(provider, ClaudeProvider) else clis.recognise(provider.command)
-    return CodingAgent(cli, setup, variables)
-
-
-# A definition is an agent's address or code. Logs hold them, so how they are made is part of the database format.
-
-
-def _local_definition(provider: PythonProvider | CommandProvider | AnyCoding, folder: Path) -> str:
-    if isinstance(provider, PythonProvider):
-        return _digest(["python", provider.target, str(folder)])
-    if isinstance(provider, AnyCoding):  # A CLI keeps its conversations on its host.
-        return _digest(["coding", provider.command, str(folder / provider.cwd), socket.gethostname()])
-    return _digest(["command", provider.command, str(folder / provider.cwd)])
-
-
 def _remote_definition(provider: AnyRemote, folder: Path, given_auth: list[str]) -> str:
+    """Logs hold it, so how it is made is part of the database format."""
     url = (provider.base_url or "").rstrip("/")
     stated = msgspec.to_builtins(provider)
     whose = [(stated["auth"] or {}).get(key) for key in _WHOSE] + sorted(map(str.lower, provider.headers)) + given_auth

@@ -4,9 +4,7 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
-from typing import Any, TypedDict, Unpack, cast
-
-from msgspec.structs import replace
+from typing import Any, TypedDict, Unpack
 
 from anya2a._api.connection import Connection, ForCaller, for_everyone
 from anya2a._api.sync import SyncConnection
@@ -14,18 +12,20 @@ from anya2a._backends.remote import RemoteAgent
 from anya2a._client.auth.base import Auth
 from anya2a._client.http.retry import Retry
 from anya2a._client.options import CardSource, check_seconds
-from anya2a._config.files import Config, ConfigSource, database_path, load_config, no_config
+from anya2a._config.files import Config, ConfigSource, no_config
 from anya2a._config.schema import A2AProvider, AnyRemote, PersonaProvider
 from anya2a._hub.agents.directory import Directory
 from anya2a._hub.agents.hosted import Hosted
-from anya2a._hub.hub import Hub, open_hub
+from anya2a._hub.agents.sources import Source
+from anya2a._hub.hub import Hub
+from anya2a._hub.scheduler import Options
 from anya2a._model import ids, origin, persona
 from anya2a._model.access import MACHINE_USER, STRANGER, Access
 from anya2a._model.errors import UsageError
-from anya2a._model.interfaces import Tasks
-from anya2a._wiring.access import access_to
-from anya2a._wiring.agents import host, host_all
-from anya2a._wiring.personas import troupe_of
+from anya2a._model.interfaces import Agent, Tasks
+from anya2a._wiring.agents import source_of, sources_of
+from anya2a._wiring.backends import load_config
+from anya2a._wiring.hub import database_path, open_hub
 from anya2a._wiring.words import remote_at
 
 #: A URL, an AgentCore ARN, an id from the config, or one provider as the config would have it.
@@ -71,7 +71,7 @@ def connect(agent: Target, **settings: Unpack[Settings]) -> Connection:
 
 def connect_sync(agent: Target, **settings: Unpack[Settings]) -> SyncConnection:
     """`connect` for scripts and threads: the same methods, with nothing to await."""
-    return SyncConnection(connect(agent, **settings), has_log=_is_logged(agent, settings))
+    return SyncConnection(connect(agent, **settings))
 
 
 def open_connection(
@@ -104,21 +104,22 @@ def _label(agent: Target) -> str:
 async def _tasks(
     agent: Target, settings: Settings, logged: bool, recover: bool, blocking: bool
 ) -> AsyncIterator[ForCaller]:
-    # Only for an agent of the config does that say who may use it, and may its `.env` name the database.
+    # Only for an agent of the config may its `.env` name the database.
     name = agent if isinstance(agent, str) and not (remote_at(agent) or _stand_in(agent)) else None
     config = load_config(settings.get("config")) if name else no_config()
-    if name and _is_persona(name, config):
+    personas = config if name and _is_persona(name, config) else None
+    if name and personas:
         # It may call any of the config's agents, and it may be known only to the log.
-        directory, recover = Directory(host_all(config), _access(config), troupe_of(config)), False
+        sources, recover = sources_of(config), False
     else:
-        hosted = await find_agent(agent, settings, blocking=blocking)
-        backend = hosted.agent.prepare()
-        if isinstance(backend, RemoteAgent) and not logged:
+        hosted, access = await _find(agent, settings, blocking)
+        if isinstance(backend := hosted.agent(), RemoteAgent) and not logged:
             async with aclosing(backend.remote) as remote:
                 yield for_everyone(remote)
             return
-        directory, name = Directory([hosted], _access(config)), hosted.id
-    async with open_hub(database_path(settings.get("db"), config.env.variables()), directory, recover=recover) as hub:
+        sources, name = [Source(hosted.id.partition("/")[0], access, hosted)], hosted.id
+    location = database_path(settings.get("db"), config.env.variables())
+    async with open_hub(location, sources, Options(recover=recover), personas) as hub:
         await _as_caller(hub, name)
         yield partial(_as_caller, hub, name)
 
@@ -140,29 +141,24 @@ def _resolve(name: str, known: list[str]) -> str:
     return ids.resolve(name, known)
 
 
-def _access(config: Config) -> dict[str, Access]:
-    access: dict[str, Access] = {}
-    for provider in config.document.providers:
-        try:
-            access |= access_to([provider], config.env.variables())
-        except UsageError:  # An unset variable stops no other provider, and opens this one to no account.
-            access[provider.name] = Access(owner="\0")
-    return access
-
-
 def _is_persona(name: str, config: Config) -> bool:
     configured = [f"{each.name}/{ids.DEFAULT}" for each in config.document.providers if type(each) is PersonaProvider]
     return len(ids.matches(name, configured)) == 1 or bool(config.document.models and persona.ID.fullmatch(name))
 
 
-async def find_agent(agent: Target, settings: Settings, *, blocking: bool = False) -> Hosted:
+async def find_agent(agent: Target, settings: Settings) -> Agent:
+    return (await _find(agent, settings, blocking=False))[0].agent()
+
+
+async def _find(agent: Target, settings: Settings, blocking: bool) -> tuple[Hosted, Access]:
     overrides = {k: v for k, v in settings.items() if k not in _NOT_OF_THE_AGENT and v is not None and v is not False}
     if url := _stand_in(agent):
         # Under the name of the agent that it stands in for, so that a log outlives it.
         name = _label(agent).replace("/", ".")
         kept = {key: value for key, value in overrides.items() if key in _FIT_FOR_A_STAND_IN}
-        stand_in = host(A2AProvider(name=name, base_url=url), no_config(), kept, shares_ids=True)
-        return replace(cast(Hosted, stand_in), definition=f"stand-in for {name}", project=f"stand-in for {name}")
+        [stand_in] = source_of(A2AProvider(name=name, base_url=url), no_config(), kept, shares_ids=True).agents.values()
+        stand_in.definition = stand_in.project = f"stand-in for {name}"
+        return stand_in, Access()
     if isinstance(agent, Mapping):
         config = load_config({"providers": [{"name": agent.get("type"), **agent}]})
     elif remote := remote_at(agent):
@@ -171,21 +167,23 @@ async def find_agent(agent: Target, settings: Settings, *, blocking: bool = Fals
         config = load_config(settings.get("config"))
     providers = {provider.name: provider for provider in config.document.providers}
     given = {**overrides, "blocking": blocking}
-    directory = Directory(host(provider, config, given, shares_ids=True) for provider in providers.values())
+    directory = Directory(source_of(each, config, given, shares_ids=True) for each in providers.values())
     if isinstance(agent, str) and config.source:
         found = await directory.find(agent, MACHINE_USER)
         # With nothing to choose from, the fault is not in the name.
-        if not found and not directory.ids() and directory.errors:
-            raise next(iter(directory.errors.values()))
+        if not found and not directory.ids() and directory.errors():
+            raise next(iter(directory.errors().values()))
         agent_id = found[0] if len(found) == 1 else _resolve(agent, directory.ids())
     elif directory.ids():
         [agent_id] = directory.ids()
     else:
         raise UsageError('This provider has many agents. Name one with the key "agent".')
-    if overrides.keys() - {"allow_http"} and not isinstance(providers[agent_id.partition("/")[0]], AnyRemote):
+    provider = providers[agent_id.partition("/")[0]]
+    if overrides.keys() - {"allow_http"} and not isinstance(provider, AnyRemote):
         raise UsageError(f"{min(overrides)} applies to remote agents, and {ids.short(agent_id)} is not one.")
     hosted = directory.get(agent_id)
     assert hosted
     # An agent that is given no name is known only by its address and its credentials.
     is_named = "name" in agent if isinstance(agent, Mapping) else bool(config.source)
-    return hosted if is_named else replace(hosted, project=hosted.definition)
+    hosted.project = hosted.project if is_named else hosted.definition
+    return hosted, directory.sources[provider.name].access

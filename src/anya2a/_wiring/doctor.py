@@ -1,34 +1,31 @@
-"""The console's routes, and the doctor that its front may not import."""
+"""Doctor's reports for the console, whose front may not import the client."""
 
 import asyncio
 import time
 from importlib import import_module
 from typing import Any
 
-from anya2a._fronts.console import pages
-from anya2a._fronts.console.api import ConsoleApi
-from anya2a._fronts.site import Site
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._model import ids
 from anya2a._model.card import Card
 from anya2a._model.errors import Error, Timeout, UsageError
+from anya2a._wiring.hub import LazyHub
 
 #: Seconds for which a report is given out again, so that callers cannot flood an agent with probes.
 _FRESH = 5.0
+#: Seconds for a whole report. A person is looking at the page meanwhile.
 _PATIENCE = 15.0
 
 _Report = tuple[Card | None, dict[str, Any]]
 
 
-class Console:
-    def __init__(self, site: Site) -> None:
-        #: Accounts are not the operator, so they are told nothing of where an agent is, or of what it answered.
-        self._discreet = site.auth
+class Reports:
+    def __init__(self, lazy: LazyHub, *, discreet: bool) -> None:
+        """Accounts are not the operator, so `discreet` reports say neither where an agent is, nor what it answered."""
+        self._lazy, self._discreet = lazy, discreet
         self._reports: dict[str, asyncio.Task[_Report]] = {}
-        self.open_routes = pages.ROUTES
-        self.account_routes = ConsoleApi(site, self._report).routes
 
-    async def _report(self, hosted: Hosted) -> _Report:
+    async def of(self, hosted: Hosted) -> _Report:
         def forget(done: asyncio.Task[_Report]) -> None:
             probed = not done.cancelled() and not done.exception() and done.result()[1]["remote"]
             if probed:
@@ -36,8 +33,9 @@ class Console:
             else:
                 del self._reports[hosted.id]
 
+        background = (await self._lazy.open()).background
         if hosted.id not in self._reports:
-            self._reports[hosted.id] = asyncio.create_task(self._examine(hosted), name="anya2a-doctor")
+            self._reports[hosted.id] = background.start(self._examine(hosted), "doctor")
             self._reports[hosted.id].add_done_callback(forget)
         return await asyncio.shield(self._reports[hosted.id])
 
@@ -49,7 +47,7 @@ class Console:
         card, found, fatal, remote = None, None, None, False
         try:
             async with asyncio.timeout(_PATIENCE):
-                backend = hosted.agent.prepare()
+                backend = hosted.agent()
                 remote = isinstance(backend, RemoteAgent)
                 card = await backend.card()
                 if isinstance(backend, RemoteAgent):
@@ -61,8 +59,7 @@ class Console:
             fatal = error
         findings = [doctor.finding(flaw) for flaw in found.flaws] if found else []
         if fatal and self._discreet:
-            # Not even `plain`, which for a protocol error is the agent's own words.
-            problem = fatal._plain or "The agent cannot be called."
+            problem = fatal.plain if fatal.plain != fatal.message else "The agent cannot be called."
             fix = f"Ask the gateway's operator to run: anya2a doctor {ids.short(hosted.id)}"
             findings.insert(0, {"level": "error", "problem": problem, "fix": fix})
         elif fatal:

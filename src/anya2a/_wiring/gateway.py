@@ -1,125 +1,140 @@
-"""The gateway as an ASGI app: guard ─► open routes ─► gate ─► the routes of an account, or else the lobby."""
+"""The gateway: a hub, its fronts and its accounts, put together as an ASGI app."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
-from functools import partial
+import os
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import asdict
-from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route, Router
+from starlette.routing import Router as StarletteRouter
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-import anya2a
-from anya2a._accounts.accounts import RECHECK_SECONDS, Accounts, Gate, Verifier
-from anya2a._accounts.quotas import Callers
-from anya2a._config.files import Config
-from anya2a._config.server import Server
+from anya2a._accounts.accounts import RECHECK_SECONDS, Accounts, Verifier
+from anya2a._accounts.quotas import Quotas
+from anya2a._config.files import Config, ConfigSource
 from anya2a._fronts.a2a.cards import Cards
+from anya2a._fronts.a2a.dispatch import Dispatcher
 from anya2a._fronts.a2a.http import A2AFront
-from anya2a._fronts.api.agents import agents_response
-from anya2a._fronts.api.personas import PersonasFront
-from anya2a._fronts.chat.completions import ChatFront
-from anya2a._fronts.site import Site
+from anya2a._fronts.api.agents import list_agents
+from anya2a._fronts.api.personas import persona_routes
+from anya2a._fronts.app import App
+from anya2a._fronts.chat.completions import chat_routes
+from anya2a._fronts.console import pages
+from anya2a._fronts.console.api import ConsoleApi
+from anya2a._fronts.site import Caller, Handler, OpenHandler, Site
 from anya2a._http.addresses import AddressRules
 from anya2a._http.guard import Guard
-from anya2a._http.responses import Endpoint, check_length, json_response, problem
-from anya2a._hub.agents.directory import Catalog, Directory, Stage
-from anya2a._hub.agents.hosted import Hosted
-from anya2a._hub.delivery import LOOK_SECONDS, Courier
-from anya2a._hub.hub import Housekeeping, Hub, LazyHub, open_hub
-from anya2a._hub.repeating import repeat
-from anya2a._model import origin
-from anya2a._model.access import LOCAL, Access
-from anya2a._model.errors import Error, StorageError, UsageError
-from anya2a._model.interfaces import Agent
-from anya2a._monitor import metrics
+from anya2a._http.request import Request
+from anya2a._http.responses import json_response
+from anya2a._http.routes import Route
+from anya2a._hub.delivery import WebhookDelivery
+from anya2a._hub.hub import Hub
+from anya2a._hub.old_tasks import OldTasks
+from anya2a._hub.scheduler import Options
+from anya2a._model import ids, origin, persona
+from anya2a._model.access import LOCAL
+from anya2a._model.errors import Declined, StorageError, UsageError
+from anya2a._model.hosts import WILDCARD_HOSTS
+from anya2a._model.task import StreamEvent
+from anya2a._model.webhook import Webhook
+from anya2a._monitor.metrics import CONTENT_TYPE, Metrics
 from anya2a._monitor.monitor import Monitor
-from anya2a._store.drivers.connector import Location
-from anya2a._wiring.agents import project_of
-from anya2a._wiring.checks import default_agent
-from anya2a._wiring.doctor import Console
-from anya2a._wiring.personas import troupe_of
+from anya2a._wiring.agents import function_source, project_of
+from anya2a._wiring.backends import load_config
+from anya2a._wiring.doctor import Reports
+from anya2a._wiring.hub import LazyHub, database_path, open_hub, persona_sources
+from anya2a._wiring.served import Flags, Served
 
 if TYPE_CHECKING:
     from anya2a._fronts.mcp.http import HttpBridges
+    from anya2a._http.outbound import Poster
     from anya2a._wire.cards.signatures import Key
 
-#: Each account's limits, where the config sets none.
-_REQUESTS_PER_SECOND = 50
-_STREAMS = _TASKS = 100
+#: Each account's limits, where the config sets none. One person's tools stay well below them.
+_REQUESTS_PER_SECOND, _STREAMS, _TASKS = 50, 100, 100
 #: RFC 7518 asks for a secret as long as the hash.
 _SHORTEST_SECRET = 32
-#: Seconds for a request that found an agent just before a reload to begin its turn.
-_RETIRE_AFTER = 2
 #: Seconds that `/readyz` waits for the log, which would itself wait out an outage. Kubernetes gives a probe 1.
 _READY_WAIT = 0.9
+
+
+def create_app(
+    agents: Mapping[str, str | Callable[..., object]] | None = None,
+    *,
+    config: ConfigSource = None,
+    db: str | os.PathLike[str] | None = None,
+    insecure: bool = False,
+) -> "Gateway":
+    """The gateway as an ASGI app.
+
+    `agents` maps names to functions, or to anything that `anya2a serve` takes. Without it, the config's
+    providers are served. `config` is a path or a dict, and is looked for as the CLI does when it is not given.
+    """
+    origin.mark_as_program()
+    named = None if agents is None else [f"{name}={what}" for name, what in agents.items() if isinstance(what, str)]
+    functions = [function_source(name, what) for name, what in (agents or {}).items() if not isinstance(what, str)]
+    return Gateway(Served(Flags(what=named, insecure=insecure, db=db), load_config(config), functions=functions))
 
 
 class Gateway:
     """An ASGI app. Its lifespan opens and closes the log; where it is mounted and gets none, so does `async with`."""
 
-    def __init__(
-        self,
-        agents: Iterable[Hosted | Catalog],
-        config: Config,
-        db: Location,
-        access: Mapping[str, Access] = {},
-        *,
-        whole: bool = False,
-    ) -> None:
-        """With `whole`, the agents are all of the config's."""
-        self._project = project_of(config) if whole and config.is_file else None
-        settings = config.document.server
-        limits, signs_in = settings.limits, settings.auth.on
-        self._agents = list(agents)
-        self._access = access
-        self._config = config
-        self._db = db
-        self._lazy = LazyHub(self._running_hub)
+    def __init__(self, served: Served, worker: int | None = None) -> None:
+        config, bind = served.config, served.flags.bind
+        self.served = served
+        self.settings = settings = config.document.server
+        self.lazy = LazyHub(self._running_hub)
+        #: It has been told to stop, and is not ready, though it may serve on for a while.
+        self.leaving = False
+        self._db = database_path(served.flags.db, config.env.variables())
+        self._worker = worker
         self._mcp: HttpBridges | None = None
-        self._leaving = False
-        #: No other worker or replica answers at this address.
-        self._alone = isinstance(db, Path)
-        self._retiring: set[asyncio.Task[None]] = set()
-        self._site = Site(
-            hub=self._lazy.open,
-            default=default_agent(settings, self._agents),
-            heartbeat=settings.heartbeat,
-            max_body=limits.body,
-            max_depth=limits.nesting,
-            max_personas=limits.personas,
-            webhook_rules=AddressRules(settings.webhook_hosts),
-            models=list(config.document.models),
-            auth=signs_in,
-        )
-        callers = Callers(
+        self._poster: Poster | None = None
+        limits, signs_in = settings.limits, settings.auth.on
+        quotas = Quotas(
             limits.requests_per_second or (_REQUESTS_PER_SECOND if signs_in else None),
             limits.streams or (_STREAMS if signs_in else None),
         )
-        self._most_running = limits.tasks or (_TASKS if signs_in else None)
-        self._accounts = Accounts(self._lazy.open, callers, settings.auth.api_keys, _verifier(config))
-        self._cards = Cards(signs_in, _signing_key(config))
-        self._a2a = A2AFront(self._site, self._cards)
-        console = Console(self._site)
-        #: These need no account, and tell nothing about any.
-        self._open_routes = [Route("/healthz", self._healthz), Route("/readyz", self._readyz), *console.open_routes]
-        self._account_routes = [
-            Route("/api/agents", self._list_agents),
-            Route("/metrics", Endpoint(self._metrics)),
-            Route("/mcp", Endpoint(self._serve_mcp)),
-            *PersonasFront(self._site).routes,
-            *ChatFront(self._site).routes,
-            *console.account_routes,
+        self._site = site = Site(
+            view=self.lazy.view,
+            accounts=Accounts(quotas, self._key_owner if settings.auth.api_keys else None, _verifier(config)),
+            default=served.default,
+            heartbeat=settings.heartbeat,
+            max_personas=limits.personas,
+            webhook_rules=AddressRules(settings.webhook_hosts),
+            models=list(served.models),
+        )
+        guard = Guard(
+            public_url=settings.public_url,
+            allowed_hosts=[*settings.allowed_hosts, *([bind] if bind and bind not in WILDCARD_HOSTS else [])],
+            allowed_origins=settings.allowed_origins,
+            trusted_proxies=settings.trusted_proxies,
+            max_body=limits.body,
+            max_depth=limits.nesting,
+        )
+        self.dispatcher = Dispatcher(site, Cards(signs_in, _signing_key(config)))
+        self._a2a = A2AFront(self.dispatcher)
+        open_routes: list[Route[OpenHandler]] = [
+            Route("/healthz", _healthz),
+            Route("/readyz", self._readyz),
+            *pages.ROUTES,
         ]
-        self._monitor = Monitor(self._build(settings), self._load)
-        self._lifespan = Router(lifespan=lambda _: self)
+        account_routes: list[Route[Handler]] = [
+            Route("/api/agents", list_agents),
+            Route("/metrics", self._scrape, ()),
+            Route("/mcp", self._serve_mcp, ()),
+            *persona_routes(site),
+            *chat_routes(site),
+            *ConsoleApi(site, Reports(self.lazy, discreet=signs_in).of).routes,
+        ]
+        self.app = App(site, guard, self._a2a, open_routes, account_routes)
+        self._metrics = Metrics(worker)
+        self._monitor = Monitor(self.app, self._metrics, self._label)
+        self._lifespan = StarletteRouter(lifespan=lambda _: self)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         kind = scope["type"]
@@ -127,133 +142,99 @@ class Gateway:
         await app(scope, receive, send)
 
     async def __aenter__(self) -> None:
-        await self._lazy.open()
+        await self.lazy.open()
 
     async def __aexit__(self, *exc: object) -> None:
-        await self._drain(self._config.document.server.drain)
-        await self._lazy.aclose()
+        await self.drain(self.settings.drain)
+        await self.lazy.aclose()
 
-    def _build(self, settings: Server) -> ASGIApp:
-        a2a = self._a2a
-        app = _routed(self._open_routes, Gate(_routed(self._account_routes, a2a), a2a.lobby, self._accounts))
-        if origins := settings.origins():
-            app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
-        return Guard(
-            app,
-            public_url=settings.public_url,
-            allowed_hosts=settings.allowed_hosts,
-            allowed_origins=settings.allowed_origins,
-            trusted_proxies=settings.trusted_proxies,
-        )
+    @property
+    def running_turns(self) -> int:
+        return len(self.lazy.hub.scheduler.runs) if self.lazy.hub else 0
 
-    @asynccontextmanager
-    async def _running_hub(self) -> AsyncIterator[Hub]:
-        directory = Directory(self._agents, self._access, troupe_of(self._config))
-        settings = self._config.document.server
-        opening = open_hub(
-            self._db,
-            directory,
-            recover=True,
-            housekeeping=Housekeeping(settings.retention_seconds(), self._project),
-            flush=settings.durability == "power",
-            most_running=self._most_running,
-            supervise=partial(self._monitor.turn, directory),
-        )
-        async with opening as hub, aclosing(Courier(hub.log, self._site.webhook_rules)) as courier:
-            chores = [repeat(LOOK_SECONDS, courier.look), repeat(RECHECK_SECONDS, self._accounts.recheck)]
-            try:
-                with suppress(StorageError, TimeoutError):  # The log has said why. Its tasks can still be read.
-                    await asyncio.wait_for(hub.scheduler.lease.prove_writable(), _READY_WAIT)
-                with origin.serving_others(with_accounts=settings.auth.on):
-                    yield hub
-            finally:
-                for chore in chores:
-                    chore.cancel()
-                await hub.scheduler.drain()  # Which ends the turns that retired agents are waiting for.
-                await asyncio.gather(*self._retiring, return_exceptions=True)
-
-    async def _reload(
-        self, agents: list[Hosted | Catalog], config: Config, access: Mapping[str, Access], *, same_models: bool
-    ) -> None:
+    async def reload(self, served: Served) -> None:
         """Serve other agents and models. Running turns keep the agents that they have."""
-        hub = await self._lazy.open()
-        self._agents, self._config, self._access = agents, config, access
-        self._site.default = default_agent(config.document.server, agents)
-        self._site.models = list(config.document.models)
-        for provider, old in hub.agents.replace(agents, access, hub.agents.stage if same_models else troupe_of(config)):
-            retiring = asyncio.create_task(_retire(hub, provider, old), name="anya2a-retire")
-            self._retiring.add(retiring)
-            retiring.add_done_callback(self._retiring.discard)
+        hub, before = await self.lazy.open(), self.served
+        self.served, self._site.default, self._site.models = served, served.default, list(served.models)
+        kept = served.models == before.models and hub.agents.sources.get(persona.PROVIDER)
+        hub.serve([*served.sources, *([kept] if kept else persona_sources(served.config, hub.log))])
 
-    def _load(self) -> tuple[int, int]:
-        """Running turns, and open streams."""
-        return len(self._lazy.hub.scheduler.runs) if self._lazy.hub else 0, self._accounts.callers.streams
-
-    async def _metrics(self, scope: Scope, receive: Receive, send: Send) -> None:
-        reply: ASGIApp = self._a2a  # Which is what answers for a route that does not exist.
-        if scope["principal"].id == LOCAL and scope["method"] in ("GET", "HEAD"):
-            reply = Response(metrics.exposition(await self._monitor.scrape()), media_type=metrics.CONTENT_TYPE)
-        await reply(scope, receive, send)
-
-    async def _serve_mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
-        check_length(scope, self._site.max_body)
-        if self._mcp is None:
-            # In a thread, since the import takes a second that every other caller would wait through.
-            await asyncio.to_thread(import_module, "anya2a._fronts.mcp.http")
-            from anya2a._fronts.mcp import bridge, call, http
-
-            limits = call.Limits(**asdict(self._config.document.mcp))
-            self._mcp = self._mcp or http.HttpBridges(
-                partial(bridge.Bridge, self._lazy.open, limits, anya2a.__version__),
-                self._site.max_body,
-                sessions=self._alone,
-            )
-        await self._mcp(scope, receive, send)
-
-    async def _drain(self, seconds: float) -> None:
+    async def drain(self, seconds: float) -> None:
         """End the streams, which a server would otherwise wait for before it ends the lifespan."""
-        if self._lazy.hub:
-            await self._lazy.hub.scheduler.drain(seconds)
+        if self.lazy.hub:
+            await self.lazy.hub.scheduler.drain(seconds)
         if self._mcp:
             mcp, self._mcp = self._mcp, None
             await mcp.aclose()
 
-    async def _list_agents(self, request: Request) -> Response:
-        return await agents_response(await self._site.view(request.scope), request.scope["base_url"])
+    @asynccontextmanager
+    async def _running_hub(self) -> AsyncIterator[Hub]:
+        settings, config = self.settings, self.served.config
+        most_running = settings.limits.tasks or (_TASKS if settings.auth.on else None)
+        options = Options(recover=True, most_running=most_running, supervise=self._monitor.turn)
+        project = project_of(config) if self.served.flags.what is None and config.is_file else None
+        try:
+            async with open_hub(self._db, self.served.sources, options, config, settings.durability == "power") as hub:
+                OldTasks(hub, project, settings.retention_seconds()).start()
+                WebhookDelivery(hub, self._post).start()
+                hub.background.repeat(RECHECK_SECONDS, self._site.accounts.recheck, "tokens")
+                if self._worker is not None:  # Another worker may be the one that is scraped.
+                    hub.background.repeat(1, self._set_gauges, "gauges")
+                with suppress(StorageError, TimeoutError):  # The log has said why. Its tasks can still be read.
+                    await asyncio.wait_for(hub.scheduler.lease.prove_writable(), _READY_WAIT)
+                with origin.serving_others(with_accounts=settings.auth.on):
+                    yield hub
+        finally:
+            if poster := self._poster:
+                self._poster = None
+                await poster.aclose()
 
-    async def _healthz(self, request: Request) -> Response:
-        return json_response({"status": "ok"})
+    async def _key_owner(self, key: str) -> str | None:
+        return await (await self.lazy.open()).log.keys.owner_of(key)
+
+    async def _post(self, webhook: Webhook, event: StreamEvent) -> str | None:
+        from anya2a._http.outbound import Poster  # aiohttp takes a fifth of a second to import.
+
+        self._poster = self._poster or Poster(self._site.webhook_rules)
+        return await self._poster.post(webhook, event)
+
+    def _label(self, agent_id: str) -> str:
+        """Callers can add ids without end, as by making personas. Those count under their provider's name."""
+        provider, _, own_id = agent_id.partition("/")
+        is_listed = own_id != ids.DEFAULT and any(agent_id in each.listed for each in self.served.sources)
+        return agent_id if is_listed else provider
+
+    async def _set_gauges(self) -> None:
+        self._metrics.running.set(self.running_turns)
+        self._metrics.streams.set(self._site.accounts.quotas.streams)
+
+    async def _scrape(self, request: Request, caller: Caller) -> ASGIApp:
+        if caller.view.principal.id != LOCAL or request.method not in ("GET", "HEAD"):
+            return await self._a2a.serve(request, caller)  # Which is what answers for a route that does not exist.
+        await self._set_gauges()
+        return Response(await asyncio.to_thread(self._metrics.exposition), media_type=CONTENT_TYPE)
+
+    async def _serve_mcp(self, request: Request, caller: Caller) -> ASGIApp:
+        if self._mcp is None:
+            # In a thread, since the import takes a second that every other caller would wait through.
+            http = await asyncio.to_thread(import_module, "anya2a._fronts.mcp.http")
+            alone = isinstance(self._db, Path) and self._worker is None
+            self._mcp = self._mcp or http.HttpBridges(self._site, self.served.config.document.mcp, sessions=alone)
+        return self._mcp.handler(request, caller)
 
     async def _readyz(self, request: Request) -> Response:
+        scheduler = (await self.lazy.open()).scheduler
         try:
-            hub = await self._lazy.open()
-            async with asyncio.timeout(_READY_WAIT):
-                await hub.scheduler.lease.prove_writable()
+            await asyncio.wait_for(scheduler.lease.prove_writable(), _READY_WAIT)
         except TimeoutError:
-            return problem(503, "The gateway's task log does not answer.")
-        except Error as error:
-            return problem(503, error.plain)
-        leaving = self._leaving or hub.scheduler.closing
-        return problem(503, "The gateway is shutting down.") if leaving else json_response({"status": "ready"})
+            raise Declined("down", "The gateway's task log does not answer.") from None
+        if self.leaving or scheduler.closing:
+            raise Declined("down", "The gateway is shutting down.")
+        return json_response({"status": "ready"})
 
 
-async def _retire(hub: Hub, provider: str, old: Agent | Stage) -> None:
-    await asyncio.sleep(_RETIRE_AFTER)
-    if turns := hub.scheduler.turns_of(provider):
-        await asyncio.wait(turns)
-    await old.close()
-
-
-def _routed(routes: Sequence[Route], otherwise: ASGIApp) -> ASGIApp:
-    """Most requests are A2A calls, which match no route, so one comparison sends them on."""
-    router = Router(routes, redirect_slashes=False, default=otherwise)
-    starts = tuple(route.path.partition("{")[0] for route in routes)
-
-    def app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        ours = scope["path"].startswith(starts, len(scope.get("root_path", "")))
-        return (router if ours else otherwise)(scope, receive, send)
-
-    return app
+async def _healthz(request: Request) -> Response:
+    return json_response({"status": "ok"})
 
 
 def _signing_key(config: Config) -> "Key | None":

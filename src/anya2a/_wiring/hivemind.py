@@ -42,7 +42,7 @@ class Anya2aAgent(AgentProtocol):  # type: ignore[misc]
         self._voice = voice_for(config or _former_block(), ovos.get("a2a_agent") if isinstance(ovos, dict) else None)
         self._satellites: dict[int, str] = {}  # Who each open connection is, by its id().
         self._sender = threading.local()
-        self._loop = BackgroundLoop(self._voice.aclose, has_log=True)
+        self._loop = BackgroundLoop(self._voice.aclose)
         self._loop.start(self._voice.open())
         # Hub 5 raises an utterance under both of its topics, but only once under this one.
         self.bus.on("message", self._on_bus)

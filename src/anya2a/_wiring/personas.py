@@ -1,19 +1,22 @@
 """Make personas, and the models that play them, from the config."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 
 import msgspec
 from yarl import URL
 
-from anya2a._backends.persona import Actor, PersonaAgent, Troupe
+from anya2a._backends.persona import Models, PersonaAgent
 from anya2a._client.auth.proxies import proxy_for
 from anya2a._config.environment import expand
 from anya2a._config.files import Config
 from anya2a._config.schema import ModelSettings, PersonaProvider
+from anya2a._hub.agents.personas import PersonaSource
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_protected
 from anya2a._model.persona import Persona
+from anya2a._store.log import Log
 from anya2a._tools.model import Model
 
 
@@ -32,16 +35,17 @@ def configured_persona(provider: PersonaProvider, config: Config) -> PersonaAgen
     async def load() -> Persona:
         return persona
 
-    return Troupe({"": make}).cast(load)
+    return PersonaAgent(Models({"": make}), load)
 
 
-def troupe_of(config: Config) -> Troupe | None:
-    """The operator's models, for the personas that are made at run time."""
-    return Troupe({name: _named(config, name) for name in config.document.models}) if config.document.models else None
+def persona_source(config: Config, log: Log) -> PersonaSource:
+    """The personas that are made at run time, on the operator's models."""
 
+    def make(name: str) -> tuple[Model, int]:
+        return _maker(_expanded(config, name), config)()
 
-def _named(config: Config, name: str) -> Callable[[], Actor]:
-    return lambda: _maker(_expanded(config, name), config)()
+    models = Models({name: partial(make, name) for name in config.document.models})
+    return PersonaSource(log.personas, partial(PersonaAgent, models), models.close)
 
 
 def _expanded(config: Config, name: str) -> ModelSettings:
@@ -49,7 +53,7 @@ def _expanded(config: Config, name: str) -> ModelSettings:
     return msgspec.convert(stated, ModelSettings)
 
 
-def _maker(settings: ModelSettings, config: Config) -> Callable[[], Actor]:
+def _maker(settings: ModelSettings, config: Config) -> Callable[[], tuple[Model, int]]:
     """The settings are checked now. The client, which is slow to import, is made later."""
     if find_spec("openai") is None:
         raise UsageError("Personas need an extra: pip install 'anya2a[openai]'")
@@ -60,7 +64,7 @@ def _maker(settings: ModelSettings, config: Config) -> Callable[[], Actor]:
     if not (settings.allow_http or is_protected(settings.base_url)):
         raise UsageError(f"The model {settings.name} is on another machine, so it needs https://, or allowHttp.")
     proxy = proxy_for(URL(settings.base_url), variables)
-    return lambda: Actor(
+    return lambda: (
         Model(settings.name, settings.base_url, key, settings.options, allow_http=settings.allow_http, proxy=proxy),
         settings.memory,
     )

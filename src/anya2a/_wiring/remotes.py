@@ -12,7 +12,7 @@ from anya2a._client.http.retry import Retry
 from anya2a._client.options import Options
 from anya2a._client.platforms import agentcore, elastic, foundry, gemini, vertex
 from anya2a._client.platforms.base import Preset
-from anya2a._config.auth import AnyScheme, ApiKeyScheme, GoogleScheme, NoScheme, SigV4Scheme, credentials, tls
+from anya2a._config.auth import AnyScheme, ApiKeyScheme, GoogleScheme, NoScheme, SigV4Scheme
 from anya2a._config.files import Config
 from anya2a._config.schema import (
     A2AProvider,
@@ -24,6 +24,7 @@ from anya2a._config.schema import (
 )
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_url
+from anya2a._wiring.credentials import credentials, tls
 
 
 def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any]) -> Options:

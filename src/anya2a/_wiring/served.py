@@ -1,7 +1,8 @@
-"""What `serve` serves: its flags and a config, checked and made into agents, at the start and at each reload."""
+"""What a gateway serves: its flags and a config, checked and made into agents, at the start and at each reload."""
 
 import logging
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,90 +11,129 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from anya2a._config.environment import expand
-from anya2a._config.files import Config, database_path, no_config
-from anya2a._config.schema import AnyProvider, AnyRemote, Document, ModelSettings, PersonaProvider
-from anya2a._config.server import is_host
-from anya2a._hub.agents.directory import Catalog
-from anya2a._hub.agents.hosted import Hosted
+from anya2a._config.files import Config, no_config
+from anya2a._config.schema import AnyRemote, Document, ModelSettings, PersonaProvider
+from anya2a._config.server import Server
+from anya2a._hub.agents.directory import Directory
+from anya2a._hub.agents.sources import Catalog, Source
 from anya2a._model import ids
-from anya2a._model.access import Access
+from anya2a._model.access import LOCAL
 from anya2a._model.errors import UsageError
-from anya2a._model.hosts import WILDCARD_HOSTS
-from anya2a._wiring.agents import host
-from anya2a._wiring.checks import check_agents, check_exposure, checked_access, default_agent
-from anya2a._wiring.gateway import Gateway
+from anya2a._model.hosts import is_loopback
+from anya2a._model.settings import Provider
+from anya2a._wiring.agents import source_of
 from anya2a._wiring.words import provider_for
 
 logger = logging.getLogger("anya2a.checks")
 
 
-class Flags(Struct, frozen=True):
-    what: list[str]
-    bind: str
-    insecure: bool
-    allow_http: bool
-    config: Path | None
-    db: str | None
-    json_logs: bool
+class Flags(Struct, frozen=True, kw_only=True):
+    #: Agents as they are named on the command line. With None, the config's are served.
+    what: list[str] | None = None
+    #: The address of a gateway that has its process to itself.
+    bind: str | None = None
+    insecure: bool = False
+    allow_http: bool = False
+    config: Path | None = None
+    db: str | os.PathLike[str] | None = None
+    json_logs: bool = False
 
 
-class Lineup:
+class Served:
     """Raises UsageError if the config cannot be served. Of what was served `before`, it keeps all that is unchanged."""
 
-    def __init__(self, flags: Flags, config: Config, before: "Lineup | None" = None) -> None:
-        check_exposure(config.document.server, flags.bind, flags.insecure)
-        document = _in_force(before.config.document, config.document) if before else config.document
-        providers = [provider_for(each) for each in flags.what] or document.providers
+    def __init__(
+        self, flags: Flags, config: Config, before: "Served | None" = None, functions: Sequence[Source] = ()
+    ) -> None:
+        stated = document = config.document
+        _check_exposure(stated.server, flags)
+        if before:
+            server = replace(before.config.document.server, default=stated.server.default)
+            document = replace(stated, server=server, mcp=before.config.document.mcp)
+        providers = document.providers if flags.what is None else list(map(provider_for, flags.what))
         if flags.allow_http:
             providers = [replace(each, allow_http=True) if isinstance(each, AnyRemote) else each for each in providers]
-        named = [f"{each.name}/{ids.DEFAULT}" for each in providers]
-        if flags.what and not ids.matches(document.server.default or "", named):
-            # It names one of the config's agents, which are not being served.
-            document = replace(document, server=replace(document.server, default=None))
         self.flags = flags
         self.config: Config = replace(config, document=document)
-        self._variables = config.env.variables()
-        self._models = [(name, _meaning(model, self._variables)) for name, model in document.models.items()]
-        self._meanings = {each.name: self._meaning_of(each) for each in providers}
-        self._same_models: bool = before is not None and before._models == self._models
-        self.access: dict[str, Access] = checked_access(providers, document.server, self._variables)
-        self._by_name: dict[str, Hosted | Catalog] = {}
-        self.agents = [self._agent(each, before) for each in providers]
-        check_agents(self.agents, document, all_needed=bool(flags.what))
-        default_agent(document.server, self.agents)
-        if before and (stuck := ", ".join(_differences(document, config.document))):
+        variables = config.env.variables()
+        #: What each model and each provider says, by which a reload tells whether it has changed.
+        self.models = {name: _meaning(model, variables) for name, model in document.models.items()}
+        self.by_meaning: dict[str, Source] = {}
+        self.sources = [*functions, *(self._source(each, variables, before) for each in providers)]
+        _check_sources(self.sources, document, all_needed=flags.what is not None)
+        self.default = self._default()
+        if before and (stuck := ", ".join(_differences(document, stated))):
             logger.warning("A change to %s needs a restart, and has not been applied.", stuck)
 
-    def gateway(self) -> Gateway:
-        config, server = self.config, self.config.document.server
-        if self.flags.bind not in WILDCARD_HOSTS and is_host(self.flags.bind):
-            server = replace(server, allowed_hosts=[*server.allowed_hosts, self.flags.bind])
-        config = replace(config, document=replace(config.document, server=server))
-        return Gateway(self.agents, config, database_path(self.flags.db), self.access, whole=not self.flags.what)
-
-    async def apply(self, gateway: Gateway) -> None:
-        await gateway._reload(self.agents, self.config, self.access, same_models=self._same_models)
-
-    def _meaning_of(self, provider: AnyProvider) -> object:
-        meaning = [_meaning(provider, self._variables), self.config.folder]
+    def _source(self, provider: Provider, variables: Mapping[str, str], before: "Served | None") -> Source:
+        _check_owner(provider, self.config.document.server, variables)
+        meaning = [_meaning(provider, variables), str(self.config.folder)]
         if isinstance(provider, PersonaProvider):
-            own = isinstance(provider.model, ModelSettings) and _meaning(provider.model, self._variables)
-            meaning.append(own or dict(self._models)[str(provider.model or self._models[0][0])])
-        return meaning
+            own = isinstance(provider.model, ModelSettings) and _meaning(provider.model, variables)
+            meaning.append(own or self.models[str(provider.model or next(iter(self.models)))])
+        if not (source := before and before.by_meaning.get(repr(meaning))):
+            config = self.config if self.flags.what is None else no_config(env=self.config.env)
+            source = source_of(provider, config, own_process=self.flags.bind is not None)
+            for hosted in source.agents.values() if before else ():
+                hosted.agent()  # A slip must not put an agent that cannot run in place of one that can.
+        self.by_meaning[repr(meaning)] = source
+        return source
 
-    def _agent(self, provider: AnyProvider, before: "Lineup | None") -> Hosted | Catalog:
-        name = provider.name
-        if before and before._meanings.get(name) == self._meanings[name]:
-            agent = before._by_name[name]
-        else:
-            agent = host(provider, no_config() if self.flags.what else self.config, apart=True)
-            if before and isinstance(agent, Hosted):
-                agent.agent.prepare()  # A slip must not put an agent that cannot run in place of one that can.
-        self._by_name[name] = agent
-        return agent
+    def _default(self) -> str | None:
+        default, agent_ids = self.config.document.server.default, Directory(self.sources).ids()
+        found = ids.matches(default or "", agent_ids)
+        if any(isinstance(each, Catalog) for each in self.sources):
+            return default  # It may be one that a provider has yet to list.
+        if len(found) > 1:
+            raise UsageError(f"server.default: {default!r} could mean {' or '.join(found)}. Give the whole id.")
+        # With agents named on the command line, it names one of the config's, which are not being served.
+        if default and not found and not (self.flags.what and self.flags.bind):
+            known = f"The agents are: {', '.join(map(ids.short, agent_ids))}." if agent_ids else "There are none."
+            raise UsageError(f"server.default: There is no agent {default!r} among the providers. {known}")
+        return default if found else agent_ids[0] if len(agent_ids) == 1 else None
 
 
-def _meaning(section: AnyProvider | ModelSettings, variables: Mapping[str, str]) -> object:
+def _check_exposure(settings: Server, flags: Flags) -> None:
+    """Refuse to let other machines in by accident."""
+    bind = flags.bind and not is_loopback(flags.bind) and f"--host {flags.bind}"
+    if (exposed := "server.publicUrl" if settings.public_url else bind) and not (flags.insecure or settings.auth.on):
+        raise UsageError(
+            f"{exposed} would let anyone who can reach the gateway use its agents, with no authentication."
+            " Set server.auth or, if something in front of it checks callers, add --insecure (insecure=True in Python)."
+        )
+
+
+def _check_owner(provider: Provider, settings: Server, variables: Mapping[str, str]) -> None:
+    if settings.auth.on and provider.runs_programs and not (provider.owner or provider.shared):
+        raise UsageError(
+            f"{provider.name} runs programs on this machine, so with server.auth it must be in the config with an"
+            ' "owner", or with "shared": true to open it to every account.'
+        )
+    if expand(provider.owner, variables) not in (None, LOCAL) and not settings.auth.on:
+        logger.warning("%s has an owner, so no one can call it until server.auth is set.", provider.name)
+
+
+def _check_sources(sources: list[Source], document: Document[Provider], *, all_needed: bool) -> None:
+    """One provider that is set up wrongly does not stop the others, unless it was asked for by name."""
+    if not sources and not document.models:
+        raise UsageError(
+            "There is no agent to serve. Name one, as in `anya2a serve mymodule:agent`, or write agents.json."
+        )
+    if len({each.provider for each in sources}) < len(sources):
+        raise UsageError("Two agents have the same name. Give each its own with NAME=WHAT.")
+    errors = []
+    for hosted in [each for source in sources for each in source.agents.values()]:
+        try:
+            hosted.agent()
+        except UsageError as error:
+            errors.append(error)
+    if errors and (all_needed or len(errors) == len(sources)):
+        raise errors[0]
+    for each in errors:
+        logger.warning("%s", each)
+
+
+def _meaning(section: Provider | ModelSettings, variables: Mapping[str, str]) -> object:
     """What it says now, with its variables. A model reads its key only once, so that counts too."""
     stated = msgspec.to_builtins(section)
     with suppress(UsageError):
@@ -101,11 +141,7 @@ def _meaning(section: AnyProvider | ModelSettings, variables: Mapping[str, str])
     return stated, variables.get(stated.get("envVar") or "")
 
 
-def _in_force(old: Document, new: Document) -> Document:
-    return replace(new, server=replace(old.server, default=new.server.default), mcp=old.mcp)
-
-
-def _differences(in_force: Document, stated: Document) -> Iterator[str]:
+def _differences(in_force: Document[Provider], stated: Document[Provider]) -> Iterator[str]:
     for name in ("server", "mcp"):
         old, new = (msgspec.to_builtins(getattr(each, name)) for each in (in_force, stated))
-        yield from (f"{name}.{key}" for key in old if old[key] != new[key] and key != "default")
+        yield from (f"{name}.{key}" for key in old if old[key] != new[key])

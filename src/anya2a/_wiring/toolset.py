@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack
 from typing import Self, Unpack
 
 from anya2a._api.connection import Connection
-from anya2a._config.files import load_config
 from anya2a._hub.agents.directory import Directory
 from anya2a._model.card import Card
 from anya2a._model.errors import Error, UsageError
 from anya2a._tools.toolbox import Toolbox
-from anya2a._wiring.agents import host_all
+from anya2a._wiring.agents import sources_of
+from anya2a._wiring.backends import load_config
 from anya2a._wiring.connect import Settings, Target, connect
 
 logger = logging.getLogger("anya2a")
@@ -42,9 +42,9 @@ class Toolset(Toolbox):
             connections: dict[str, Connection] = {}
             for agent in self._agents or await self._configured():
                 connection = agent if isinstance(agent, Connection) else connect(agent, **self._settings)
-                if not connection._is_open:
+                if not connection.is_open:
                     stack.push_async_callback(connection.aclose)
-                key = connection._label
+                key = connection.label
                 while key in connections:  # The same agent, reached in two ways.
                     key += "'"
                 connections[key] = connection
@@ -55,7 +55,7 @@ class Toolset(Toolbox):
                 raise [*mistakes, *self.errors.values()][0]
             for key, error in self.errors.items():
                 logger.warning("%s has no tools: %s", key, error)
-            self._fill(connections, cards)
+            self.fill(connections, cards)
             self._stack = stack.pop_all()
         return self
 
@@ -63,9 +63,9 @@ class Toolset(Toolbox):
         await self._stack.aclose()
 
     async def _configured(self) -> list[str]:
-        directory = Directory(host_all(load_config(self._settings.get("config"))))
+        directory = Directory(sources_of(load_config(self._settings.get("config"))))
         await directory.refresh()
-        self.errors |= directory.errors
+        self.errors |= directory.errors()
         return directory.ids()
 
     async def _card(self, key: str, connection: Connection) -> Card | None:

@@ -9,11 +9,11 @@ from yarl import URL
 
 from anya2a._api.connection import Connection
 from anya2a._client.http.addresses import agent_url, shown
-from anya2a._config.section import Seconds
 from anya2a._config.validate import squashed, validate
 from anya2a._fronts.voice.voice import Voice
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_loopback
+from anya2a._model.settings import Seconds
 from anya2a._wiring.connect import Settings, open_connection
 
 logger = logging.getLogger("anya2a")

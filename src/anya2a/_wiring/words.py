@@ -7,19 +7,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from anya2a._backends.coding.clis import ACP_CLIS
-from anya2a._config.schema import (
-    A2AProvider,
-    AcpProvider,
-    AgentCoreProvider,
-    AnyProvider,
-    AnyRemote,
-    ClaudeProvider,
-    CommandProvider,
-    PythonProvider,
-)
+from anya2a._backends.command import CommandProvider
+from anya2a._backends.function.agent import PythonProvider
+from anya2a._backends.function.targets import name_of
+from anya2a._config.schema import A2AProvider, AcpProvider, AgentCoreProvider, AnyRemote, ClaudeProvider
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_url
-from anya2a._wiring.targets import name_of
+from anya2a._model.settings import Provider
 
 #: No one's own module has this name, since the standard library does.
 _COMMAND_PREFIX = "cmd:"
@@ -35,7 +29,7 @@ def remote_at(address: str, name: str | None = None) -> AnyRemote | None:
     return None
 
 
-def provider_for(what: str) -> AnyProvider:
+def provider_for(what: str) -> Provider:
     """The provider for `[NAME=]WHAT`."""
     named = re.match(r"([^=:/]*)=(.*)", what, re.DOTALL)
     name, what = named.groups() if named else (None, what)

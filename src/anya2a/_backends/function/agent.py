@@ -4,28 +4,39 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Generator
 from concurrent.futures import Future
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any
 
 from anya2a._backends.function.blocking import watched
 from anya2a._backends.function.loop import function_loop, run_on
+from anya2a._backends.function.targets import GENERIC_NAMES, Function, load_function, name_of
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.content import Message
 from anya2a._model.errors import Error, UsageError
-from anya2a._model.interfaces import Agent, Turn
+from anya2a._model.interfaces import Agent, Traits, Turn
+from anya2a._model.settings import Place, Provider, Text
 from anya2a._model.task import State
 
-Function = Callable[[Any], Any]
 
-#: Function names that say less than their module's.
-GENERIC_NAMES = ("agent", "main", "run", "<lambda>", "partial")
+class PythonProvider(Provider, frozen=True, kw_only=True, tag="python"):
+    traits = Traits(in_order=True)
+
+    target: Text
+    description: str | None = None
+
+    def definition(self, folder: Path) -> list[object]:
+        return ["python", self.target, str(folder)]
+
+
+def imported_agent(provider: PythonProvider, place: Place) -> Agent:
+    function = load_function(provider.target, place.folder)
+    return FunctionAgent(function, provider.description, name_of(provider.target), apart=place.own_process)
 
 
 class FunctionAgent(Agent):
-    in_order = True
-
     def __init__(
         self, function: Function, description: str | None = None, known_as: str | None = None, *, apart: bool = False
     ) -> None:

@@ -15,8 +15,8 @@ def db() -> None:
 @click.argument("target", metavar="TO", help="The same, new or empty.")
 def copy_log(source: str, target: str) -> None:
     """Copy every task, key, persona and webhook. Stop the processes that use FROM first."""
-    from anya2a._config.files import database_path
     from anya2a._store.copy import copy
+    from anya2a._wiring.hub import database_path
 
     if not (source and target):
         raise UsageError("Name both databases.")

@@ -48,9 +48,19 @@ def serve(
     db: str | None,
 ) -> None:
     """Serve agents to callers of every A2A dialect."""
-    from anya2a._cli import serve
+    from anya2a._serve import run
+    from anya2a._wiring.served import Flags
 
-    serve.run(list(what), host, port, insecure, allow_http, config, db, workers, json_logs)
+    flags = Flags(
+        what=list(what) or None,
+        bind=host,
+        insecure=insecure,
+        allow_http=allow_http,
+        config=config,
+        db=db,
+        json_logs=json_logs,
+    )
+    run.serve(flags, port, workers)
 
 
 @click.command()

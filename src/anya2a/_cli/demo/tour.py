@@ -7,38 +7,35 @@ from pathlib import Path
 
 from anya2a._cli.demo.agents import analyst, booking, countdown, deployer, poet
 from anya2a._cli.output.text import write
-from anya2a._cli.serve import announce_agents
-from anya2a._config.files import database_path, load_config, no_config
-from anya2a._config.schema import A2AProvider, CommandProvider
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._model.answer import Reply
 from anya2a._model.errors import Error, UsageError
 from anya2a._model.task import State
-from anya2a._serve.process import address_of, listen, run_server
+from anya2a._serve.process import address_of, announcement, listen, run_server
 from anya2a._serve.server import GatewayServer
-from anya2a._wiring.agents import host, host_function
+from anya2a._wiring.agents import function_source
+from anya2a._wiring.backends import load_config
 from anya2a._wiring.connect import connect
 from anya2a._wiring.gateway import Gateway
+from anya2a._wiring.served import Flags, Served
 
 _CALLERS = ("1.0", "1.0-rest", "0.3", "0.3-rest", "0.1")
-_COUNT_WORDS = "import sys; print(len(sys.stdin.buffer.read().split()), 'words')"
+_COUNT_WORDS = [sys.executable, "-c", "import sys; print(len(sys.stdin.buffer.read().split()), 'words')"]
 
 
 def run(once: bool, port: int | None, db: str | None) -> None:
     listener = _listen(once, port)
     url = address_of(listener)
-    providers = (
+    providers = [
         # The poet again, but reached over HTTP through the routes that speak nothing except A2A 0.1.
-        A2AProvider(name="legacy", base_url=f"{agent_base(url, 'poet')}0.1/"),
-        CommandProvider(name="count", command=[sys.executable, "-c", _COUNT_WORDS], description="Counts words."),
-    )
-    agents = [
-        *(host_function(each.__name__, each) for each in (analyst, poet, booking, deployer, countdown)),
-        *(host(p, no_config()) for p in providers),
+        {"type": "a2a", "name": "legacy", "baseUrl": f"{agent_base(url, 'poet')}0.1/"},
+        {"type": "command", "name": "count", "command": _COUNT_WORDS, "description": "Counts words."},
     ]
+    functions = [function_source(each.__name__, each) for each in (analyst, poet, booking, deployer, countdown)]
+    config = load_config({"providers": providers, "server": {"default": "poet"}})
 
     async def tour() -> bool:
-        await announce_agents(gateway, url, url, write)
+        write((await announcement(gateway, url)).partition("The console")[0])
         await _tour(url)
         stays = " (only while the demo is up: run `anya2a demo` without --once)" if once else ""
         write(f"\nThe console is at {url}/console{stays}\n")
@@ -48,10 +45,8 @@ def run(once: bool, port: int | None, db: str | None) -> None:
         return not once
 
     with tempfile.TemporaryDirectory(prefix="anya2a-demo-") as folder:
-        gateway = Gateway(
-            agents, load_config({"server": {"default": "poet"}}), database_path(db or Path(folder) / "demo.db")
-        )
-        run_server(GatewayServer(gateway, gateway), listener, tour)
+        gateway = Gateway(Served(Flags(db=db or Path(folder) / "demo.db"), config, functions=functions))
+        run_server(GatewayServer(gateway), listener, tour)
 
 
 def _listen(once: bool, port: int | None) -> socket.socket:

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from anya2a._cli.install.formats import CannotEdit
-from anya2a._config.files import load_config
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
+from anya2a._wiring.backends import load_config
 
 _USUAL_GATEWAY = "http://127.0.0.1:3008"
 _PLAIN_URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?(/[^\s?#]*)?")

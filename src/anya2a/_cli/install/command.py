@@ -14,9 +14,11 @@ from dotenv import dotenv_values
 
 from anya2a._cli.output.text import warn
 from anya2a._config.environment import named_in
-from anya2a._config.files import Config, database_path, load_config
+from anya2a._config.files import Config
 from anya2a._config.schema import ElasticProvider, PersonaProvider
 from anya2a._model.errors import UsageError
+from anya2a._wiring.backends import load_config
+from anya2a._wiring.hub import database_path
 
 _PASSED_ON = {"HOME", "PATH"}
 

@@ -13,8 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from anya2a._cli.output.display import Display
-from anya2a._cli.output.text import STDOUT, one_line, safe
+from anya2a._cli.output.text import STDOUT, one_line
 from anya2a._model.answer import Event
+from anya2a._model.terminal import safe
 
 #: Characters past which an answer is printed as it is. Rendering takes about a second for this many.
 _MAX_MARKDOWN = 200_000

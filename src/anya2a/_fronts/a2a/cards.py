@@ -5,7 +5,6 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Sequence
 from email.utils import formatdate
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -13,6 +12,8 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 from starlette.responses import Response
 
+from anya2a._http.request import Request
+from anya2a._http.responses import etag_of, unless_unchanged
 from anya2a._hub.view import View
 from anya2a._model import exact, ids
 from anya2a._model.card import Card, Extension, Interface, SecurityScheme, simple_card
@@ -29,6 +30,7 @@ logger = logging.getLogger("anya2a")
 
 #: Seconds that a caller waits for a remote agent's card. Discovery goes on after that.
 _CARD_WAIT = 10.0
+#: Cards whose dates and signatures are kept. Callers can vary a card's address, so it needs a bound.
 _REMEMBERED = 10_000
 _PORT = re.compile(r":[0-9]+$")
 _BEARER = SecurityScheme("http", {"scheme": "bearer", "bearerFormat": "JWT"})
@@ -43,15 +45,10 @@ async def own_card(view: View, agent_id: str, *, extended: bool = False) -> Card
             hosted = view.agent(agent_id)
             if hosted is None:
                 raise Error("a reload has removed it")
-            return await (hosted.agent.prepare().extended_card() if extended else hosted.agent.card())
+            return await (hosted.agent().extended_card() if extended else hosted.agent().card())
     except (Error, TimeoutError) as error:
         logger.warning("No card from %s: %s", agent_id, str(error) or "it is slow to answer")
         return None
-
-
-async def active_extensions(view: View, agent_id: str, asked: Sequence[str]) -> list[str]:
-    card = await own_card(view, agent_id)
-    return [each.uri for each in card.extensions if each.uri in asked] if card else []
 
 
 class Cards:
@@ -65,17 +62,17 @@ class Cards:
         self._signatures: dict[bytes, list[Json]] = {}  # Signing is slow, and may give other bytes each time.
         self._since: dict[str, tuple[str, str]] = {}  # When each card was first seen as it is now.
 
-    async def response(self, view: View, agent_id: str, base: str, version: str | None, etags: str) -> Response:
+    async def response(self, request: Request, view: View, agent_id: str, base: str, version: str | None) -> Response:
         found = await own_card(view, agent_id)
         body = exact.dumps(self._written(found, agent_id, base, version))
-        etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
+        etag = etag_of(body)
         if self._since.get(base, ("",))[0] != etag:
             if len(self._since) >= _REMEMBERED:
                 self._since.clear()
             self._since[base] = etag, formatdate(usegmt=True)
         caching = "no-store" if found is None else "private, max-age=60" if self._auth else "max-age=60"
         headers = {"ETag": etag, "Last-Modified": self._since[base][1], "Cache-Control": caching}
-        return Response(None, 304, headers) if etag in etags else Response(body, 200, headers, "application/json")
+        return unless_unchanged(request.headers, body, "application/json", headers)
 
     async def extended(self, view: View, agent_id: str, base: str, version: str | None) -> Json:
         """The card for a caller that has signed in. It adds what the agent itself shows only to such callers."""

@@ -5,6 +5,8 @@ import asyncio
 from starlette.responses import Response
 
 from anya2a._fronts.a2a.cards import agent_base, own_card
+from anya2a._fronts.site import Caller
+from anya2a._http.request import Request
 from anya2a._http.responses import json_response
 from anya2a._hub.view import View
 from anya2a._model import ids
@@ -19,13 +21,14 @@ async def agent_ids_within(view: View, seconds: float = _LIST_WAIT) -> list[str]
     return await view.agent_ids()
 
 
-async def agents_response(view: View, gateway_url: str) -> Response:
+async def list_agents(request: Request, caller: Caller) -> Response:
+    view = caller.view
     agent_ids = await agent_ids_within(view)
     cards = await asyncio.gather(*(own_card(view, agent_id) for agent_id in agent_ids))
     agents = [
         {
             "id": agent_id,
-            "url": agent_base(gateway_url, agent_id),
+            "url": agent_base(request.base_url, agent_id),
             "name": card.name if card else ids.short(agent_id),
             "description": card.description if card else "",
             "skills": [{"id": s.id, "name": s.name, "description": s.description} for s in card.skills] if card else [],

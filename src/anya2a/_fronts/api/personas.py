@@ -2,46 +2,40 @@
 
 from typing import Any
 
-from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from anya2a._fronts.a2a.cards import agent_base
-from anya2a._fronts.site import Site
+from anya2a._fronts.site import Caller, Handler, Site
+from anya2a._http.request import Request
 from anya2a._http.responses import json_response
-from anya2a._hub.agents.personas import OwnPersonas, agent_id_of, as_fields
-from anya2a._store.personas import Stored
+from anya2a._http.routes import Route
+from anya2a._hub.agents.personas import agent_id_of, as_fields
+from anya2a._model.stored import StoredPersona
 
 
-class PersonasFront:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self.routes = [
-            Route("/api/personas", self._all, methods=["GET", "POST"]),
-            Route("/api/personas/{id}", self._one, methods=["GET", "PUT", "PATCH", "DELETE"]),
-        ]
-
-    async def _all(self, request: Request) -> Response:
-        personas = await self._own(request)
+def persona_routes(site: Site) -> list[Route[Handler]]:
+    async def every(request: Request, caller: Caller) -> Response:
+        personas = caller.view.personas(site.models)
         if request.method == "POST":
-            made = await personas.create(await self._site.read_json(request), self._site.max_personas)
-            return json_response(_shown(made, request), 201)
+            return json_response(_shown(await personas.create(await request.json(), site.max_personas), request), 201)
         listed = [_shown(each, request) for each in await personas.all()]
-        return json_response({"personas": listed, "models": self._site.models})
+        return json_response({"personas": listed, "models": site.models})
 
-    async def _one(self, request: Request) -> Response:
-        personas = await self._own(request)
-        stored = await personas.get(request.path_params["id"])
+    async def one(request: Request, caller: Caller) -> Response:
+        personas = caller.view.personas(site.models)
+        stored = await personas.get(request.params["id"])
         if request.method == "DELETE":
             await personas.delete(stored)
             return Response(None, 204)
         if request.method in ("PUT", "PATCH"):
-            stored = await personas.change(stored, await self._site.read_json(request), whole=request.method == "PUT")
+            stored = await personas.change(stored, await request.json(), whole=request.method == "PUT")
         return json_response(_shown(stored, request))
 
-    async def _own(self, request: Request) -> OwnPersonas:
-        return (await self._site.view(request.scope)).personas(self._site.models)
+    return [
+        Route("/api/personas", every, ("GET", "POST")),
+        Route("/api/personas/{id}", one, ("GET", "PUT", "PATCH", "DELETE")),
+    ]
 
 
-def _shown(stored: Stored, request: Request) -> dict[str, Any]:
-    return {**as_fields(stored), "url": agent_base(request.scope["base_url"], agent_id_of(stored))}
+def _shown(stored: StoredPersona, request: Request) -> dict[str, Any]:
+    return {**as_fields(stored), "url": agent_base(request.base_url, agent_id_of(stored))}

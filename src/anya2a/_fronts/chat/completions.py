@@ -6,27 +6,26 @@ import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
-from anya2a._accounts.quotas import caller_of
-from anya2a._fronts.a2a.dispatch import for_caller
 from anya2a._fronts.api.agents import agent_ids_within
-from anya2a._fronts.chat.exchange import NO_RETRY, Exchange
+from anya2a._fronts.chat.exchange import Exchange
 from anya2a._fronts.chat.history import read_messages
 from anya2a._fronts.chat.housekeeping import housekeeping_reply
-from anya2a._fronts.site import Site
-from anya2a._http.responses import Endpoint, EventStream, json_response
+from anya2a._fronts.site import Caller, Handler, Site
+from anya2a._http.request import Request
+from anya2a._http.responses import EventStream, for_caller, json_response
+from anya2a._http.routes import Route
 from anya2a._hub.view import View
 from anya2a._model import exact, ids
 from anya2a._model.answer import NO_ANSWER
 from anya2a._model.content import DataPart, FilePart, Part, data_as_text
-from anya2a._model.errors import Problem
+from anya2a._model.errors import AgentError, Declined
 from anya2a._model.idempotency import key_in
 from anya2a._model.task import SETTLED
 from anya2a._wire.bindings import sse
@@ -39,47 +38,44 @@ _SENDER_HEADERS = ("x-openwebui-user-id", "x-openwebui-chat-id")
 _USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
-class ChatFront:
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self.routes = [
-            Route("/v1/models", self._models),
-            Route("/v1/models/{name:path}", self._model),
-            Route("/v1/chat/completions", Endpoint(self._complete), methods=["POST"]),
-        ]
+def chat_routes(site: Site) -> list[Route[Handler]]:
+    return [
+        Route("/v1/models", _models),
+        Route("/v1/models/{name:path}", _model),
+        Route("/v1/chat/completions", partial(_complete, site), ("POST",)),
+    ]
 
-    async def _models(self, request: Request) -> Response:
-        agent_ids = await agent_ids_within(await self._site.view(request.scope))
-        return json_response({"object": "list", "data": [_as_model(each) for each in agent_ids]})
 
-    async def _model(self, request: Request) -> Response:
-        view = await self._site.view(request.scope)
-        return json_response(_as_model(await _find(view, request.path_params["name"])))
+async def _models(request: Request, caller: Caller) -> Response:
+    return json_response({"object": "list", "data": [_as_model(each) for each in await agent_ids_within(caller.view)]})
 
-    async def _complete(self, scope: Scope, receive: Receive, send: Send) -> None:
-        view, caller = await self._site.view(scope), caller_of(scope)
-        body = await self._site.read_json(Request(scope, receive))
-        if type(body) is not dict or type(body.get("model")) is not str:
-            raise Problem(400, "Send a JSON object with a model and messages.")
-        if body.get("n") not in (None, 1):
-            raise Problem(400, "n must be 1, since an agent gives one answer.")
-        said, agent_id = read_messages(body.get("messages")), await _find(view, body["model"])
-        headers, options = scope["headers_by_name"], body.get("stream_options")
-        sender = [body.get("user") or body.get("safety_identifier"), *map(headers.get, _SENDER_HEADERS)]
-        own = housekeeping_reply(said, as_json=bool(body.get("response_format")))
-        exchange = Exchange(view, agent_id, said, sender, key_in(headers))
-        pieces = _answer(view, exchange, bool(body.get("stream"))) if own is None else _just(own)
-        with caller.stream(wanted=bool(body.get("stream"))):
-            async with aclosing(pieces):
-                task_id = await anext(pieces)  # The message is accepted, or refused with a plain reply.
-                reply_id = f"chatcmpl-{task_id}-{secrets.token_hex(6)}"
-                head = {"id": reply_id, "created": int(time.time()), "model": body["model"]}
-                if body.get("stream"):
-                    usage = type(options) is dict and bool(options.get("include_usage"))
-                    response: ASGIApp = EventStream(_chunks(head, pieces, usage), self._site.heartbeat, {})
-                else:
-                    response = await _whole(head, pieces)
-                await response(scope, receive, send)
+
+async def _model(request: Request, caller: Caller) -> Response:
+    return json_response(_as_model(await _find(caller.view, request.params["name"])))
+
+
+async def _complete(site: Site, request: Request, caller: Caller) -> ASGIApp:
+    view, body = caller.view, await request.json()
+    if type(body) is not dict or type(body.get("model")) is not str:
+        raise Declined("invalid", "Send a JSON object with a model and messages.")
+    if body.get("n") not in (None, 1):
+        raise Declined("invalid", "n must be 1, since an agent gives one answer.")
+    said, agent_id = read_messages(body.get("messages")), await _find(view, body["model"])
+    headers, options, streams = request.headers, body.get("stream_options"), bool(body.get("stream"))
+    sender = [body.get("user") or body.get("safety_identifier"), *map(headers.get, _SENDER_HEADERS)]
+    if streams:
+        caller.open_stream()
+    if (own := housekeeping_reply(said, as_json=bool(body.get("response_format")))) is None:
+        pieces = _answer(view, Exchange(view, agent_id, said, sender, key_in(headers)), streams)
+    else:
+        pieces = _just(own)
+    task_id = await anext(pieces)  # The message is accepted, or refused with a plain reply.
+    head = {"id": f"chatcmpl-{task_id}-{secrets.token_hex(6)}", "created": int(time.time()), "model": body["model"]}
+    if not streams:
+        return await _whole(head, pieces)
+    return EventStream(
+        _chunks(head, pieces, type(options) is dict and bool(options.get("include_usage"))), site.heartbeat
+    )
 
 
 async def _answer(view: View, exchange: Exchange, streamed: bool) -> AsyncGenerator[str]:
@@ -93,11 +89,11 @@ async def _answer(view: View, exchange: Exchange, streamed: bool) -> AsyncGenera
             if streamed and event.unsaid:
                 written.append(f"\n\n{event.text}" if event.starts_over else event.unsaid)
                 yield written[-1]
-    reply, text = stream.reply, "".join(written) if streamed else stream._answer.text
+    reply, text = stream.reply, "".join(written) if streamed else stream.answer.text
     if not streamed:
         yield text
     if reply.reason or reply.state not in SETTLED:
-        raise Problem(502, reply.reason or "The gateway stopped before the agent had answered.", NO_RETRY)
+        raise AgentError(reply.reason or "The gateway stopped before the agent had answered.")
     given = text == data_as_text(attached)  # An answer that is only data has been given as text.
     rest = [_as_markdown(part) for part in attached if not (given and type(part) is DataPart)]
     rest += [reply.question] if reply.question and not text.rstrip().endswith(reply.question.strip()) else []
@@ -117,7 +113,7 @@ async def _just(text: str) -> AsyncGenerator[str]:
 async def _find(view: View, name: str) -> str:
     found = await view.find(name)
     if len(found) != 1:
-        raise Problem(404, "There is no such model. /v1/models lists them.")
+        raise Declined("missing", "There is no such model. /v1/models lists them.")
     return found[0]
 
 
@@ -151,10 +147,11 @@ async def _chunks(head: dict[str, Any], pieces: AsyncGenerator[str], usage: bool
     def chunk(delta: dict[str, str], finish_reason: str | None = None) -> bytes:
         return frame(choices=[{"index": 0, "delta": delta, "finish_reason": finish_reason}])
 
-    yield chunk({"role": "assistant", "content": ""})
     try:
-        async for piece in pieces:
-            yield chunk({"content": piece})
+        async with aclosing(pieces):
+            yield chunk({"role": "assistant", "content": ""})
+            async for piece in pieces:
+                yield chunk({"content": piece})
     except Exception as error:
         yield sse.frame(exact.dumps({"error": {"code": 502, "message": for_caller(error).plain}}))
     else:

@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from anya2a._api.connection import Connection, Stream
+from anya2a._api.connection import Stream, connection_to
 from anya2a._fronts.chat import links
 from anya2a._fronts.chat.history import Said, as_answer, format_1_digest, with_transcript
 from anya2a._hub.admission import Chat, LinkTaken
 from anya2a._hub.view import View
 from anya2a._model import exact
 from anya2a._model.content import Part, TextPart
-from anya2a._model.errors import Problem, QuestionClosed, TaskNotFound
+from anya2a._model.errors import Declined, QuestionClosed, TaskNotFound
 from anya2a._model.idempotency import digest
-from anya2a._store.admissions import ChatLink
-
-#: Chat apps show a failure, where they would send the message again after a plain 409 or 5xx.
-NO_RETRY = {"x-should-retry": "false"}
+from anya2a._model.stored import ChatLink
 
 
 class Exchange:
@@ -47,7 +44,7 @@ class Exchange:
                 if isinstance(refusal, QuestionClosed):
                     state = (await self._view.tasks().record(refusal.task_id or "")).state
                     why = f"That question is closed, and its task is {state}"
-                raise Problem(409, f"{why}, so nothing was started. Send a new message.", NO_RETRY) from None
+                raise Declined("conflict", f"{why}, so nothing was started. Send a new message.") from None
         parts = with_transcript([*self._system, *self._turns[:-1]], self._turns[-1])
         return await self._begin(parts, Chat(self._fingerprint), self._key)
 
@@ -86,7 +83,7 @@ class Exchange:
 
     async def _begin(self, parts: Sequence[Part], chat: Chat, key: str | None, context: str | None = None) -> Stream:
         task, question = (chat.link.task_id, chat.link.question) if chat.link and chat.link.question else (None, None)
-        agent = Connection._over(self._view.tasks(self._agent_id, outside=True, chat=chat))
+        agent = connection_to(self._view.tasks(self._agent_id, outside=True, chat=chat))
         stream = agent.stream(*parts, task=task, context=context, question=question, idempotency_key=key)
         self.task_id = (await anext(stream)).task_id or ""
         return stream

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from anya2a._model import exact
 from anya2a._model.content import FilePart, Part, TextPart, text_of
-from anya2a._model.errors import Problem
+from anya2a._model.errors import Declined
 
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,(.*)", re.DOTALL)
 #: Open WebUI puts what it has retrieved before the newest message.
@@ -41,11 +41,11 @@ class Said(Struct, frozen=True):
 
 def read_messages(values: Any) -> list[Said]:
     if type(values) is not list or not all(type(each) is dict and type(each.get("role")) is str for each in values):
-        raise Problem(400, "messages must be a list of objects, each with a role.")
+        raise Declined("invalid", "messages must be a list of objects, each with a role.")
     said = [Said(each["role"], _read_content(each.get("content"))) for each in values]
     last = next((each for each in reversed(said) if not each.is_system), None)
     if last is None or last.role != "user" or not last.parts:
-        raise Problem(400, "The last message must be the user's, and have content.")
+        raise Declined("invalid", "The last message must be the user's, and have content.")
     return said
 
 
@@ -55,7 +55,9 @@ def _read_content(content: Any) -> tuple[Part, ...]:
     try:
         return tuple(map(_read_part, content))
     except (TypeError, KeyError, AttributeError, binascii.Error, ValueError):
-        raise Problem(400, "content must be text, or a list of text, image_url, input_audio and file parts.") from None
+        raise Declined(
+            "invalid", "content must be text, or a list of text, image_url, input_audio and file parts."
+        ) from None
 
 
 def _read_part(part: Any) -> Part:

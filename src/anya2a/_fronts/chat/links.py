@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from anya2a._fronts.chat.history import Said
 from anya2a._model.idempotency import digest
-from anya2a._store.admissions import ChatLink
+from anya2a._model.stored import ChatLink
 
 _CLOCK = re.compile(
     r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4}|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?|(Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"

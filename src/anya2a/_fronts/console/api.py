@@ -10,33 +10,32 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
-from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp
 
-from anya2a._accounts.quotas import caller_of
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._fronts.api.agents import agent_ids_within
 from anya2a._fronts.console import timeline, transcript
-from anya2a._fronts.site import Site
-from anya2a._http.responses import Endpoint, EventStream, json_response
+from anya2a._fronts.site import Caller, Handler, Site
+from anya2a._http.request import Request
+from anya2a._http.responses import EventStream, json_response
+from anya2a._http.routes import Route
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.agents.personas import agent_id_of
 from anya2a._hub.events.stamps import as_time
 from anya2a._hub.view import View
 from anya2a._model import ids
 from anya2a._model.card import Card
-from anya2a._model.errors import Error, Problem, TaskNotFound
+from anya2a._model.errors import Declined, Error, TaskNotFound
+from anya2a._model.stored import Record
 from anya2a._model.task import Query, State
-from anya2a._store.records import Record
 from anya2a._wire.bindings.table import DIALECTS
 
 #: Gives an agent's card, if it has one, and doctor's report.
 Doctor = Callable[[Hosted], Awaitable[tuple[Card | None, dict[str, Any]]]]
 
-_PAGE = 25
-_PERIODS = 24
+#: Tasks on a page, and bars in a chart: about what fits on a screen.
+_PAGE, _PERIODS = 25, 24
 #: Seconds that the list of agents, which most pages need, waits for a provider and then for a card.
 _LIST_WAIT, _CARD_WAIT = 1.5, 0.3
 
@@ -63,7 +62,7 @@ class _Asked(Struct, frozen=True):
     request: Request
 
     async def record(self) -> Record:
-        task_id = self.request.path_params["id"]
+        task_id = self.request.params["id"]
         if not task_id.isprintable():
             raise TaskNotFound
         return await self.view.tasks().record(task_id)
@@ -73,7 +72,7 @@ class ConsoleApi:
     def __init__(self, site: Site, doctor: Doctor) -> None:
         self._site = site
         self._doctor = doctor
-        self.routes = [
+        self.routes: list[Route[Handler]] = [
             self._route("session", self._session),
             self._route("agents", _agents),
             self._route("agents/{id}", self._agent),
@@ -82,52 +81,51 @@ class ConsoleApi:
             self._route("tasks/{id}", _task),
             self._route("tasks/{id}/events/{number}", _event),
             self._route("tasks/{id}/cancel", _cancel, "POST"),
-            Route("/console/api/tasks/{id}/transcript", Endpoint(self._transcript), methods=["GET"]),
+            Route("/console/api/tasks/{id}/transcript", self._transcript),
         ]
 
-    def _route(self, path: str, answer: Callable[[_Asked], Awaitable[Any]], method: str = "GET") -> Route:
-        async def endpoint(request: Request) -> Response:
-            return json_response(await answer(await self._asked(request)), headers={"Cache-Control": "no-store"})
+    def _route(self, path: str, answer: Callable[[_Asked], Awaitable[Any]], method: str = "GET") -> Route[Handler]:
+        async def handle(request: Request, caller: Caller) -> Response:
+            return json_response(await answer(_asked(request, caller)), headers={"Cache-Control": "no-store"})
 
-        return Route(f"/console/api/{path}", endpoint, methods=[method])
-
-    async def _asked(self, request: Request) -> _Asked:
-        try:
-            params = msgspec.convert(dict(request.query_params), _Params, strict=False)
-        except msgspec.ValidationError as error:
-            raise Problem(400, f"The query is not valid: {str(error)[:300]}.") from None
-        return _Asked(await self._site.view(request.scope), params, request)
+        return Route(f"/console/api/{path}", handle, (method,))
 
     async def _session(self, asked: _Asked) -> Any:
-        site, url = self._site, asked.request.scope["base_url"]
         return {
             "owner": asked.view.principal.id,
-            "auth": site.auth,
-            "url": url,
-            "maxBody": site.max_body,
+            "auth": self._site.accounts.required,
+            "url": asked.request.base_url,
+            "maxBody": asked.request.max_body,
             "dialects": [*DIALECTS],
         }
 
     async def _agent(self, asked: _Asked) -> Any:
-        found = await asked.view.find(asked.request.path_params["id"])
+        found = await asked.view.find(asked.request.params["id"])
         if len(found) != 1 or not (hosted := asked.view.agent(found[0])):
-            raise Problem(404, "There is no such agent.")
+            raise Declined("missing", "There is no such agent.")
         card, report = await self._doctor(hosted)
         latest, _, total = await asked.view.tasks(hosted.id).records(Query(page_size=1))
         return {
             **_listed(hosted.id, card),
             **report,
-            "url": agent_base(asked.request.scope["base_url"], hosted.id),
+            "url": agent_base(asked.request.base_url, hosted.id),
             "skills": card.skills if card else (),
             "tasks": total,
             "latest": _summary(asked.view, latest[0]) if latest else None,
         }
 
-    async def _transcript(self, scope: Scope, receive: Receive, send: Send) -> None:
-        asked = await self._asked(Request(scope, receive))
+    async def _transcript(self, request: Request, caller: Caller) -> ASGIApp:
+        asked = _asked(request, caller)
         frames = transcript.frames(asked.view, await asked.record(), asked.params.follow)
-        with caller_of(scope).stream():
-            await EventStream(frames, self._site.heartbeat, {})(scope, receive, send)
+        caller.open_stream()
+        return EventStream(frames, self._site.heartbeat)
+
+
+def _asked(request: Request, caller: Caller) -> _Asked:
+    try:
+        return _Asked(caller.view, msgspec.convert(request.query, _Params, strict=False), request)
+    except msgspec.ValidationError as error:
+        raise Declined("invalid", f"The query is not valid: {str(error)[:300]}.") from None
 
 
 async def _agents(asked: _Asked) -> Any:
@@ -138,7 +136,7 @@ async def _agents(asked: _Asked) -> Any:
         card = personas.get(agent_id)
         if card is None and (hosted := view.agent(agent_id)):
             with suppress(Error, TimeoutError):  # Its own route says why.
-                card = await asyncio.wait_for(hosted.agent.card(), _CARD_WAIT)
+                card = await asyncio.wait_for(hosted.agent().card(), _CARD_WAIT)
         return _listed(agent_id, card)
 
     return {
@@ -192,11 +190,11 @@ async def _task(asked: _Asked) -> Any:
 
 
 async def _event(asked: _Asked) -> Any:
-    record, number = await asked.record(), asked.request.path_params["number"]
+    record, number = await asked.record(), asked.request.params["number"]
     if not (number.isdecimal() and len(number) < 19 and 0 < int(number) <= record.head):
-        raise Problem(404, f"This task has events 1 to {record.head}.")
+        raise Declined("missing", f"This task has events 1 to {record.head}.")
     if asked.params.dialect not in DIALECTS:
-        raise Problem(400, f"There is no such dialect. Choose one of: {', '.join(DIALECTS)}.")
+        raise Declined("invalid", f"There is no such dialect. Choose one of: {', '.join(DIALECTS)}.")
     codec = DIALECTS[asked.params.dialect].codec
     return {"json": await timeline.event_json(asked.view, record, int(number), codec)}
 

@@ -1,14 +1,15 @@
 """The console's files. They are the same for everyone, so they need no account."""
 
-import hashlib
 from functools import cache
 from importlib.resources import files
 
-from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
-from anya2a._http.responses import problem
+from anya2a._fronts.site import OpenHandler
+from anya2a._http.request import Request
+from anya2a._http.responses import etag_of, unless_unchanged
+from anya2a._http.routes import Route
+from anya2a._model.errors import Declined
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _HEADERS = {
@@ -40,17 +41,15 @@ async def _page(request: Request) -> Response:
 
 
 async def _file(request: Request) -> Response:
-    name = request.path_params["name"]
+    name = request.params["name"]
     if name not in _files() or name == "index.html":
-        return problem(404, "The console has no such file.")
+        raise Declined("missing", "The console has no such file.")
     return _response(request, name, _files()[name])
 
 
 def _response(request: Request, name: str, body: bytes) -> Response:
-    headers = {**_HEADERS, "ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"'}
-    if headers["ETag"] in request.headers.get("if-none-match", ""):
-        return Response(None, 304, headers)
-    return Response(body, 200, headers, _MEDIA_TYPES[name.rpartition(".")[2]])
+    media_type = _MEDIA_TYPES[name.rpartition(".")[2]]
+    return unless_unchanged(request.headers, body, media_type, {**_HEADERS, "ETag": etag_of(body)})
 
 
-ROUTES = [Route("/console", _page), Route("/console/static/{name}", _file)]
+ROUTES: list[Route[OpenHandler]] = [Route("/console", _page), Route("/console/static/{name}", _file)]

@@ -9,8 +9,8 @@ from anya2a._hub.events import snapshots
 from anya2a._hub.tasks import as_update
 from anya2a._hub.view import View
 from anya2a._model.content import DataPart, Message, Part, TextPart
+from anya2a._model.stored import Record
 from anya2a._model.task import ArtifactUpdate, LogEvent, Send, StatusUpdate
-from anya2a._store.records import Record
 from anya2a._wire.call import Call, Op
 from anya2a._wire.dialects.codec import Codec
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from anya2a._fronts.a2a.dispatch import for_caller
 from anya2a._fronts.console.markdown import Growing
+from anya2a._http.responses import for_caller
 from anya2a._hub.view import View
 from anya2a._model import exact
 from anya2a._model.answer import Answer, Event
@@ -16,8 +16,8 @@ from anya2a._model.approval import tool_note
 from anya2a._model.content import OWN_KEY, DataPart, Part, TextPart, data_as_text, text_of
 from anya2a._model.marks import content_of
 from anya2a._model.questions import question_in
+from anya2a._model.stored import Record
 from anya2a._model.task import SETTLED, TERMINAL, LogEvent, Send, State, Status, StatusUpdate
-from anya2a._store.records import Record
 from anya2a._wire.bindings import sse
 
 Step = dict[str, Any]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 import mcp_types as types
@@ -11,17 +12,17 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+import anya2a
 from anya2a._fronts.a2a.cards import own_card
 from anya2a._fronts.mcp import catalog, content
-from anya2a._fronts.mcp.call import Call, Context, Limits, Mistake, Outcome
-from anya2a._hub.hub import Hub
+from anya2a._fronts.mcp.call import Call, Context, Mistake, Outcome
 from anya2a._hub.view import View
 from anya2a._model import exact, ids
-from anya2a._model.access import Principal
 from anya2a._model.answer import reply_of
 from anya2a._model.errors import Error, TaskNotFound, UsageError
 from anya2a._model.idempotency import key_in
 from anya2a._model.origin import depth_in
+from anya2a._model.settings import McpSettings
 from anya2a._tools import results
 from anya2a._tools.arguments import attachments, checked
 from anya2a._tools.skills import Tool, tools_of
@@ -33,12 +34,14 @@ logger = logging.getLogger("anya2a")
 _DISCOVERY_WAIT = 5.0
 #: Seconds between a call's interruption and the notice that says it was a cancel. They are one message.
 _NOTICE_WAIT = 1.0
+#: Set when the client of the HTTP request in hand has gone.
+CLIENT_LEFT: ContextVar[asyncio.Event | None] = ContextVar("client_left", default=None)
 
 
 class Bridge:
-    def __init__(self, hub: Callable[[], Awaitable[Hub]], limits: Limits, version: str, principal: Principal) -> None:
-        self._hub = hub
-        self._principal = principal
+    def __init__(self, view: Callable[[int], Awaitable[View]], limits: McpSettings) -> None:
+        """`view` gives the hub for the bridge's principal, at a request's depth."""
+        self._view = view
         self._limits = limits
         self._skills: dict[str, Tool] = {}
         #: The calls that have not returned, by session and request.
@@ -46,7 +49,7 @@ class Bridge:
         self._cancels: set[asyncio.Task[None]] = set()
         self.server: Server[Any] = Server(
             "anya2a",
-            version=version,
+            version=anya2a.__version__,
             instructions="Use list_agents to find an agent, and send_message to ask it for help.",
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
@@ -61,9 +64,6 @@ class Bridge:
         """Wait for the cancels that clients asked for."""
         await asyncio.gather(*self._cancels)
 
-    async def _view(self, depth: int = 0) -> View:
-        return (await self._hub()).as_(self._principal, depth)
-
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         if self._limits.skills:
             await self._discover_skills()
@@ -73,7 +73,7 @@ class Bridge:
 
     async def _discover_skills(self) -> None:
         try:
-            cards = await catalog.cards_within(await self._view(), _DISCOVERY_WAIT)
+            cards = await catalog.cards_within(await self._view(0), _DISCOVERY_WAIT)
         except Error as error:
             logger.error("%s", error)
         else:
@@ -88,8 +88,7 @@ class Bridge:
             outcome = await self._dispatch(view, call, params)
         except asyncio.CancelledError:
             # A client that goes away only detaches, except in the revision where that is how it cancels over HTTP.
-            dropped = context.request is not None and context.request.scope.get("dropped")
-            if dropped and context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            if (left := CLIENT_LEFT.get()) and left.is_set() and context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 self._cancel(key)
             asyncio.get_running_loop().call_later(_NOTICE_WAIT, self._running.pop, key, None)
             raise
@@ -169,7 +168,7 @@ class Bridge:
     ) -> types.ReadResourceResult:
         task_id, number = content.read_part_uri(params.uri) or ("", 0)
         try:
-            tasks = (await self._view()).tasks()
+            tasks = (await self._view(0)).tasks()
             part = results.attached(reply_of(await tasks.get(task_id)))[number]
         except (TaskNotFound, IndexError):
             raise MCPError(types.INVALID_PARAMS, "There is no such resource.") from None

@@ -10,15 +10,15 @@ import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
-from msgspec import Struct
 
-from anya2a._api.connection import Connection
+from anya2a._api.connection import connection_to
 from anya2a._fronts.mcp import content
 from anya2a._fronts.mcp.turns import LatestTurn, read_turn
 from anya2a._hub.view import View
 from anya2a._model.answer import Event
 from anya2a._model.content import Content
 from anya2a._model.errors import Error, QuestionClosed
+from anya2a._model.settings import McpSettings
 from anya2a._model.task import State
 from anya2a._tools import results
 
@@ -34,20 +34,12 @@ _ANSWER = "answer"
 _FORM = {"type": "object", "properties": {_ANSWER: {"type": "string", "title": "Your answer"}}, "required": [_ANSWER]}
 
 
-class Limits(Struct, frozen=True):
-    skills: bool
-    #: Seconds after which a task that is still working is handed back.
-    wait: float
-    max_message: int
-    page_size: int
-
-
 class Mistake(Error):
     """The model can put it right, so it is told all of it."""
 
 
 class Call:
-    def __init__(self, view: View, context: Context, limits: Limits, key: str | None) -> None:
+    def __init__(self, view: View, context: Context, limits: McpSettings, key: str | None) -> None:
         self._view = view
         self._tasks = view.tasks()
         self._key = key
@@ -66,7 +58,7 @@ class Call:
         task, context = values.get("task_id"), values.get("context_id")
         if task and (owner := (await self._tasks.record(task)).agent) != agent_id:
             raise Mistake(f'That task belongs to another agent. Use agent_id="{owner}".')
-        agent = Connection._over(self._view.tasks(agent_id, outside=True))
+        agent = connection_to(self._view.tasks(agent_id, outside=True))
         question = values.get("question_id") if task else None
         # A call that asks its user sends several messages, and the key is the first one's.
         key, self._key = self._key, None

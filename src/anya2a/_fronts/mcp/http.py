@@ -2,43 +2,40 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from functools import partial
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
-from starlette.types import Message, Receive, Scope, Send
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from anya2a._accounts.quotas import caller_of
-from anya2a._fronts.mcp.bridge import Bridge
+from anya2a._fronts.mcp.bridge import CLIENT_LEFT, Bridge
+from anya2a._fronts.site import Caller, Site
+from anya2a._http.request import Request
 from anya2a._model.access import Principal
+from anya2a._model.settings import McpSettings
 
 #: Seconds after which an unused session ends, and a bridge with it.
 _IDLE = 1800
+#: Sessions that one account may hold, each of which takes memory until it is idle.
 _SESSIONS_EACH = 1000
 
 
 class HttpBridges:
-    def __init__(self, make: Callable[[Principal], Bridge], max_body: int, *, sessions: bool) -> None:
+    def __init__(self, site: Site, limits: McpSettings, *, sessions: bool) -> None:
         """A session lives in one process, so there are none where the next request may reach another."""
-        self._make = make
-        self._sessions = sessions
-        self._max_body = max_body
+        self._site, self._limits, self._sessions = site, limits, sessions
         self._served: dict[Principal, _Served] = {}
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def noting_drop() -> Message:
-            """A request also ends when its token does, which is not its client's cancel."""
-            message = await receive()
-            scope["dropped"] = message["type"] == "http.disconnect"
-            return message
-
-        principal = scope["principal"]
+    def handler(self, request: Request, caller: Caller) -> ASGIApp:
+        caller.open_stream()  # Any request may be answered with one.
+        principal = caller.view.principal
         if principal not in self._served:
             for idle in [each for each, served in self._served.items() if served.idle]:
                 self._served.pop(idle).stop.set()
-            self._served[principal] = _Served(self._make(principal), self._max_body, self._sessions)
-        with caller_of(scope).stream():  # Any request may be answered with one.
-            await self._served[principal].handle(scope, noting_drop, send)
+            bridge = Bridge(partial(self._site.view, principal), self._limits)
+            self._served[principal] = _Served(bridge, request.max_body, self._sessions)
+        return RequestBodyLimitMiddleware(self._served[principal].handle, request.max_body)
 
     async def aclose(self) -> None:
         for served in self._served.values():
@@ -70,10 +67,18 @@ class _Served:
         return not self._requests and time.monotonic() > self._used + _IDLE
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def noting_drop() -> Message:
+            """A request also ends when its token does, which is not its client's cancel."""
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                left.set()
+            return message
+
+        CLIENT_LEFT.set(left := asyncio.Event())
         self._requests += 1
         try:
             await self._running.wait()
-            await self._manager.handle_request(scope, receive, send)
+            await self._manager.handle_request(scope, noting_drop, send)
         finally:
             self._requests, self._used = self._requests - 1, time.monotonic()
 

@@ -4,16 +4,23 @@ An agent is known by its id and its project, so it stays the same when its addre
 project's agent of the same id is the same one only if it is defined alike, as on a replica in another folder.
 """
 
-from msgspec import Struct
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 
+from anya2a._model.errors import Error, Undelivered
 from anya2a._model.hosts import is_url
-from anya2a._model.interfaces import Agent
+from anya2a._model.interfaces import Agent, Traits, Turn
 from anya2a._model.limits import MAX_REPLY
 
 
-class Hosted(Struct, frozen=True):
+@dataclass(kw_only=True, eq=False)
+class Hosted:
     id: str
-    agent: Agent
+    #: Called when the agent is first used, and at each use until it works. It raises UsageError if it cannot.
+    build: Callable[[], Agent]
+    traits: Traits
     #: Its address or its code. It holds no secret.
     definition: str
     #: Where it is configured.
@@ -21,13 +28,32 @@ class Hosted(Struct, frozen=True):
     #: Seconds that a turn may take.
     deadline: float | None = None
     max_reply: int = MAX_REPLY
+    _agent: Agent | None = field(default=None, init=False)
+
+    def agent(self) -> Agent:
+        self._agent = self._agent or self.build()
+        return self._agent
+
+    @cached_property
+    def slots(self) -> asyncio.Semaphore | None:
+        return asyncio.Semaphore(self.traits.concurrency) if self.traits.concurrency else None
+
+    def run(self, turn: Turn) -> Awaitable[None]:
+        try:
+            return self.agent().run(turn)
+        except Error as error:
+            raise Undelivered(error) from error
+
+    async def close(self) -> None:
+        if self._agent:
+            await self._agent.close()
 
     def portable_definition(self, shared_log: bool) -> str | None:
         """The definition, if it shows that another project's task is this agent's.
 
         Unrelated projects share the default log. Two of them may keep different tokens under the same variable's name.
         """
-        names_credentials = self.agent.resumes and not is_url(self.definition)
+        names_credentials = self.traits.resumes and not is_url(self.definition)
         return None if shared_log and names_credentials else self.definition
 
     def owns(self, project: str, definition: str, shared_log: bool) -> bool:

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 from typing import Self
 
-from anya2a._hub.events.gathering import Pacer
+from anya2a._hub.events.gathering import Gatherer
 from anya2a._model.errors import StorageError, TaskNotFound
 from anya2a._model.task import LogEvent
 from anya2a._store.log import Log
@@ -24,18 +24,18 @@ class Feed:
         "abandoned",
         "cancellers",
         "failure",
+        "gatherer",
         "head",
-        "pacer",
         "tail",
         "users",
         "version",
         "writers",
     )
 
-    def __init__(self, task_id: str, among: dict[str, "Feed"], pacer: Pacer) -> None:
+    def __init__(self, task_id: str, among: dict[str, "Feed"], gatherer: Gatherer) -> None:
         self._task_id = task_id
         self._among = among
-        self.pacer = pacer
+        self.gatherer = gatherer
         self.users = 0
         #: Turns in this process that append to the task. With none, only the log knows its head.
         self.writers = 0
@@ -92,13 +92,13 @@ class Feed:
 class Feeds:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._pacer = Pacer()
+        self._gatherer = Gatherer()
         self._closed = False
         self.open: dict[str, Feed] = {}
 
     def using(self, task_id: str) -> Feed:
         """For `with`. The feed is kept for as long as anyone is inside one."""
-        return self.open.get(task_id) or self.open.setdefault(task_id, Feed(task_id, self.open, self._pacer))
+        return self.open.get(task_id) or self.open.setdefault(task_id, Feed(task_id, self.open, self._gatherer))
 
     async def follow(self, task_id: str, cursor: int) -> AsyncGenerator[list[LogEvent]]:
         """Every event past `cursor`, in order. It ends only when this process can expect no more."""

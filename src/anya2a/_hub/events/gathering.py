@@ -10,7 +10,7 @@ from collections.abc import Callable
 _GATHER_SECONDS = 0.01
 
 
-class Pacer:
+class Gatherer:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._due: list[Callable[[], None]] = []

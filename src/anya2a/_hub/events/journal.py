@@ -7,14 +7,15 @@ again for as long as the turn lives, and the turn is paused meanwhile by its own
 import asyncio
 from collections.abc import Callable
 
+from anya2a._hub.background import RETRY_SECONDS
 from anya2a._hub.events.feed import Feed
-from anya2a._hub.repeating import RETRY_SECONDS
 from anya2a._model.errors import Error, StorageError
 from anya2a._model.phases import Move, after
+from anya2a._model.stored import Record
 from anya2a._model.task import ArtifactUpdate, LogEvent, Send, StatusUpdate
 from anya2a._store.drivers.connector import PATIENCE, Stalled
 from anya2a._store.log import Log
-from anya2a._store.records import Append, E, Holds, Record, freeze
+from anya2a._store.records import Append, E, Holds, freeze
 
 #: What an event counts for beyond its bytes, so that a flood of tiny ones also meets the bounds.
 EVENT_WEIGHT = 256
@@ -73,7 +74,7 @@ class Journal:
         if not self._dirty:
             self._dirty = True
             if not self._busy:
-                self._feed.pacer.soon(self._send)
+                self._feed.gatherer.soon(self._send)
         return self._next
 
     def add(self, event: LogEvent) -> None:
@@ -141,4 +142,4 @@ class Journal:
         if self._waiting:
             self._send()
         elif self._dirty:
-            self._feed.pacer.soon(self._send)
+            self._feed.gatherer.soon(self._send)

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from anya2a._model.content import Message
 from anya2a._model.fold import Fold
+from anya2a._model.stored import Record
 from anya2a._model.task import ArtifactUpdate, LogEvent, Send, State, Status, Task
 from anya2a._model.transcript import Transcript
 from anya2a._store.log import READ_BYTES, Log
-from anya2a._store.records import Record
 
 
 def blank(task_id: str, context_id: str) -> Task:

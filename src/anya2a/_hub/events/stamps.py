@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from anya2a._model.content import OWN_KEY, Message, TextPart
 from anya2a._model.errors import AgentError, Error
+from anya2a._model.stored import Record
 from anya2a._model.task import State, Status, StatusUpdate
-from anya2a._store.records import Record
 
 
 def new_id() -> str:

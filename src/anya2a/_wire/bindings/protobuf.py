@@ -10,7 +10,7 @@ from google.protobuf.message_factory import GetMessageClass
 from google.rpc import code_pb2, error_details_pb2, status_pb2  # type: ignore[import-untyped]
 
 from anya2a._model import exact
-from anya2a._model.errors import AgentError, Code, Error, Problem
+from anya2a._model.errors import AgentError, Code, Declined, Error
 from anya2a._wire.bindings.binding import Exchange
 from anya2a._wire.bindings.rest import status_name
 from anya2a._wire.call import HttpReply, Op
@@ -27,12 +27,12 @@ MESSAGES: dict[str, tuple[type[message.Message], type[message.Message]]] = {
 }
 
 _RETRY_INFO = f"type.googleapis.com/{error_details_pb2.RetryInfo.DESCRIPTOR.full_name}"
-_PROBLEMS = {
-    401: "UNAUTHENTICATED",
-    403: "PERMISSION_DENIED",
-    404: "NOT_FOUND",
-    408: "DEADLINE_EXCEEDED",
-    429: "RESOURCE_EXHAUSTED",
+_DECLINED = {
+    "no token": "UNAUTHENTICATED",
+    "forbidden": "PERMISSION_DENIED",
+    "missing": "NOT_FOUND",
+    "too slow": "DEADLINE_EXCEEDED",
+    "busy": "RESOURCE_EXHAUSTED",
 }
 #: As in spec 1.0.0, which the kit checks. 1.0.1 has FAILED_PRECONDITION, but clients go by the error's reason.
 _UNIMPLEMENTED = (Code.PUSH_NOTIFICATION_NOT_SUPPORTED, Code.UNSUPPORTED_OPERATION, Code.VERSION_NOT_SUPPORTED)
@@ -93,8 +93,8 @@ class GrpcExchange(Exchange):
 
     def error(self, error: Error) -> HttpReply:
         """The status's number, and the `google.rpc.Status` for its trailer."""
-        if isinstance(error, Problem):
-            name, wait = _PROBLEMS.get(error.status, "UNAVAILABLE"), error.headers.get("Retry-After")
+        if isinstance(error, Declined):
+            name, wait = _DECLINED.get(error.reason, "UNAVAILABLE"), error.retry_after
             details = [{"@type": _RETRY_INFO, "retryDelay": f"{wait}s"}] if wait else []
         else:
             name = "UNIMPLEMENTED" if code_of(error) in _UNIMPLEMENTED else status_name(code_of(error))

@@ -4,12 +4,17 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
-from anya2a._backends.function.agent import GENERIC_NAMES, Function
 from anya2a._model.errors import UsageError
+
+Function = Callable[[Any], Any]
+
+#: Function names that say less than their module's.
+GENERIC_NAMES = ("agent", "main", "run", "<lambda>", "partial")
 
 
 def name_of(target: str) -> str:

@@ -1,0 +1,57 @@
+"""One HTTP request, as the guard has let it in."""
+
+from typing import Any
+from urllib.parse import parse_qsl
+
+from msgspec import Struct
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import Request as StarletteRequest
+from starlette.types import Message, Receive, Scope, Send
+
+from anya2a._model import exact
+from anya2a._model.errors import Declined
+from anya2a._model.limits import MIB
+
+
+class Request(Struct, kw_only=True):
+    scope: Scope
+    receive: Receive
+    method: str
+    #: Below the gateway's root, with no doubled or closing slash.
+    path: str
+    #: By name, in lower case.
+    headers: dict[str, str]
+    #: The caller's, which may be behind a trusted proxy.
+    address: str
+    #: The gateway's as the caller sees it, with no closing slash.
+    base_url: str
+    max_body: int
+    #: Levels of JSON that the body may have.
+    max_depth: int
+    #: The values in the route's path.
+    params: dict[str, str] = {}
+
+    @property
+    def query(self) -> dict[str, str]:
+        text = self.scope["query_string"]
+        return dict(parse_qsl(text.decode("latin-1"))) if text else {}
+
+    async def body(self) -> bytes:
+        bodies = []
+
+        async def read(scope: Scope, receive: Receive, send: Send) -> None:
+            bodies.append(await StarletteRequest(scope, receive).body())
+
+        async def refuse(reply: Message) -> None:
+            """In place of Starlette's reply, which names no limit and is in no dialect."""
+            size = f"{self.max_body:,} bytes" if self.max_body % MIB else f"{self.max_body // MIB} MiB"
+            raise Declined("too large", f"The request is over the limit of {size}.")
+
+        await RequestBodyLimitMiddleware(read, self.max_body)(self.scope, self.receive, refuse)
+        return bodies[0]
+
+    async def json(self) -> Any:
+        try:
+            return exact.loads(await self.body(), self.max_depth)
+        except ValueError as error:
+            raise Declined("invalid", f"The body is not valid JSON: {error}.") from None

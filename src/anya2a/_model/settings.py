@@ -1,0 +1,74 @@
+"""What the parts of the config have in common. A backend's own settings are a kind of `Provider`."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from msgspec import Meta, Struct
+
+from anya2a._model import ids, persona
+from anya2a._model.interfaces import Traits
+from anya2a._model.limits import MAX_REPLY, MIB
+
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+Text = Annotated[str, Meta(min_length=1)]
+
+
+class Section(Struct, frozen=True, kw_only=True, rename="camel"):
+    #: Settings that people look for in this section, and the flags that they are.
+    flags: ClassVar[dict[str, str]] = {}
+    #: Why it may not be stated with nothing in it, if that would mislead.
+    if_empty: ClassVar[str | None] = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(...)"  # Values may be secrets.
+
+
+class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
+    """The keys that every provider has. A kind of provider adds its own, and its `tag` is the config's `type`."""
+
+    traits: ClassVar[Traits] = Traits()
+    #: Its callers can run programs on this machine, so a gateway with accounts must be told whose it is.
+    runs_programs: ClassVar[bool] = False
+
+    name: str
+    deadline: Seconds | None = None
+    max_reply: Annotated[int, Meta(gt=0)] = MAX_REPLY
+    owner: Text | None = None
+    #: Its card needs no credentials.
+    public: bool = False
+    #: Every account may use it, although it runs programs on this machine.
+    shared: bool = False
+
+    def __post_init__(self) -> None:
+        if not ids.is_id_part(self.name):
+            raise ValueError(f"the name {self.name!r} must be 1 to 128 letters, digits, '_', '.' or '-'")
+        if self.name == persona.PROVIDER:
+            raise ValueError(f"the name {self.name!r} is kept for the personas that are made at run time")
+        if self.owner and self.shared:
+            raise ValueError("an agent that has an owner cannot also be shared")
+
+    def definition(self, folder: Path) -> list[object]:
+        """Its code, in a config in this folder. Logs hold a digest of this, so it is part of the database format."""
+        return [self.__struct_config__.tag, str(folder)]
+
+
+class Place(Struct, frozen=True, kw_only=True):
+    """What a backend is told of where it runs."""
+
+    #: The config's. Relative paths start here.
+    folder: Path
+    #: Those of the process, and then those of the config's `.env`.
+    variables: Callable[[], Mapping[str, str]]
+    #: The process is anya2a's own, so no program that hosts it has an event loop to share.
+    own_process: bool = False
+
+
+class McpSettings(Section, frozen=True, kw_only=True):
+    skills: bool = False
+    #: Seconds after which a task that is still working is handed back.
+    #: OpenCode and Claude Desktop give up on a call after 60 seconds.
+    wait: Seconds = 45
+    max_message: Annotated[int, Meta(gt=0)] = MIB
+    #: Codex shows a model about 12 kB of a result.
+    page_size: Annotated[int, Meta(ge=100)] = 10_000

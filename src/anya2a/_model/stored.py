@@ -1,0 +1,88 @@
+"""What the log's rows are read as, by the hub and by the fronts that it shows them to."""
+
+import msgspec
+from msgspec import Struct
+
+from anya2a._model.access import Principal
+from anya2a._model.persona import Persona
+from anya2a._model.phases import Phase
+from anya2a._model.task import LogEvent, State
+
+_read_principal = msgspec.json.Decoder(Principal).decode
+
+
+class Record(Struct, frozen=True, kw_only=True, array_like=True):
+    """A task's row, in the order of its columns. The migration that made the table explains them."""
+
+    id: str
+    owner: str
+    agent: str
+    context_id: str
+    name: str | None
+    definition: str
+    project: str
+    rights: bytes | None
+    parent: str | None
+    root: str | None
+    depth: int
+    phase: Phase
+    state: State
+    updated: int
+    started: int
+    turn: int
+    opening: int
+    question: str | None = None
+    place: int | None = None
+    due: int | None = None
+    holder: str | None = None
+    epoch: int = 1
+    # The rest are not columns.
+    #: The number of its newest event.
+    head: int = 0
+    #: What its inbox holds.
+    cancel: bool = False
+    answered: bool = False
+    #: Its holder's lease has run out.
+    lapsed: bool = False
+
+    @property
+    def principal(self) -> Principal:
+        return _read_principal(self.rights) if self.rights else Principal(self.owner)
+
+
+class Batch(Struct, frozen=True):
+    """Events that were committed together. There are none for a send that was passed over."""
+
+    head: int
+    at: int
+    events: list[LogEvent]
+
+
+class Tally(Struct, frozen=True):
+    """An agent's tasks that last changed in one period."""
+
+    agent: str
+    period: int
+    calls: int
+    failures: int
+    completed: int
+    #: The milliseconds that the last turns of the completed ones took, in all and at most.
+    spent: int
+    slowest: int
+
+
+class ChatLink(Struct, frozen=True):
+    """The task that a chat's history ends in. A context goes on from there in only one way."""
+
+    digest: str
+    task_id: str
+    #: Empty if the reply asked nothing.
+    question: str = ""
+    taken: bool = False
+    marks: str = "[]"
+
+
+class StoredPersona(Struct, frozen=True):
+    id: str
+    owner: str
+    persona: Persona
