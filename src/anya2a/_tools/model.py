@@ -66,7 +66,7 @@ class Model:
         client = self._client = openai.AsyncOpenAI(base_url=base_url, api_key=self._key or "none", http_client=http)
         if named:  # The OPENAI_* variables are for the endpoint that they name, and the client cannot be told so.
             client.organization = client.project = client.admin_api_key = client.webhook_secret = None
-            client._custom_headers = {}
+            client._custom_headers = {}  # noqa: SLF001 - a test shows that it works.
         headers = options.get("extra_headers") or {}
         if not self._key and "authorization" not in map(str.lower, headers):
             self._options["extra_headers"] = {**headers, "Authorization": openai.omit}

@@ -62,7 +62,7 @@ class _Watch:
             known = self.running.get(asyncio.current_task(self._loop))
             # A task that a function began cannot be traced back to it.
             who = f"The function {known}" if known else f"Code beside {', '.join(sorted({*self.running.values()}))}"
-        frame = sys._current_frames().get(self._loop_thread)
+        frame = sys._current_frames().get(self._loop_thread)  # noqa: SLF001 - it is documented.
         if frame and time.monotonic() > self._quiet_until.get(who, 0):
             self._quiet_until[who] = time.monotonic() + _BETWEEN_WARNINGS
             stack = traceback.extract_stack(frame)
