@@ -106,7 +106,7 @@ async def test_an_approval_says_what_would_run_and_only_yes_runs_it(work):
             asked = await agent.ask("touch a b c")
             assert asked.state == "input-required"
             assert '{"command":"touch a"}' in asked.question
-            task = await (await agent._open()).get(asked.task_id)
+            task = await (await agent.tasks()).get(asked.task_id)
             approval = {"tool": "execute", "title": "touch a", "input": {"command": "touch a"}}
             assert task.status.message.parts[1].data == {"approval": approval}
             stream = agent.stream({"approve": True}, task=asked.task_id)
@@ -152,7 +152,7 @@ async def test_silence_denies_that_request_and_the_rest_of_the_turn(work):
             return (await agent.get(task)).state == "completed"
 
         await until(ended)
-        questions = [each for each in (await (await agent._open()).get(task)).history if "asks to use" in each.text]
+        questions = [each for each in (await (await agent.tasks()).get(task)).history if "asks to use" in each.text]
     assert (len(questions), os.listdir(work)) == (1, [])
 
 

@@ -12,8 +12,9 @@ from anya2a._client.follow.progress import Progress, remainder
 from anya2a._model import ids
 from anya2a._model.answer import Answer, reply_of
 from anya2a._model.fold import fold
+from anya2a._model.stored import Batch
 from anya2a._model.task import ArtifactUpdate, Send, Status, StatusUpdate, Task
-from anya2a._model.transcript import Transcript
+from anya2a._model.transcript import transcript
 from anya2a._store.records import freeze
 from tests.support import strategies
 
@@ -109,14 +110,13 @@ def test_parts_are_not_compared_each_with_each():
         return [DataPart({"row": [Counted(number)]}) for number in range(1000)]
 
     updates = [chunk("rows"), *map(chunk, rows()), status("completed", *rows(), FILE)]
-    transcript, progress = Transcript("t", "c"), Progress(BLANK)
-    for event in (Send(Message(parts("go"), "user")), *updates):
-        transcript.add(event, 0)
+    said = transcript("t", "c", [Batch(0, 0, [Send(Message(parts("go"), "user")), *updates])])
+    progress = Progress(BLANK)
     for update in updates:
         progress.update(update)
     assert progress.content(fold([chunk("rows", *rows())], BLANK)) == []
     assert len(compared) <= 5000
-    assert transcript.said[-1][1].parts == parts("rows", *rows(), FILE)
+    assert said[-1][1].parts == parts("rows", *rows(), FILE)
 
 
 def test_a_follow_up_gives_only_its_own_text():

@@ -34,7 +34,7 @@ NOT_CONSTRUCTED = {"Auth", "Connection", "Stream", "SyncConnection", "SyncStream
 INTERNAL = {
     "Auth": {"forget", "goes_last", "label", "sign", "tls"},
     "Card": {"hidden_skills"},
-    "Connection": {"is_open", "label"},
+    "Connection": {"is_open", "label", "tasks"},
     "Stream": {"answer"},
     "Toolset": {"contexts", "fill"},
     "Error": {"plain", "unsent"},

@@ -68,7 +68,7 @@ class Connection:
         return self._tasks is not None
 
     async def __aenter__(self) -> Self:
-        await self._open()
+        await self.tasks()
         return self
 
     async def __aexit__(self, *exc: object) -> None:
@@ -80,11 +80,11 @@ class Connection:
         await self._stack.aclose()
 
     async def card(self) -> Card:
-        return await (await self._open()).card()
+        return await (await self.tasks()).card()
 
     async def capabilities(self) -> Capabilities:
         """What this agent, reached this way, really allows."""
-        return await (await self._open()).capabilities()
+        return await (await self.tasks()).capabilities()
 
     async def ask(
         self,
@@ -135,17 +135,17 @@ class Connection:
 
     async def get(self, task: str) -> Reply:
         """A task as it stands."""
-        return reply_of(await (await self._open()).get(task))
+        return reply_of(await (await self.tasks()).get(task))
 
     async def cancel(self, task: str) -> Reply:
         """Ask for a task to stop. The reply's `state` says whether it has."""
-        return reply_of(await (await self._open()).cancel(task))
+        return reply_of(await (await self.tasks()).cancel(task))
 
     async def list(
         self, *, context: str | None = None, state: State | str | None = None, limit: int = 50
     ) -> tuple[Reply, ...]:
         """The tasks that changed most recently, newest first."""
-        tasks, token = await self._open(), ""
+        tasks, token = await self.tasks(), ""
         found: list[Reply] = []
         while len(found) < limit:
             size = min(limit - len(found), 100)
@@ -157,12 +157,12 @@ class Connection:
 
     async def history(self, context: str) -> tuple[Message, ...]:
         """What each side has said in a conversation, oldest first. It comes from the log, so it needs `db`."""
-        tasks = await self._open()
+        tasks = await self.tasks()
         if not isinstance(tasks, _HasHistory):
             raise UsageError('History is kept in a log. Connect with one, as in connect(url, db="runs.db").')
         return await tasks.history(context)
 
-    async def _open(self) -> Tasks:
+    async def tasks(self) -> Tasks:
         if self._tasks is None:
             async with self._opening:
                 if self._closed:
@@ -174,7 +174,7 @@ class Connection:
         self, answer: Answer, begin: Callable[[Tasks], AsyncGenerator[StreamEvent]], task_id: str | None
     ) -> AsyncGenerator[Event]:
         until = self._deadline and asyncio.get_running_loop().time() + self._deadline
-        async with aclosing(begin(await self._open())) as events:
+        async with aclosing(begin(await self.tasks())) as events:
             while True:
                 coming = anext(events, None)
                 event = await (self._by(until, coming, answer.task_id or task_id) if until else coming)

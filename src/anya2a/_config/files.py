@@ -20,6 +20,7 @@ from anya2a._model.settings import Provider
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 _NAMES = ("agents.json", "agents.toml")
+#: Room for thousands of providers with their cards. A wrong path may name a file of any size.
 _MAX_CONFIG = 16 * MIB
 
 

@@ -26,8 +26,9 @@ from anya2a._model.errors import (
     UsageError,
 )
 from anya2a._model.fold import Fold
+from anya2a._model.idempotency import digest
 from anya2a._model.phases import Phase
-from anya2a._model.stored import Record
+from anya2a._model.stored import ChatLink, Record
 from anya2a._model.task import (
     SETTLED,
     ArtifactUpdate,
@@ -189,6 +190,16 @@ class HubTasks:
     async def history(self, context_id: str) -> tuple[Message, ...]:
         return tuple(await self._scheduler.conversation(self._principal, self._hosted(), context_id))
 
+    async def note_question(self, asked_of: str, task_id: str, question: str) -> None:
+        """For a caller that cannot name a task, such as a voice satellite."""
+        await self._log.admissions.add_chat_link(ChatLink(self._digest(asked_of), task_id, question))
+
+    async def take_question(self, asked_of: str) -> ChatLink | None:
+        """The last question that was put to it, once. It is given again if its answer is not delivered."""
+        for link in (await self._log.admissions.chat_links(self._digest(asked_of)))[:1]:
+            return link if await self._log.admissions.take_chat_link(link) else None
+        return None
+
     async def set_webhook(self, task_id: str, webhook: Webhook) -> Webhook:
         """It is posted the task as it stands, and then each update."""
         check_id(webhook.id, "a push notification config's id")
@@ -234,6 +245,9 @@ class HubTasks:
             return None
         hosted = self._scheduler.agents.get(record.agent)
         return record if self._scheduler.shows(self._principal, hosted, record.project, record.definition) else None
+
+    def _digest(self, asked_of: str) -> str:
+        return digest(self._principal.id, self._agent_id, asked_of)
 
     def _hosted(self) -> Hosted:
         hosted = self._scheduler.agents.get(self._agent_id or "")

@@ -18,13 +18,25 @@ from anya2a._model.fold import Fold, withdraws
 from anya2a._model.marks import content_of, is_notice, is_tool_use, reasoning_in
 from anya2a._model.passages import continues
 from anya2a._model.questions import question_in
-from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task, Update
+from anya2a._model.task import (
+    PAUSED,
+    SETTLED,
+    ArtifactUpdate,
+    Send,
+    State,
+    Status,
+    StatusUpdate,
+    StreamEvent,
+    Task,
+    Update,
+)
 
 _UNWORDED_QUESTIONS = {
     State.INPUT_REQUIRED: "The agent needs more input.",
     State.AUTH_REQUIRED: "The agent needs you to authenticate.",
 }
 NO_ANSWER = "The agent completed the task with no answer."
+_REWRITTEN = "\n[The agent rewrote its answer. The new one follows.]\n"
 #: Characters by which a rewritten answer must overlap the end of the old one, to count as going on from it.
 _OVERLAP = 8
 
@@ -83,7 +95,7 @@ class Reply(Value, frozen=True):
 
 
 class Answer:
-    """Turns one stream into `Event`s and a `Reply`."""
+    """The one projection of a turn: `Event`s as they come, and a `Reply`. Given several turns, it holds the latest."""
 
     def __init__(self, *, whole_task: bool = False) -> None:
         self._whole_task = whole_task  # What the task held before the stream counts as answer too.
@@ -91,12 +103,20 @@ class Answer:
         self._opened = False
         self.task_id: str | None = None
         self.context_id: str | None = None
+        self._earlier: dict[str, str] = {}  # Text from earlier turns, by artifact.
+        self._begin_turn()
+
+    def _begin_turn(self) -> None:
         #: The files and data that came in this turn.
         self.attached: list[Part] = []
+        #: The latest report of progress, question or reason.
+        self.note = ""
+        #: The text for an output that cannot take any back. It only ever grows.
+        self.piped: list[str] = []
+        self._settled = False
         self._draft = Draft()
         #: What had to be read around.
         self.habits = self._draft.habits
-        self._earlier: dict[str, str] = {}  # Text from earlier turns, by artifact.
         self._said: dict[str, list[str]] = {}  # The answer's text, by artifact.
         self._joined: set[str] = set()  # Artifacts that go on from the one before, with no line break.
         self._last_said = ""
@@ -110,12 +130,26 @@ class Answer:
 
     @classmethod
     def within(cls, task_id: str = "", context_id: str = "") -> "Answer":
-        """For the updates of one turn, with no task before them."""
+        """For a task's events as the log has them, with no task before them."""
         answer = cls()
         answer.add(Task(task_id, context_id, Status(State.WORKING)))
         return answer
 
-    def add(self, event: StreamEvent) -> list[Event]:
+    def add(self, event: StreamEvent | Send) -> list[Event]:
+        if isinstance(event, Send) or (self._settled and self._fold.status.state in PAUSED):
+            for key, pieces in self._said.items():
+                self._earlier[key] = self._earlier.get(key, "") + "".join(pieces)
+            self._begin_turn()
+            self._fold.add(StatusUpdate(Status(State.WORKING)))
+        steps = [] if isinstance(event, Send) else self._read(event)
+        for step in steps:
+            self._settled = step.kind == "usage"
+            self.note = step.note if step.note and step.kind != "reasoning" else self.note
+            if step.text:
+                self.piped.append(_REWRITTEN + step.text if step.starts_over else step.unsaid)
+        return steps
+
+    def _read(self, event: StreamEvent) -> list[Event]:
         # The task that opens a follow-up holds the last turn's usage.
         if event.metadata and (self._whole_task or not isinstance(event, Task)):
             self._usage = _usage(event.metadata) or self._usage
@@ -134,8 +168,17 @@ class Answer:
         reason = note or f"The task is {status.state}." if ended_badly else None
         task = self._fold.task()
         artifacts, asked = (*task.artifacts, *self._from_messages), question and question_in(task.metadata)
-        text = self.text or question or reason or ""
-        return Reply(status.state, text, self.task_id, self.context_id, question, reason, artifacts, self._usage, asked)
+        return Reply(
+            state=status.state,
+            text=self.text or question or reason or "",
+            task_id=self.task_id,
+            context_id=self.context_id,
+            question=question,
+            reason=reason,
+            artifacts=artifacts,
+            usage=self._usage,
+            question_id=asked,
+        )
 
     @property
     def text(self) -> str:

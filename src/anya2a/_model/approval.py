@@ -8,6 +8,7 @@ from anya2a._model.task import State, Status, StatusUpdate
 
 #: Characters of a tool's input in the question's text. The data part has all of it.
 _SHOWN = 4000
+#: Characters of a request's title, which is meant to be one line.
 _TITLE_SHOWN = 200
 
 

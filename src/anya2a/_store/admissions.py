@@ -126,6 +126,9 @@ class Admissions:
         """The newest of those that have the mark."""
         return [ChatLink(*row) for row in await self._db.rows("chat_links", digest=digest, pattern=f"%{mark}%")]
 
+    async def take_chat_link(self, link: ChatLink) -> bool:
+        return await self._db.change("take_chat", **msgspec.structs.asdict(link))
+
     async def add_chat_link(self, link: ChatLink) -> None:
         await self._db.change("insert_chat", **msgspec.structs.asdict(link))
 

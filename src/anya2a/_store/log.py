@@ -28,6 +28,7 @@ from anya2a._store.webhooks import Webhooks
 
 #: A read stops at the first append that takes it past this, which bounds what a reader holds.
 READ_BYTES = 256 * 1024
+#: Later than any task, and within a signed 64-bit column.
 _END_OF_TIME = 2**62
 
 

@@ -4,6 +4,7 @@ from anya2a._store import rows
 from anya2a._store.database import Database
 from anya2a._store.drivers.connector import Connector
 
+#: Tasks in one transaction, which every send waits behind.
 _AT_ONCE = 200
 _DELETES = ("events", "task_webhooks", "inbox", "sends", "chats", "empty_context")
 

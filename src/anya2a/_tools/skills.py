@@ -52,7 +52,14 @@ def _tool(name: str, key: str, card: Card, skill: Skill | None) -> Tool:
     about = (skill.description or skill.name) if skill else card.description
     whose = f"(Agent: {card.name[:100]})"
     description = f"{about[: _MAX_DESCRIPTION - len(whose) - 1]} {whose}".strip()
-    return Tool(name, description, arguments, key, skill.id if skill else None, modes)
+    return Tool(
+        name=name,
+        description=description,
+        arguments=arguments,
+        agent_key=key,
+        skill_id=skill.id if skill else None,
+        input_modes=modes,
+    )
 
 
 def definitions(tools: Iterable[Tool], format: str) -> list[dict[str, Any]]:

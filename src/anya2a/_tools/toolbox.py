@@ -7,7 +7,6 @@ from typing import Any
 
 from anya2a._api.connection import Connection
 from anya2a._model.card import Card
-from anya2a._model.content import Part
 from anya2a._model.errors import Error, Timeout, UsageError
 from anya2a._model.task import State
 from anya2a._tools import results
@@ -62,10 +61,9 @@ class Toolbox:
         content = (values["query"], *attachments(values, tool.input_modes))
         question = values.get("question_id") if task else None
         stream = agent.stream(*content, task=task, question=question, context=context, metadata=tool.metadata)
-        arrived: list[Part] = []
         try:
-            async for event in stream:
-                arrived += event.artifact.parts if event.artifact else ()
+            async for _ in stream:
+                pass
         except asyncio.CancelledError:
             await _cancel(agent, stream.reply.task_id)
             raise
@@ -81,7 +79,9 @@ class Toolbox:
         which = f', question_id="{reply.question_id}"' if reply.question_id else ""
         closing = results.closing(reply, f"call this tool again with your answer as query{which}")
         return ToolResult(
-            f"{results.body(results.answer_text(reply), arrived)}\n\n{closing}".strip(), reply.reason is not None, reply
+            f"{results.body(results.answer_text(reply), stream.answer.attached)}\n\n{closing}".strip(),
+            reply.reason is not None,
+            reply,
         )
 
     def _ready(self) -> dict[str, Tool]:

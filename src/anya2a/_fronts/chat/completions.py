@@ -81,11 +81,9 @@ async def _complete(site: Site, request: Request, caller: Caller) -> ASGIApp:
 async def _answer(view: View, exchange: Exchange, streamed: bool) -> AsyncGenerator[str]:
     """The task's id, once the message is accepted, and then the answer as it comes."""
     written: list[str] = []
-    attached: list[Part] = []
     async with aclosing(await exchange.send()) as stream:
         yield exchange.task_id
         async for event in stream:
-            attached += event.artifact.parts if event.artifact else ()
             if streamed and event.unsaid:
                 written.append(f"\n\n{event.text}" if event.starts_over else event.unsaid)
                 yield written[-1]
@@ -94,6 +92,7 @@ async def _answer(view: View, exchange: Exchange, streamed: bool) -> AsyncGenera
         yield text
     if reply.reason or reply.state not in SETTLED:
         raise AgentError(reply.reason or "The gateway stopped before the agent had answered.")
+    attached = stream.answer.attached
     given = text == data_as_text(attached)  # An answer that is only data has been given as text.
     rest = [_as_markdown(part) for part in attached if not (given and type(part) is DataPart)]
     rest += [reply.question] if reply.question and not text.rstrip().endswith(reply.question.strip()) else []

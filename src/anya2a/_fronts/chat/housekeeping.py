@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from anya2a._fronts.chat.history import Said
 from anya2a._model import exact
 
+#: The apps ask for a title of about five.
 _TITLE_WORDS = 6
 
 

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._fronts.api.agents import agent_ids_within
-from anya2a._fronts.console import timeline, transcript
+from anya2a._fronts.console import drawing, timeline
 from anya2a._fronts.site import Caller, Handler, Site
 from anya2a._http.request import Request
 from anya2a._http.responses import EventStream, json_response
@@ -116,7 +116,7 @@ class ConsoleApi:
 
     async def _transcript(self, request: Request, caller: Caller) -> ASGIApp:
         asked = _asked(request, caller)
-        frames = transcript.frames(asked.view, await asked.record(), asked.params.follow)
+        frames = drawing.frames(asked.view, await asked.record(), asked.params.follow)
         caller.open_stream()
         return EventStream(frames, self._site.heartbeat)
 
@@ -161,7 +161,7 @@ async def _overview(asked: _Asked) -> Any:
 async def _tasks(asked: _Asked) -> Any:
     params, view = asked.params, asked.view
     since = as_time(view.now() - params.hours * 3_600_000) if params.hours else None
-    query = Query(params.context, params.state, since, _PAGE, params.page)
+    query = Query(context_id=params.context, state=params.state, since=since, page_size=_PAGE, page_token=params.page)
     records, token, total = await view.tasks(params.agent or None).records(query)
     messages = await asyncio.gather(*(view.first_message(record) for record in records))
     tasks = [
@@ -176,7 +176,7 @@ def _summary(view: View, record: Record) -> dict[str, Any]:
         "id": record.id,
         "agent": record.agent,
         "context": record.context_id,
-        "state": transcript.INTERRUPTED if view.is_interrupted(record) else record.state,
+        "state": drawing.INTERRUPTED if view.is_interrupted(record) else record.state,
         "started": record.started,
         "updated": record.updated,
         "events": record.head,

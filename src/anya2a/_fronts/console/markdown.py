@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _SHORT = 4000
 #: Characters of one text that are parsed. The rest is shown as it is.
 _MOST = 500_000
+#: Levels of elements. The page draws them by recursion, and no real text nests so far.
 _DEEPEST = 40
 _LINE_END = re.compile(r"\r\n?|\n")
 

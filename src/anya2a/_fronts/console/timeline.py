@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from anya2a._fronts.console.transcript import indented, note_of
+from anya2a._fronts.console.drawing import indented, note_of
 from anya2a._hub.events import snapshots
 from anya2a._hub.tasks import as_update
 from anya2a._hub.view import View
@@ -16,6 +16,7 @@ from anya2a._wire.dialects.codec import Codec
 
 #: What one request reads, at most.
 _ROWS, _READS = 200, 40
+#: Characters of an event that its row shows: about two lines.
 _GIST = 300
 
 

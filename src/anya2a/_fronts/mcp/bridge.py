@@ -85,7 +85,11 @@ class Bridge:
             headers = context.request.headers if context.request else {}
             view = await self._view(depth_in(headers))
             call = self._running[key] = Call(view, context, self._limits, key_in(headers))
-            outcome = await self._dispatch(view, call, params)
+            reporter = asyncio.create_task(call.report_progress(), name="anya2a-progress")
+            try:
+                outcome = await self._dispatch(view, call, params)
+            finally:
+                reporter.cancel()
         except asyncio.CancelledError:
             # A client that goes away only detaches, except in the revision where that is how it cancels over HTTP.
             if (left := CLIENT_LEFT.get()) and left.is_set() and context.protocol_version in MODERN_PROTOCOL_VERSIONS:

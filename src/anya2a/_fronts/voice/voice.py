@@ -8,12 +8,14 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
+from typing import cast
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
 from anya2a._api.connection import Connection, Stream
 from anya2a._fronts.voice.script import Script
+from anya2a._hub.tasks import HubTasks
 from anya2a._model.errors import (
     AgentError,
     Error,
@@ -49,7 +51,6 @@ APOLOGIES: dict[type[Exception], str] = {
 _LOOK, _PAUSE = 0.05, 0.6
 #: Characters of an answer that are read before other satellites get their turn.
 _SLICE = 4096
-_REMEMBERED_QUESTIONS = 10_000
 
 
 class Utterance(Struct, frozen=True):
@@ -77,7 +78,6 @@ class Voice:
         self._timeout = timeout
         self._streaming = streaming
         self._turns: WeakValueDictionary[tuple[str, str | None], asyncio.Lock] = WeakValueDictionary()
-        self._questions: dict[tuple[str, str | None], tuple[str, str | None]] = {}  # The task's id, and its own.
 
     async def open(self) -> None:
         """Find faults in the settings now, rather than at the first utterance. Each utterance tries again."""
@@ -113,10 +113,10 @@ class Voice:
         """Say what may be said while the agent works, and return the rest."""
         if until - asyncio.get_running_loop().time() < self._timeout / 10:
             raise Timeout("The turns before this one used up its time, so it was not sent.")
-        key = heard.satellite, heard.session
-        asked = self._questions.pop(key, None)
+        log, speaker = cast(HubTasks, await self._agent.tasks()), f"{heard.satellite} {heard.session}"
+        asked = await log.take_question(speaker)
         metadata = {"lang": heard.lang} if heard.lang else None
-        task, question = asked or (None, None)
+        task, question = (asked.task_id, asked.question) if asked else (None, None)
         stream = self._agent.stream(heard.text, task=task, context=heard.session, metadata=metadata, question=question)
         reading = asyncio.create_task(self._read(stream, script, until), name="anya2a-voice-read")
         try:
@@ -125,20 +125,14 @@ class Voice:
                     await say(Speech(sentence))
                 await asyncio.wait([reading], timeout=_LOOK)
             await reading
-        except Unreachable as error:
-            if asked and not isinstance(error, OutcomeUnknown):
-                self._questions[key] = asked  # The agent never got the answer, so its question stands.
-            raise
         finally:
             reading.cancel()
         reply = stream.reply
         if reply.state is not State.COMPLETED and not reply.question:
             logger.warning("Task %s is %s: %s", reply.task_id, reply.state, reply.reason)
             return self._ending(script, FAILED)
-        if reply.question and reply.task_id and heard.session:
-            self._questions[key] = reply.task_id, reply.question_id
-            if len(self._questions) > _REMEMBERED_QUESTIONS:
-                del self._questions[next(iter(self._questions))]
+        if reply.question_id and reply.task_id and heard.session:
+            await log.note_question(speaker, reply.task_id, reply.question_id)
         lines = script.finish(reply)
         if not (lines or script.has_spoken):
             logger.warning("Task %s ended with an empty reply, or with nothing that can be said.", reply.task_id)

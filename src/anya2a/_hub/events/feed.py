@@ -6,6 +6,7 @@ a slow reader costs no memory and a late one misses nothing.
 
 import asyncio
 from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
 from typing import Self
 
 from anya2a._hub.events.gathering import Gatherer
@@ -14,42 +15,27 @@ from anya2a._model.task import LogEvent
 from anya2a._store.log import Log
 
 
+@dataclass(slots=True, eq=False)
 class Feed:
     """What this process knows of one task's newest events."""
 
-    __slots__ = (
-        "_among",
-        "_task_id",
-        "_waiters",
-        "abandoned",
-        "cancellers",
-        "failure",
-        "gatherer",
-        "head",
-        "tail",
-        "users",
-        "version",
-        "writers",
-    )
-
-    def __init__(self, task_id: str, among: dict[str, "Feed"], gatherer: Gatherer) -> None:
-        self._task_id = task_id
-        self._among = among
-        self.gatherer = gatherer
-        self.users = 0
-        #: Turns in this process that append to the task. With none, only the log knows its head.
-        self.writers = 0
-        #: Callers that wait on a cancel. Its refusal adds no event, so any commit elsewhere wakes them.
-        self.cancellers = 0
-        self.head = 0
-        #: The events of the last commit, ending at `head`.
-        self.tail: list[LogEvent] = []
-        #: The log is refusing this task's events.
-        self.failure: StorageError | None = None
-        #: Its holder is gone, and this process cannot take over.
-        self.abandoned = False
-        self.version = 0
-        self._waiters: list[asyncio.Future[None]] = []
+    _task_id: str
+    _among: dict[str, "Feed"]
+    gatherer: Gatherer
+    users: int = 0
+    #: Turns in this process that append to the task. With none, only the log knows its head.
+    writers: int = 0
+    #: Callers that wait on a cancel. Its refusal adds no event, so any commit elsewhere wakes them.
+    cancellers: int = 0
+    head: int = 0
+    #: The events of the last commit, ending at `head`.
+    tail: list[LogEvent] = field(default_factory=list)
+    #: The log is refusing this task's events.
+    failure: StorageError | None = None
+    #: Its holder is gone, and this process cannot take over.
+    abandoned: bool = False
+    version: int = 0
+    _waiters: list[asyncio.Future[None]] = field(default_factory=list)
 
     def __enter__(self) -> Self:
         self.users += 1

@@ -7,6 +7,7 @@ share one. An event that comes after a pause goes at once.
 import asyncio
 from collections.abc import Callable
 
+#: Too short for a reader to notice, and long enough for a few commits.
 _GATHER_SECONDS = 0.01
 
 

@@ -9,7 +9,7 @@ from anya2a._model.content import Message
 from anya2a._model.fold import Fold
 from anya2a._model.stored import Record
 from anya2a._model.task import ArtifactUpdate, LogEvent, Send, State, Status, Task
-from anya2a._model.transcript import Transcript
+from anya2a._model.transcript import transcript
 from anya2a._store.log import READ_BYTES, Log
 
 
@@ -56,12 +56,8 @@ async def conversation(log: Log, context_id: str, sizes: list[tuple[str, int]], 
     characters = 0
     for task_ids in _in_reads(sizes):
         for task_id, batches in (await log.whole_tasks(task_ids)).items():
-            transcript = Transcript(task_id, context_id)
-            for batch in batches:
-                for event in batch.events:
-                    transcript.add(event, batch.at)
-            tasks.append(transcript.said)
-            characters += sum(len(message.text) for _, message in transcript.said)
+            tasks.append(transcript(task_id, context_id, batches))
+            characters += sum(len(message.text) for _, message in tasks[-1])
         if enough is not None and characters > enough:
             break
     said = [pair for task in reversed(tasks) for pair in task]

@@ -40,6 +40,7 @@ _SQL = named_queries("postgres")
 _TYPES = {" INTEGER": " BIGINT", " BLOB": " BYTEA", " TEXT": ' TEXT COLLATE "C"', " WITHOUT ROWID": ""}
 #: Unless the URL says otherwise, a server that has vanished is noticed in about a lease.
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 10_000}
+#: Between attempts to reconnect. After a restart, leases get only 3 seconds to be renewed.
 _RETRY_SECONDS = 0.1
 
 

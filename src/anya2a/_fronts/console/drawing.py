@@ -68,13 +68,10 @@ class _Drawing:
         for event in events:
             if isinstance(event, Send):
                 self._add({"kind": "user", "parts": _shown(event.message.parts)})
-                self._answer = Answer.within()
-                continue
             for piece in self._answer.add(event):
                 self._take(piece, isinstance(event, StatusUpdate))
             if isinstance(event, StatusUpdate) and event.status.state in SETTLED:
                 self._add({**_outcome(event.status), "question": question_in(event.metadata)})
-                self._answer = Answer.within()
                 progress = None
             elif isinstance(event, StatusUpdate):
                 progress = {"kind": "status", "state": event.status.state, "progress": note_of(event)[-500:]}
