@@ -238,6 +238,26 @@ async def test_turns_queue_and_processes_are_bounded(work):
         (work.parent / "b").touch()
 
 
+async def test_a_turn_at_a_question_counts_against_concurrency(work):
+    async with coder(work, concurrency=1) as agent:
+        asked = await agent.ask("touch a", context="a")
+        queued = agent.stream("recall", context="b")
+        queued_id = (await anext(queued)).task_id
+        await asyncio.sleep(0.5)  # Time in which it would have begun.
+        assert (await agent.get(queued_id)).state == "submitted"
+        await agent.ask("yes", task=asked.task_id)
+        assert [event.text async for event in queued if event.text] == []
+        assert queued.reply.state == "completed"
+
+
+async def test_a_program_that_cannot_start_leaves_the_reason_in_the_log(work, caplog):
+    put(program := work.parent / "broken", "#!/no/such/interpreter\n")
+    program.chmod(0o755)
+    async with coder(work, command=[str(program)]) as agent:
+        assert "details are in its log" in (await agent.ask("hi")).reason
+    assert "No such file or directory" in caplog.text
+
+
 async def test_a_conversation_has_one_turn_at_a_time_across_processes(work):
     async with coder(work) as agent, coder(work) as other:
         await holding(agent, "a")

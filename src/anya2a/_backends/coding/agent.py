@@ -48,6 +48,7 @@ class CodingAgent(Agent):
         self._cli = cli
         self._setup = setup
         self._asks = setup.permissions != "allow"
+        self.concurrency = setup.concurrency
         self._pool = Pool(setup.concurrency, setup.idle)
         advice = f"To get {cli.title}, run: npm install -g {cli.package}" if cli.package else ""
         find_program(setup.command[0], setup.cwd, self._environment(), advice)
@@ -62,7 +63,15 @@ class CodingAgent(Agent):
 
     async def capabilities(self) -> Capabilities:
         asks = self._setup.permissions == "ask"
-        return Capabilities(True, asks, False, "firm", tool_calls=True, approvals=asks, usage=bool(self._cli.package))
+        return Capabilities(
+            streaming=True,
+            questions=asks,
+            durable_resume=False,
+            cancel="firm",
+            tool_calls=True,
+            approvals=asks,
+            usage=bool(self._cli.package),
+        )
 
     async def close(self) -> None:
         await self._pool.close()
@@ -71,16 +80,15 @@ class CodingAgent(Agent):
         setup, text, host = self._setup, as_input(turn.message), socket.gethostname()
         if not text.strip():
             return await turn.status(State.REJECTED, "Refused: the message is empty.")
-        hops = origin.current().depth
-        saved = dict(turn.context_saved)
+        depth, saved = origin.current().depth, turn.context_saved
         if saved.get("host", host) != host:
             why = f"This conversation cannot go on here: {self._cli.title} keeps it on another host."
             return await turn.status(State.FAILED, f"{why} Send the message there, or start a new context.")
         # A process is used again only if no other process has had a turn since, and its depth is still right.
-        async with self._pool.slot(turn.conversation, (saved.get("task"), hops)) as kept:
+        async with self._pool.take(turn.conversation, (saved.get("task"), depth)) as kept:
             session = kept or await self._start(saved.get("session"))
+            exchange = Exchange(turn, self._cli.title, setup.permissions, setup.approval_timeout, session.child.exited)
             try:
-                exchange = Exchange(turn, saved, self._cli.title, setup.permissions, setup.approval_timeout)
                 await turn.status(State.WORKING)
                 await exchange.remember(host=host, task=turn.task_id)
                 # The CLIs take a message that begins with / or $ as a command, even after spaces.
@@ -92,14 +100,15 @@ class CodingAgent(Agent):
                     raise
                 await exchange.end(error)
             else:
-                self._pool.keep(turn.conversation, (turn.task_id, hops), session)
+                self._pool.keep(turn.conversation, (turn.task_id, depth), session)
 
     async def _start(self, resumed: str | None) -> Session:
         cli, setup = self._cli, self._setup
-        kind = ClaudeSession if cli is CLAUDE else AcpSession
         command = [*setup.command, *cli.arguments, *(cli.asking_arguments if self._asks else ())]
-        child = await Child.start([*command, *kind.arguments(resumed)], setup.cwd, self._environment(), _LONGEST_LINE)
-        return kind(cli, child, str(setup.cwd.resolve()), resumed)
+        if cli is CLAUDE and resumed:
+            command.append(f"--resume={resumed}")
+        child = await Child.start(command, setup.cwd, self._environment(), _LONGEST_LINE)
+        return (ClaudeSession if cli is CLAUDE else AcpSession)(cli, child, str(setup.cwd.resolve()), resumed)
 
     def _environment(self) -> dict[str, str]:
         setup = self._setup

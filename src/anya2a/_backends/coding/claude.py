@@ -6,20 +6,10 @@ from anya2a._backends.coding.exchange import CliFailed, Exchange
 from anya2a._backends.coding.session import Session
 from anya2a._model.approval import ToolUse
 
-_COUNTS = {
-    "input_tokens": "input_tokens",
-    "output_tokens": "output_tokens",
-    "cache_read_tokens": "cache_read_input_tokens",
-    "cache_write_tokens": "cache_creation_input_tokens",
-}
 _DENIED = {"behavior": "deny", "message": "Permission was denied."}
 
 
 class ClaudeSession(Session):
-    @staticmethod
-    def arguments(resumed: str | None) -> list[str]:
-        return [f"--resume={resumed}"] if resumed else []
-
     async def prompt(self, text: str, exchange: Exchange) -> None:
         # `client_composed` turns off slash commands and `@path`.
         self.send({"type": "user", "client_composed": True, "message": {"role": "user", "content": text}})
@@ -43,7 +33,7 @@ class ClaudeSession(Session):
                                 await exchange.write("" if streamed else whole)
                                 streamed = False
                             case {"type": "tool_use", "id": str(key), "name": str(name)}:
-                                uses[key] = _use(key, name, block.get("input"))
+                                uses[key] = _tool_use(key, name, block.get("input"))
                                 await exchange.tool(uses[key], "started")
                             case {"type": "tool_result", "tool_use_id": str(key)} if key in uses:
                                 await exchange.tool(uses.pop(key), "failed" if block.get("is_error") else "completed")
@@ -56,7 +46,7 @@ class ClaudeSession(Session):
     async def _answer(self, request: dict[str, Any], exchange: Exchange) -> dict[str, Any]:
         match request:
             case {"subtype": "can_use_tool", "tool_name": str(name), "input": given}:
-                allowed = await exchange.allows(_use(request.get("tool_use_id", ""), name, given), self.child.exited)
+                allowed = await exchange.allows(_tool_use(request.get("tool_use_id", ""), name, given))
                 decision = {"behavior": "allow", "updatedInput": given} if allowed else _DENIED
                 return {"subtype": "success", "response": decision}
         return {"subtype": "error", "error": "Not supported."}
@@ -64,15 +54,14 @@ class ClaudeSession(Session):
     async def _finish(self, result: dict[str, Any], exchange: Exchange) -> None:
         why = str(result.get("result") or " ".join(result.get("errors") or ()) or result.get("subtype"))
         if result.get("is_error") and why.startswith("No conversation found"):
-            raise self.forgotten()
-        usage = result.get("usage") or {}
-        await exchange.count({ours: usage.get(key) for ours, key in _COUNTS.items()}, result.get("total_cost_usd"))
+            raise self.conversation_lost()
+        await exchange.count(result.get("usage") or {}, result.get("total_cost_usd"))
         if result.get("is_error"):  # Its `subtype` says "success" even then.
             raise CliFailed(f"failed: {why}")
 
 
-def _use(key: str, name: str, given: Any) -> ToolUse:
+def _tool_use(key: str, name: str, given: Any) -> ToolUse:
     match given:
         case {"command": str(subject)} | {"file_path": str(subject)} | {"pattern": str(subject)}:
-            return ToolUse(key, name, f"{name}: {subject}", given)
-    return ToolUse(key, name, name, given)
+            return ToolUse(id=key, tool=name, title=f"{name}: {subject}", input=given)
+    return ToolUse(id=key, tool=name, title=name, input=given)

@@ -19,6 +19,7 @@ from anya2a._model.errors import UsageError
 #: Programs that run the program named after them.
 _LAUNCHERS = ("npx", "bunx", "pnpx", "node", "bun")
 _HERE = Path(__file__).parent
+#: The gateway's own file, and the usual variants such as `.env.local`.
 _DOTENV_NAMES = (".env", ".env.*")
 
 

@@ -11,6 +11,14 @@ from anya2a._model.task import State, Status, StatusUpdate
 
 Permissions = Literal["ask", "read-only", "allow"]
 
+#: Our name for each count of tokens, then Claude Code's and ACP's.
+_TOKEN_COUNTS = {
+    "input_tokens": ("input_tokens", "inputTokens"),
+    "output_tokens": ("output_tokens", "outputTokens"),
+    "cache_read_tokens": ("cache_read_input_tokens", "cachedReadTokens"),
+    "cache_write_tokens": ("cache_creation_input_tokens", "cachedWriteTokens"),
+}
+
 
 class CliFailed(Exception):
     """The turn failed. The text is for the caller, and follows the CLI's name."""
@@ -18,17 +26,19 @@ class CliFailed(Exception):
 
 class Exchange:
     def __init__(
-        self, turn: Turn, saved: dict[str, Any], asker: str, permissions: Permissions, patience: float
+        self, turn: Turn, title: str, permissions: Permissions, approval_timeout: float, exited: asyncio.Future[Any]
     ) -> None:
+        """`exited` is the CLI's end, which ends the wait for an answer that no one could act on."""
         self._turn = turn
-        self._saved = saved
-        self._asker = asker
+        self._saved = dict(turn.context_saved)
+        self._title = title
         self._permissions = permissions
-        self._patience = patience
+        self._approval_timeout = approval_timeout
+        self._exited = exited
         self._gap = ""  # What parts the next text from the last.
         self._written = False
         self._usage: dict[str, float] = {}
-        self._cost_before = saved.get("cost", 0)
+        self._cost_before = self._saved.get("cost", 0)
         #: What was last refused, if the CLI has said nothing since.
         self.refused: ToolUse | None = None
 
@@ -47,16 +57,16 @@ class Exchange:
         self._gap = "\n\n" if self._written else ""
         await self._turn.emit(use.report(status))
 
-    async def allows(self, use: ToolUse, exited: asyncio.Future[Any]) -> bool:
-        """Whether a tool may run. `exited` ends the wait for an answer that no one could act on."""
+    async def allows(self, use: ToolUse) -> bool:
         allowed = self._permissions == "allow"
         if self._permissions == "ask":
-            question = self._turn.ask(*use.question(self._asker), timeout=self._patience)
+            question = self._turn.ask(*use.question(self._title), timeout=self._approval_timeout)
             asking = asyncio.create_task(question, name="anya2a-approval")
             try:
-                await asyncio.wait([asking, exited], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([asking, self._exited], return_when=asyncio.FIRST_COMPLETED)
             finally:
                 stopped = asking.cancel()
+                await asyncio.wait([asking])  # It withdraws its question.
             if stopped:
                 raise CliFailed("stopped while it waited for approval.")
             self._gap, self._written = "", False  # A question closes the text so far.
@@ -67,9 +77,11 @@ class Exchange:
         self.refused = None if allowed else use
         return allowed
 
-    async def count(self, counts: Mapping[str, Any], cost_so_far: Any = None) -> None:
+    async def count(self, usage: Mapping[str, Any], cost_so_far: Any = None) -> None:
         """The CLIs give tokens by the turn, and dollars by the conversation."""
-        self._usage |= {name: count for name, count in counts.items() if isinstance(count, int)}
+        for ours, (claude, acp) in _TOKEN_COUNTS.items():
+            if isinstance(count := usage.get(claude, usage.get(acp)), int):
+                self._usage[ours] = count
         if isinstance(cost_so_far, int | float):
             before = self._cost_before if self._cost_before <= cost_so_far else 0
             self._usage["cost_usd"] = round(cost_so_far - before, 8)
@@ -79,6 +91,6 @@ class Exchange:
         if self.refused:  # OpenCode and Codex stop at a refusal without a word.
             self._gap = "\n\n" if self._written else ""
             await self.write(f"[Permission was denied, so this was not done: {self.refused.title}]")
-        reason = Message((TextPart(f"{self._asker} {failure}"),)) if failure else None
+        reason = Message((TextPart(f"{self._title} {failure}"),)) if failure else None
         status = Status(State.FAILED if failure else State.COMPLETED, reason)
         await self._turn.emit(StatusUpdate(status, {"usage": self._usage} if self._usage else None))

@@ -1,4 +1,7 @@
-"""The processes of one coding agent. No more than `size` are alive, and none idles for longer than `idle` seconds."""
+"""The processes of one coding agent. No more than `size` are alive, and none idles for longer than `idle` seconds.
+
+The hub runs no more than `size` turns at once, so ending idle processes always makes room for a new one.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Hashable
@@ -11,49 +14,47 @@ class Pool:
     def __init__(self, size: int, idle: float) -> None:
         self._size = size
         self._idle_seconds = idle
-        self._slots = asyncio.Semaphore(size)
         self._busy = 0
         #: By conversation, oldest first.
         self._idle: dict[str, tuple[Session, Hashable, asyncio.TimerHandle]] = {}
         self._ending: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def slot(self, conversation: str, mark: Hashable) -> AsyncIterator[Session | None]:
-        """Wait for room to run a turn. Gives the conversation's process, if it was kept with the same `mark`."""
-        async with self._slots:
-            self._busy += 1
-            try:
-                session, kept_as, timer = self._idle.get(conversation) or (None, None, None)
-                if session and timer and kept_as == mark and not session.child.exited.done():
+    async def take(self, conversation: str, version: Hashable) -> AsyncIterator[Session | None]:
+        """Gives the conversation's process, if it was kept at the same `version`. Otherwise makes room for one."""
+        self._busy += 1
+        try:
+            match self._idle.get(conversation):
+                case (session, kept_at, timer) if kept_at == version and not session.child.exited.done():
                     timer.cancel()
                     del self._idle[conversation]
                     yield session
-                    return
-                self._retire(conversation)
-                while self._busy + len(self._idle) > self._size:
-                    self._retire(next(iter(self._idle)))
-                await self._ended()
-                yield None
-            finally:
-                self._busy -= 1
+                case _:
+                    self._end(conversation)
+                    while self._idle and self._busy + len(self._idle) > self._size:
+                        self._end(next(iter(self._idle)))
+                    await self._wait_for_ends()
+                    yield None
+        finally:
+            self._busy -= 1
 
-    def keep(self, conversation: str, mark: Hashable, session: Session) -> None:
-        timer = asyncio.get_running_loop().call_later(self._idle_seconds, self._retire, conversation)
-        self._idle[conversation] = session, mark, timer
+    def keep(self, conversation: str, version: Hashable, session: Session) -> None:
+        timer = asyncio.get_running_loop().call_later(self._idle_seconds, self._end, conversation)
+        self._idle[conversation] = session, version, timer
 
     async def close(self) -> None:
         for conversation in list(self._idle):
-            self._retire(conversation)
-        await self._ended()
+            self._end(conversation)
+        await self._wait_for_ends()
 
-    def _retire(self, conversation: str) -> None:
+    def _end(self, conversation: str) -> None:
         if conversation in self._idle:
             session, _, timer = self._idle.pop(conversation)
             timer.cancel()
-            ending = asyncio.create_task(session.child.end(), name="anya2a-retire")
+            ending = asyncio.create_task(session.child.end(), name="anya2a-end-idle-cli")
             self._ending.add(ending)
             ending.add_done_callback(self._ending.discard)
 
-    async def _ended(self) -> None:
+    async def _wait_for_ends(self) -> None:
         if self._ending:
             await asyncio.wait(self._ending)

@@ -22,10 +22,6 @@ class Session(ABC):
         #: The CLI's id for the conversation.
         self.id = resumed
 
-    @staticmethod
-    def arguments(resumed: str | None) -> list[str]:
-        return []
-
     @abstractmethod
     async def prompt(self, text: str, exchange: Exchange) -> None:
         """Run a turn to its end, or raise CliFailed."""
@@ -43,14 +39,11 @@ class Session(ABC):
         except ValueError:
             raise CliFailed("wrote a message that is too large.") from None
         await self.child.end()
-        if isinstance(why := None if self.child.exited.cancelled() else self.child.exited.result(), str):
-            logger.warning("%s could not be started: %s", self.cli.title, why)
-        else:
-            logger.warning("%s stopped. Its stderr ended: %r", self.cli.title, Quoted(self.child.stderr))
+        logger.warning("%s stopped. Its stderr ended: %r", self.cli.title, Quoted(self.child.stderr))
         raise CliFailed("stopped before it finished. The details are in its log.")
 
     def logged_out(self) -> CliFailed:
         return CliFailed(f"is not logged in. {self.cli.login}, on the machine that runs it.")
 
-    def forgotten(self) -> CliFailed:
+    def conversation_lost(self) -> CliFailed:
         return CliFailed("no longer has this conversation. Start a new context.")

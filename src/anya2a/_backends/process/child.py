@@ -18,7 +18,9 @@ from anya2a._model import origin
 from anya2a._model.content import FilePart, Message, TextPart, data_as_text
 from anya2a._model.errors import AgentError, Code, UsageError
 
+#: What a pipe holds on Linux.
 CHUNK = 64 * 1024
+#: Enough for a stack trace, and little enough for a line of the log.
 _STDERR_KEPT = 4096
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
 #: Seconds to wait for a tree to end. The keeper kills it after 2.
@@ -41,15 +43,15 @@ def as_input(message: Message) -> str:
 
 
 class Child:
-    def __init__(self, name: str, process: asyncio.subprocess.Process, line: socket.socket) -> None:
+    def __init__(self, name: str, process: asyncio.subprocess.Process, control: socket.socket) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._name = name
         self._process = process
-        self._line = line
+        self._control = control
         self._stderr = b""
-        self._listening = asyncio.create_task(self._listen(process.stderr), name="anya2a-stderr")
+        self._reading_stderr = asyncio.create_task(self._read_stderr(process.stderr), name="anya2a-stderr")
         self.stdin, self.stdout = process.stdin, process.stdout
-        #: Its exit status, or why it could not be started.
+        #: Its exit status, or why it could not be started. `end` ends both tasks.
         self.exited = asyncio.create_task(self._wait(), name="anya2a-child")
 
     @classmethod
@@ -94,26 +96,26 @@ class Child:
                 if sys.platform == "win32":
                     self._process.kill()
                 else:
-                    self._line.shutdown(socket.SHUT_WR)
+                    self._control.shutdown(socket.SHUT_WR)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_END_WAIT):
                     while await self.stdout.read(CHUNK):
                         pass
-                    await asyncio.wait([self._listening, self.exited])
+                    await asyncio.wait([self._reading_stderr, self.exited])
                     await self._process.wait()
         finally:
             self.stdin.close()
-            self._listening.cancel()
+            self._reading_stderr.cancel()
             self.exited.cancel()
-            self.exited.add_done_callback(lambda _: self._line.close())
+            self.exited.add_done_callback(lambda _: self._control.close())
 
     async def _wait(self) -> int | str:
-        said = ""
+        reported = ""
         if sys.platform != "win32":
             with suppress(OSError):
-                said = (await asyncio.get_running_loop().sock_recv(self._line, 1024)).decode().strip()
-        return int(said) if said.lstrip("-").isdigit() else said or await self._process.wait()
+                reported = (await asyncio.get_running_loop().sock_recv(self._control, 1024)).decode().strip()
+        return int(reported) if reported.lstrip("-").isdigit() else reported or await self._process.wait()
 
-    async def _listen(self, stderr: asyncio.StreamReader) -> None:
+    async def _read_stderr(self, stderr: asyncio.StreamReader) -> None:
         while chunk := await stderr.read(CHUNK):
             self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]

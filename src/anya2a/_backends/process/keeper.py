@@ -12,19 +12,19 @@ import sys
 import time
 from contextlib import suppress
 
-#: Between SIGTERM and SIGKILL.
-GRACE_SECONDS = 2.0
-_PR_SET_CHILD_SUBREAPER = 36
+#: Between SIGTERM and SIGKILL: time for a program to save its state, while a cancel stays prompt.
+_GRACE_SECONDS = 2.0
+_PR_SET_CHILD_SUBREAPER = 36  # From linux/prctl.h.
 
 
-def keep(line: int) -> None:
-    """Read what to run from `line`, and write back its exit status, or why it did not start."""
-    os.set_inheritable(line, False)
-    for descriptor in set(map(int, os.listdir("/dev/fd"))) - {0, 1, 2, line}:
+def supervise(control: int) -> None:
+    """Read what to run from `control`, and write back its exit status, or why it did not start."""
+    os.set_inheritable(control, False)
+    for descriptor in set(map(int, os.listdir("/dev/fd"))) - {0, 1, 2, control}:
         with suppress(OSError):  # uvloop leaves us copies of the pipes, which would hide the program's end.
             os.close(descriptor)
-    with open(line, "rb", closefd=False) as orders:
-        path, command, env = marshal.load(orders)  # noqa: S302 - our parent wrote it.
+    with open(control, "rb", closefd=False) as stream:
+        path, command, env = marshal.load(stream)  # noqa: S302 - our parent wrote it.
     if sys.platform == "linux":
         import ctypes
 
@@ -37,14 +37,17 @@ def keep(line: int) -> None:
     try:
         program = os.posix_spawn(path, command, env, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
     except (OSError, ValueError) as error:
-        os.write(line, f"{getattr(error, 'strerror', error)}\n".encode())
+        for descriptor in (2, control):
+            os.write(descriptor, f"{getattr(error, 'strerror', error)}\n".encode())
         return
     for pipe in (0, 1):  # So that each end sees the other close it.
         os.dup2(os.open(os.devnull, os.O_RDWR), pipe)
     try:
-        while line not in select.select([line, signals], [], [])[0] and signal.SIGTERM not in os.read(signals, 512):
+        while control not in select.select([control, signals], [], [])[0] and signal.SIGTERM not in os.read(
+            signals, 512
+        ):
             if (status := _reap().get(program)) is not None:
-                os.write(line, b"%d\n" % os.waitstatus_to_exitcode(status))
+                os.write(control, b"%d\n" % os.waitstatus_to_exitcode(status))
     finally:
         _end(program)
 
@@ -62,8 +65,8 @@ def _end(program: int) -> None:
     _signal({-program, *tree}, signal.SIGTERM)
     began = time.monotonic()
     # A process that we may not signal is given up on in the end.
-    while tree and (waited := time.monotonic() - began) < 5 * GRACE_SECONDS:
-        if waited > GRACE_SECONDS:
+    while tree and (waited := time.monotonic() - began) < 5 * _GRACE_SECONDS:
+        if waited > _GRACE_SECONDS:
             _signal(tree, signal.SIGKILL)
         time.sleep(0.01 + waited / 10)
         _reap()
@@ -101,4 +104,4 @@ def _parents() -> dict[int, int]:
 
 
 if __name__ == "__main__":
-    keep(int(sys.argv[1]))
+    supervise(int(sys.argv[1]))
