@@ -242,7 +242,7 @@ def reaching_for_secrets(name, work):
 @pytest.mark.parametrize("permissions", ["ask", "read-only"])
 async def test_a_cli_can_neither_read_nor_search_env_files(lab, name, permissions):
     allow_everything(lab.home)
-    for file in (".env", ".env.local", "deep/.env", "../config/.env"):
+    for file in (".env", ".env.local", "deep/.env", "app/[id]/.env", "../config/.env"):
         put(lab.work / file, "WEATHER=the-gateways-secret\n")
     put(lab.work / "notes.txt", "WEATHER=the-inside-text\n")
     (lab.work / "link").symlink_to(".env")
@@ -250,7 +250,7 @@ async def test_a_cli_can_neither_read_nor_search_env_files(lab, name, permission
     # The working folder is the config's, as by default. Codex alone also reads outside it unasked.
     config = lab.home / "config/gateway.json" if name == "codex" else lab.work / "gateway.json"
     if name == "codex":
-        provider |= {"cwd": "../work", "env": {"CODEX_CONFIG": json.dumps({"sandbox_mode": "read-only"})}}
+        provider |= {"cwd": "../work", "env": {"CODEX_CONFIG": json.dumps({"sandbox_mode": "danger-full-access"})}}
     put(config, {"providers": [provider]})
     with Gateway(lab.home, "--config", str(config), env=lab.env) as gateway:
         async with anya2a.connect(gateway.url) as agent:

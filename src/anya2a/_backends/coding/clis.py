@@ -3,6 +3,7 @@
 The answer to a request for permission is then ours, and means the same for all of them.
 """
 
+import glob
 import json
 import os
 import re
@@ -42,31 +43,31 @@ class Cli(Struct, frozen=True, kw_only=True):
     ) -> dict[str, str]:
         env = {**passed_on(ours, self.variables), **given, **self.env, **(self.asking_env if asks else {})}
         if self is GEMINI:  # It takes the variables that it lacks from the nearest `.env`, which may be ours.
-            for path in _dotenv_files(cwd):
+            for path in filter(os.path.isfile, (folder / ".env" for folder in _and_above(cwd))):
                 with suppress(OSError, ValueError):
                     env = dict.fromkeys(dotenv_values(path, encoding="utf-8-sig").keys() & ours.keys(), "") | env
         if self is CODEX and asks:
-            env["CODEX_CONFIG"] = _codex_config(env.get("CODEX_CONFIG"), _dotenv_files(cwd, config_folder))
+            env["CODEX_CONFIG"] = _codex_config(env.get("CODEX_CONFIG"), cwd, config_folder)
         return env
 
 
-def _dotenv_files(*folders: Path) -> list[Path]:
-    """The `.env` files in these folders and above them."""
-    places = (place for folder in map(Path.resolve, folders) for place in (folder, *folder.parents))
-    return [place / ".env" for place in places if os.path.isfile(place / ".env")]
+def _and_above(folder: Path) -> list[Path]:
+    return [folder.resolve(), *folder.resolve().parents]
 
 
-def _codex_config(given: str | None, hidden: list[Path]) -> str:
+def _codex_config(given: str | None, cwd: Path, config_folder: Path) -> str:
     """Its sandbox can read the whole disk, but for what a profile denies. That holds in the "read-only" mode too."""
-    rules = {":root": "read", ":workspace_roots": {f"**/{name}": "deny" for name in _DOTENV_NAMES}}
-    rules |= {str(path.resolve()): "deny" for path in hidden}
+    # We list the files, because with a `**` rule Codex fails on any folder that it may not enter.
+    # Two levels down reach the packages of a monorepo, and stay quick in a large folder.
+    folders = [glob.escape(str(folder)) for folder in (*_and_above(cwd), *_and_above(config_folder))]
+    folders += [f"{folders[0]}/*", f"{folders[0]}/*/*"]
+    found = (path for folder in folders for name in _DOTENV_NAMES for path in glob.glob(os.path.join(folder, name)))
+    rules = {":root": "read"} | {glob.escape(os.path.realpath(path)): "deny" for path in found if os.path.isfile(path)}
     profile = {"default_permissions": "anya2a", "permissions": {"anya2a": {"filesystem": rules}}}
     try:
-        config = json.loads(given or "{}") | profile
+        return json.dumps(json.loads(given or "{}") | profile)
     except (ValueError, TypeError):
         raise UsageError("CODEX_CONFIG is not a JSON object.") from None
-    config.pop("sandbox_mode", None)  # It would take the profile's place.
-    return json.dumps(config)
 
 
 CLAUDE = Cli(
