@@ -281,7 +281,8 @@ def test_the_list_shows_other_processes_tasks_as_they_come_and_filters_them(page
 
         page.reload()
         page.get_by_label("Agent", exact=True).select_option(label="countdown")
-        expect(rows).to_have_count(2)
+        expect(rows.filter(has_not_text="countdown")).to_have_count(0)
+        expect(rows.filter(has_text="fail from the CLI")).to_have_count(1)
         page.get_by_label("State").select_option("working")
         expect(rows).to_have_count(1)
         rows.get_by_role("link").click()

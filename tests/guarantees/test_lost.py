@@ -314,7 +314,7 @@ def test_an_agent_named_on_the_command_line_keeps_its_tasks_when_it_moves(tmp_pa
         agent.move()
         agent.release()
         with Deployed(tmp_path, None, f"remote={agent.url}") as gateway:
-            task = Outcome(gateway.caller("remote").subscribe(running))
+            task = settled(gateway.caller("remote"), running)
         assert (task.state, task.text) == ("completed", "first second")
 
 

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from anya2a._backends.process.child import CHUNK, Child, as_input, find_program
 from anya2a._backends.process.variables import passed_on
-from anya2a._model.card import Capabilities, Card, simple_card
+from anya2a._model.card import Card, simple_card
 from anya2a._model.errors import Quoted
 from anya2a._model.interfaces import Agent, Traits, Turn
 from anya2a._model.settings import Place, Provider
@@ -45,9 +45,6 @@ class CommandAgent(Agent):
 
     async def card(self) -> Card:
         return self._card
-
-    async def capabilities(self) -> Capabilities:
-        return Capabilities(streaming=True, questions=False, durable_resume=False, cancel="firm")
 
     async def run(self, turn: Turn) -> None:
         stdin = as_input(turn.message).encode()

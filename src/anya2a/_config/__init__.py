@@ -1,1 +1,1 @@
-"""Settings: where they are, what they may say, and the agents that they make."""
+"""From text to frozen settings: where they are, and what they may say."""

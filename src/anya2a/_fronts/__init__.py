@@ -1,1 +1,1 @@
-"""One file per kind of caller, and the HTTP plumbing that they share."""
+"""A folder for each kind of caller. They see the hub only as a principal does."""

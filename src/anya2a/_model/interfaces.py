@@ -156,9 +156,9 @@ class Agent(ABC):
         """The card with whatever the agent shows only to callers that have signed in."""
         return await self.card()
 
-    @abstractmethod
     async def capabilities(self) -> Capabilities:
         """What the agent allows when a hub runs it."""
+        return Capabilities(streaming=True, questions=False, durable_resume=False, cancel="firm")
 
     @abstractmethod
     async def run(self, turn: Turn) -> None:
