@@ -1,0 +1,33 @@
+from anya2a import auth as auth
+from anya2a._api.connection import Connection as Connection
+from anya2a._api.sync import SyncConnection as SyncConnection
+from anya2a._client.http.retry import Retry as Retry
+from anya2a._model.answer import Event as Event
+from anya2a._model.answer import Reply as Reply
+from anya2a._model.card import Capabilities as Capabilities
+from anya2a._model.card import Card as Card
+from anya2a._model.content import Artifact as Artifact
+from anya2a._model.content import DataPart as DataPart
+from anya2a._model.content import FilePart as FilePart
+from anya2a._model.content import Message as Message
+from anya2a._model.content import TextPart as TextPart
+from anya2a._model.errors import AgentError as AgentError
+from anya2a._model.errors import Error as Error
+from anya2a._model.errors import OutcomeUnknown as OutcomeUnknown
+from anya2a._model.errors import Refused as Refused
+from anya2a._model.errors import StorageError as StorageError
+from anya2a._model.errors import TaskNotCancelable as TaskNotCancelable
+from anya2a._model.errors import TaskNotFound as TaskNotFound
+from anya2a._model.errors import Timeout as Timeout
+from anya2a._model.errors import Unreachable as Unreachable
+from anya2a._model.errors import UsageError as UsageError
+from anya2a._model.interfaces import Turn as Turn
+from anya2a._model.task import State as State
+from anya2a._tools.conversation import Conversation as Conversation
+from anya2a._tools.results import ToolResult as ToolResult
+from anya2a._wiring.connect import connect as connect
+from anya2a._wiring.connect import connect_sync as connect_sync
+from anya2a._wiring.gateway import create_app as create_app
+from anya2a._wiring.toolset import Toolset as Toolset
+
+__version__: str
