@@ -3,15 +3,19 @@
 import asyncio
 import weakref
 from collections import deque
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Coroutine, Iterator
+from functools import wraps
+from inspect import signature
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from anya2a._api.connection import Connection, Stream
 from anya2a._api.loop import BackgroundLoop
 from anya2a._model.answer import Event, Reply
-from anya2a._model.card import Capabilities, Card
-from anya2a._model.content import Content, Message
-from anya2a._model.task import State
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_Async = Callable[Concatenate[Connection, P], T]
+_Sync = Callable[Concatenate["SyncConnection", P], T]
 
 #: Events read ahead of a slow consumer. Past this the stream waits for it.
 _READ_AHEAD = 256
@@ -48,11 +52,8 @@ class SyncStream:
     @property
     def reply(self) -> Reply:
         """The turn so far, and once the events have ended, how it ended."""
-        return (
-            self._stream.reply
-            if self._ready and not isinstance(self._ready[-1], Event)
-            else self._loop.run(self._reply())
-        )
+        has_ended = self._ready and not isinstance(self._ready[-1], Event)
+        return self._stream.reply if has_ended else self._loop.run(self._reply())
 
     async def _reply(self) -> Reply:
         return self._stream.reply
@@ -60,14 +61,14 @@ class SyncStream:
     async def _fill(self) -> None:
         """Take all that has arrived, since crossing between threads costs more than an event does."""
         if self._detach is None:
-            pump = asyncio.create_task(_pump(self._stream, self._queue), name="anya2a-read-ahead")
-            self._detach = weakref.finalize(self, self._loop.cancel, pump)
+            reader = asyncio.create_task(_read_ahead(self._stream, self._queue), name="anya2a-read-ahead")
+            self._detach = weakref.finalize(self, self._loop.cancel, reader)
         self._ready.append(await self._queue.get())
         while not self._queue.empty():
             self._ready.append(self._queue.get_nowait())
 
 
-async def _pump(stream: Stream, queue: asyncio.Queue[Event | Exception | None]) -> None:
+async def _read_ahead(stream: Stream, queue: asyncio.Queue[Event | Exception | None]) -> None:
     try:
         async for event in stream:
             await queue.put(event)
@@ -76,6 +77,23 @@ async def _pump(stream: Stream, queue: asyncio.Queue[Event | Exception | None]) 
         await queue.put(error)
     finally:
         await stream.aclose()
+
+
+def _blocking(method: _Async[P, Coroutine[Any, Any, T]]) -> _Sync[P, T]:
+    @wraps(method)
+    def call(self: "SyncConnection", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._loop.run(method(self._async, *args, **kwargs))
+
+    return call
+
+
+def _streaming(method: _Async[P, Stream]) -> _Sync[P, SyncStream]:
+    @wraps(method)
+    def call(self: "SyncConnection", /, *args: P.args, **kwargs: P.kwargs) -> SyncStream:
+        return SyncStream(self, self._loop, method(self._async, *args, **kwargs))
+
+    vars(call)["__signature__"] = signature(method).replace(return_annotation=SyncStream)
+    return call
 
 
 class SyncConnection:
@@ -100,67 +118,12 @@ class SyncConnection:
     def close(self) -> None:
         self._stop()
 
-    def card(self) -> Card:
-        return self._loop.run(self._async.card())
-
-    def capabilities(self) -> Capabilities:
-        return self._loop.run(self._async.capabilities())
-
-    def ask(
-        self,
-        *content: Content,
-        task: str | None = None,
-        context: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        question: str | None = None,
-        idempotency_key: str | None = None,
-    ) -> Reply:
-        return self._loop.run(
-            self._async.ask(
-                *content,
-                task=task,
-                context=context,
-                metadata=metadata,
-                question=question,
-                idempotency_key=idempotency_key,
-            )
-        )
-
-    def stream(
-        self,
-        *content: Content,
-        task: str | None = None,
-        context: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        question: str | None = None,
-        idempotency_key: str | None = None,
-    ) -> SyncStream:
-        return SyncStream(
-            self,
-            self._loop,
-            self._async.stream(
-                *content,
-                task=task,
-                context=context,
-                metadata=metadata,
-                question=question,
-                idempotency_key=idempotency_key,
-            ),
-        )
-
-    def watch(self, task: str) -> SyncStream:
-        return SyncStream(self, self._loop, self._async.watch(task))
-
-    def get(self, task: str) -> Reply:
-        return self._loop.run(self._async.get(task))
-
-    def cancel(self, task: str) -> Reply:
-        return self._loop.run(self._async.cancel(task))
-
-    def list(
-        self, *, context: str | None = None, state: State | str | None = None, limit: int = 50
-    ) -> tuple[Reply, ...]:
-        return self._loop.run(self._async.list(context=context, state=state, limit=limit))
-
-    def history(self, context: str) -> tuple[Message, ...]:
-        return self._loop.run(self._async.history(context))
+    card = _blocking(Connection.card)
+    capabilities = _blocking(Connection.capabilities)
+    ask = _blocking(Connection.ask)
+    stream = _streaming(Connection.stream)
+    watch = _streaming(Connection.watch)
+    get = _blocking(Connection.get)
+    cancel = _blocking(Connection.cancel)
+    list = _blocking(Connection.list)
+    history = _blocking(Connection.history)
