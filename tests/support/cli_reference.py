@@ -2,7 +2,7 @@
 
 from click.testing import CliRunner
 
-from anya2a._cli.commands import app
+from anya2a._cli.main import app
 
 INTRODUCTION = """\
 # Command line

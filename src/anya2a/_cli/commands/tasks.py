@@ -1,11 +1,20 @@
-"""The commands of `tasks`."""
+"""The commands of `tasks`. They work on the log, whichever process wrote it."""
 
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 from anya2a._cli.commands import options
+from anya2a._cli.commands.hub import command_hub, pass_hub
+from anya2a._cli.output.text import mute, one_line, warn, write, write_json, write_list
+
+if TYPE_CHECKING:
+    from anya2a._api.sync import SyncConnection
+    from anya2a._hub.hub import Hub
 
 _task_id = click.argument("task", metavar="ID", help="The task's id.")
 
@@ -21,56 +30,113 @@ def tasks() -> None:
 @click.option("--state", metavar="S", help="Only tasks in this state.")
 @click.option("--limit", type=click.IntRange(1, 100_000), default=20, metavar="N", help="How many.")
 @options.json
-@options.config
-@options.db
-def list_tasks(
-    agent: str | None,
-    context: str | None,
-    state: str | None,
-    limit: int,
-    json: bool,
-    config: Path | None,
-    db: str | None,
+@pass_hub(agents=False)  # So it takes nothing over, and shows what has lost its process as interrupted.
+async def list_tasks(
+    hub: "Hub", agent: str | None, context: str | None, state: str | None, limit: int, json: bool
 ) -> None:
     """List tasks, newest first."""
-    from anya2a._cli import tasks
+    from anya2a._api.connection import as_state
+    from anya2a._cli.output.display import state_word
+    from anya2a._model import ids
+    from anya2a._model.access import MACHINE_USER
+    from anya2a._model.task import Query, Send
+    from anya2a._wire.dialects.fields import write_time
 
-    tasks.list_tasks(agent, context, state, limit, json, config, db)
+    view, entries = hub.as_(MACHINE_USER), []
+    query = Query(context_id=context, state=as_state(state), page_size=limit, history=0)
+    for task in (await view.tasks(agent and _logged_id(agent)).list(query)).tasks:
+        text = cast(Send, await view.event(await view.tasks().record(task.id), 1)).message.text
+        at, now = task.status.timestamp, task.status.state
+        if json:
+            entry = {"taskId": task.id, "contextId": task.context_id, "agent": task.agent, "state": now}
+            entries.append(entry | {"updated": at and write_time(at), "message": text})
+        else:
+            entry = {"id": task.id, "agent": ids.short(task.agent), "state": state_word(now)}
+            updated = at and f"{at.astimezone():%Y-%m-%d %H:%M:%S}"
+            entries.append(entry | {"updated": updated, "message": one_line(text, 40)})
+    write_list(entries, ("id", "agent", "state", "updated", "message"), as_json=json, if_none="No tasks.")
 
 
 @tasks.command()
 @_task_id
 @options.json
 @options.save
-@options.config
-@options.db
+@options.config_and_db
 def get(task: str, json: bool, save: Path | None, config: Path | None, db: str | None) -> None:
     """Print a task as it stands."""
-    from anya2a._cli import tasks
+    from anya2a._cli.output import display
 
-    tasks.get(task, json, save, config, db)
+    with _connect(task, config, db) as connection:
+        reply = connection.get(task)
+    if not json:
+        warn(f"Task {reply.task_id} is {display.state_word(reply.state)}. Its context is {reply.context_id}.")
+        question = reply.question if reply.question != reply.text else None
+        for text in filter(None, (reply.text if reply.text != reply.reason else None, question)):
+            write(text if text.endswith("\n") else f"{text}\n")
+    display.conclude(reply, json, save)
 
 
 @tasks.command()
 @_task_id
 @options.json
 @options.save
-@options.config
-@options.db
+@options.config_and_db
 def watch(task: str, json: bool, save: Path | None, config: Path | None, db: str | None) -> None:
     """Print a task's answer from its beginning, and follow it to its end. Ctrl-C only stops watching."""
-    from anya2a._cli import tasks
+    from anya2a._cli.output import display, turn
 
-    sys.exit(tasks.watch(task, json, save, config, db))
+    with _connect(task, config, db) as connection:
+        turn.follow(stream := connection.watch(task), json)
+        sys.exit(display.conclude(stream.reply, json, save))
 
 
 @tasks.command()
 @_task_id
 @options.json
-@options.config
-@options.db
+@options.config_and_db
 def cancel(task: str, json: bool, config: Path | None, db: str | None) -> None:
     """Cancel a task, whichever process is running it."""
-    from anya2a._cli import tasks
+    from anya2a._cli.output import display
 
-    tasks.cancel(task, json, config, db)
+    with _connect(task, config, db) as connection:
+        reply = connection.cancel(task)
+    if json:
+        write_json(display.as_object(reply))
+    else:
+        write(f"Task {reply.task_id} is {reply.state}. {one_line(display.why(reply))}".rstrip() + "\n")
+
+
+def _logged_id(agent: str) -> str:
+    """The id that the log has for an agent, which may no longer be in any config."""
+    from anya2a._model import ids, persona
+    from anya2a._wiring.words import remote_at
+
+    if made := persona.ID.fullmatch(agent):
+        return f"{persona.PROVIDER}/{made[1]}"
+    name = remote.name if (remote := remote_at(agent)) else agent.replace("~", "/")
+    return name if "/" in name else f"{name}/{ids.DEFAULT}"
+
+
+def _connect(task_id: str, config: Path | None, db: str | None) -> "SyncConnection":
+    from anya2a._api.connection import Connection, for_everyone
+    from anya2a._api.sync import SyncConnection
+    from anya2a._config.files import no_config
+    from anya2a._config.schema import A2AProvider
+    from anya2a._model import access, hosts, ids
+    from anya2a._wiring.agents import source_of
+
+    mute("turns")
+    unopened = command_hub(config, db)
+
+    @asynccontextmanager
+    async def opened() -> AsyncIterator[Any]:
+        async with unopened as hub:
+            record = await hub.log.task(task_id)
+            # An agent that was named by its URL alone is in no config, but the log has that URL.
+            if record and hosts.is_url(record.definition) and not hub.scheduler.agent_for(record):
+                provider = A2AProvider(name=ids.short(record.agent), base_url=record.definition, allow_http=True)
+                source = hub.agents.sources[provider.name] = source_of(provider, no_config())
+                source.agents[record.agent].project = record.project
+            yield for_everyone(hub.as_(access.MACHINE_USER).tasks())
+
+    return SyncConnection(Connection(opened, None))

@@ -1,18 +1,14 @@
-"""`demo`: a gateway on sample agents, and a tour that calls them."""
+"""A gateway on sample agents, and a tour that calls them."""
 
-import socket
 import sys
-import tempfile
-from pathlib import Path
 
 from anya2a._cli.demo.agents import analyst, booking, countdown, deployer, poet
 from anya2a._cli.output.text import write
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._model.answer import Reply
-from anya2a._model.errors import Error, UsageError
+from anya2a._model.errors import Error
 from anya2a._model.task import State
-from anya2a._serve.process import address_of, announcement, listen, run_server
-from anya2a._serve.server import GatewayServer
+from anya2a._serve.process import announcement
 from anya2a._wiring.agents import function_source
 from anya2a._wiring.backends import load_config
 from anya2a._wiring.connect import connect
@@ -23,9 +19,7 @@ _CALLERS = ("1.0", "1.0-rest", "0.3", "0.3-rest", "0.1")
 _COUNT_WORDS = [sys.executable, "-c", "import sys; print(len(sys.stdin.buffer.read().split()), 'words')"]
 
 
-def run(once: bool, port: int | None, db: str | None) -> None:
-    listener = _listen(once, port)
-    url = address_of(listener)
+def sample_gateway(url: str, db: str) -> Gateway:
     providers = [
         # The poet again, but reached over HTTP through the routes that speak nothing except A2A 0.1.
         {"type": "a2a", "name": "legacy", "baseUrl": f"{agent_base(url, 'poet')}0.1/"},
@@ -33,32 +27,11 @@ def run(once: bool, port: int | None, db: str | None) -> None:
     ]
     functions = [function_source(each.__name__, each) for each in (analyst, poet, booking, deployer, countdown)]
     config = load_config({"providers": providers, "server": {"default": "poet"}})
-
-    async def tour() -> bool:
-        write((await announcement(gateway, url)).partition("The console")[0])
-        await _tour(url)
-        stays = " (only while the demo is up: run `anya2a demo` without --once)" if once else ""
-        write(f"\nThe console is at {url}/console{stays}\n")
-        if not once:
-            write("\nTry it from another terminal. Ctrl-C here stops the demo.\n")
-            write(f'  anya2a send {agent_base(url, "poet")} "the sea"\n')
-        return not once
-
-    with tempfile.TemporaryDirectory(prefix="anya2a-demo-") as folder:
-        gateway = Gateway(Served(Flags(db=db or Path(folder) / "demo.db"), config, functions=functions))
-        run_server(GatewayServer(gateway), listener, tour)
+    return Gateway(Served(Flags(db=db), config, functions=functions))
 
 
-def _listen(once: bool, port: int | None) -> socket.socket:
-    if port is not None:
-        return listen("127.0.0.1", port)
-    try:
-        return listen("127.0.0.1", 0 if once else 3008)
-    except UsageError:
-        return listen("127.0.0.1", 0)
-
-
-async def _tour(url: str) -> None:
+async def tour(gateway: Gateway, url: str, *, stays_up: bool) -> bool:
+    write((await announcement(gateway, url)).partition("The console")[0])
     write("\nCallers of five dialects stream from an agent that speaks only A2A 0.1:\n")
     for dialect in _CALLERS:
         write(f"  {dialect:<9}")
@@ -80,6 +53,13 @@ async def _tour(url: str) -> None:
     write("\nAny program is an agent, with the message on its stdin:\n")
     async with connect(agent_base(url, "count")) as agent:
         write(f"  one two three -> {_expect(await agent.ask('one two three'), State.COMPLETED).text.strip()}\n")
+
+    remark = "" if stays_up else " (only while the demo is up: run `anya2a demo` without --once)"
+    write(f"\nThe console is at {url}/console{remark}\n")
+    if stays_up:
+        write("\nTry it from another terminal. Ctrl-C here stops the demo.\n")
+        write(f'  anya2a send {agent_base(url, "poet")} "the sea"\n')
+    return stays_up
 
 
 def _expect(reply: Reply, state: State) -> Reply:

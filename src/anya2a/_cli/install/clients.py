@@ -16,10 +16,19 @@ class Client(Struct, frozen=True):
     title: str
     user_file: Callable[[], Path]
     #: From the working folder.
-    project_file: str | None
+    project: str | None = None
     #: The key that holds the servers.
-    table: str
-    entry: Callable[[list[str]], dict[str, Any]]
+    table: str = "mcpServers"
+    #: The `type` of a server that is run as a command, for a client that wants one.
+    type: str | None = None
+
+    def entry(self, command: list[str]) -> dict[str, Any]:
+        if self.type == "local":
+            return {"type": "local", "command": command}
+        entry: dict[str, Any] = {"command": command[0], "args": command[1:]}
+        if self.title == "Codex":  # It gives a server only the variables that are named. This stops delegation loops.
+            entry["env_vars"] = [DEPTH_VARIABLE]
+        return {"type": self.type, **entry} if self.type else entry
 
 
 def _folder(variable: str, default: str = "") -> Path:
@@ -45,48 +54,31 @@ def _claude_desktop_file() -> Path:
     return folder / "claude_desktop_config.json"
 
 
-def _plain(command: list[str]) -> dict[str, Any]:
-    return {"command": command[0], "args": command[1:]}
-
-
-def _stdio(command: list[str]) -> dict[str, Any]:
-    return {"type": "stdio", **_plain(command)}
-
-
-def _local(command: list[str]) -> dict[str, Any]:
-    return {"type": "local", "command": command}
-
-
-def _codex(command: list[str]) -> dict[str, Any]:
-    """Codex gives a server only the variables that are named, and this one stops delegation loops."""
-    return {**_plain(command), "env_vars": [DEPTH_VARIABLE]}
-
-
 _CLIENTS = {
     "claude": Client(
-        "Claude Code", lambda: _folder("CLAUDE_CONFIG_DIR") / ".claude.json", ".mcp.json", "mcpServers", _stdio
+        "Claude Code", lambda: _folder("CLAUDE_CONFIG_DIR") / ".claude.json", project=".mcp.json", type="stdio"
     ),
-    "claude-desktop": Client("Claude Desktop", _claude_desktop_file, None, "mcpServers", _plain),
+    "claude-desktop": Client("Claude Desktop", _claude_desktop_file),
     "gemini": Client(
-        "Gemini CLI",
-        lambda: _folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
-        ".gemini/settings.json",
-        "mcpServers",
-        _plain,
+        "Gemini CLI", lambda: _folder("GEMINI_CLI_HOME") / ".gemini/settings.json", project=".gemini/settings.json"
     ),
-    # OpenCode follows XDG on macOS and Windows too.
     "opencode": Client(
         "OpenCode",
-        lambda: _folder("XDG_CONFIG_HOME", ".config") / "opencode/opencode.json",
-        "opencode.json",
-        "mcp",
-        _local,
+        lambda: _folder("XDG_CONFIG_HOME", ".config") / "opencode/opencode.json",  # On macOS and Windows too.
+        project="opencode.json",
+        table="mcp",
+        type="local",
     ),
     "codex": Client(
-        "Codex", lambda: _folder("CODEX_HOME", ".codex") / "config.toml", ".codex/config.toml", "mcp_servers", _codex
+        "Codex",
+        lambda: _folder("CODEX_HOME", ".codex") / "config.toml",
+        project=".codex/config.toml",
+        table="mcp_servers",
     ),
-    "cursor": Client("Cursor", lambda: Path.home() / ".cursor/mcp.json", ".cursor/mcp.json", "mcpServers", _stdio),
-    "vscode": Client("VS Code", lambda: _app_data() / "Code/User/mcp.json", ".vscode/mcp.json", "servers", _stdio),
+    "cursor": Client("Cursor", lambda: Path.home() / ".cursor/mcp.json", project=".cursor/mcp.json", type="stdio"),
+    "vscode": Client(
+        "VS Code", lambda: _app_data() / "Code/User/mcp.json", project=".vscode/mcp.json", table="servers", type="stdio"
+    ),
 }
 
 
@@ -97,8 +89,8 @@ def choose(name: str, scope: str) -> tuple[Client, Path]:
     match scope.lower():
         case "user":
             path = client.user_file()
-        case "project" if client.project_file:
-            path = Path(client.project_file)
+        case "project" if client.project:
+            path = Path(client.project)
         case "project":
             raise UsageError(f"{client.title} has no project scope. Use --scope user.")
         case _:

@@ -12,7 +12,7 @@ import msgspec
 import platformdirs
 from dotenv import dotenv_values
 
-from anya2a._cli.output.text import warn
+from anya2a._cli.output.text import check_utf8, warn
 from anya2a._config.environment import named_in
 from anya2a._config.files import Config
 from anya2a._config.schema import ElasticProvider, PersonaProvider
@@ -20,6 +20,7 @@ from anya2a._model.errors import UsageError
 from anya2a._wiring.backends import load_config
 from anya2a._wiring.hub import database_path
 
+#: Every client gives a server these.
 _PASSED_ON = {"HOME", "PATH"}
 
 
@@ -32,10 +33,7 @@ def bridge_command(skills: bool, given: Path | None, db: str | None) -> list[str
     if not isinstance(location, Path) and location.has_password:
         raise UsageError("The client's config would hold the database's password. Move it from the URL to ~/.pgpass.")
     command += ["--db", str(location.absolute()) if isinstance(location, Path) else location.url]
-    try:
-        "".join(command).encode()
-    except UnicodeEncodeError:
-        raise UsageError("The path of Python, the config or the database is not valid UTF-8 text.") from None
+    check_utf8(command, "The path of Python, the config or the database")
     return [*command, "--skills"] if skills else command
 
 

@@ -1,1 +1,1 @@
-"""What commands print and save."""
+"""What commands show, ask and save."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from anya2a._cli.output.files import save_file
-from anya2a._cli.output.text import STDOUT, one_line, warn, write, write_json
+from anya2a._cli.output.text import FAILED, NEEDS_INPUT, STDOUT, one_line, warn, write, write_json
 from anya2a._model.answer import NO_ANSWER, Event, Reply
 from anya2a._model.content import FilePart, TextPart, data_as_text
 from anya2a._model.errors import Error
@@ -15,9 +15,10 @@ from anya2a._wire.dialects.v10 import V10
 
 
 class Display:
-    """Progress goes to stderr, and the answer to stdout as it comes."""
+    """Progress goes to stderr, and the answer to stdout as it comes. With `--json`, that is left for the end."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, as_json: bool = False) -> None:
+        self._as_json = as_json
         self._line_open = False
 
     def event(self, event: Event) -> None:
@@ -30,47 +31,34 @@ class Display:
             self.end()
             if not event.repeats:
                 self._write(event.note)
-        else:
-            self._progress(event)
+        elif event.note and event.state not in SETTLED:
+            warn(f"[{'reasoning' if event.kind == 'reasoning' else event.state}] {one_line(event.note)}")
 
     def end(self) -> None:
         if self._line_open:
             self._write("\n")
 
     def _write(self, text: str) -> None:
-        write(text)
-        self._line_open = not text.endswith("\n")
-
-    def _progress(self, event: Event) -> None:
-        if event.note and event.state not in SETTLED:
-            warn(f"[{'reasoning' if event.kind == 'reasoning' else event.state}] {one_line(event.note)}")
-
-
-class Silent(Display):
-    """For `--json`, which prints at the end."""
-
-    def _write(self, text: str) -> None:
-        pass
+        if not self._as_json:
+            write(text)
+            self._line_open = not text.endswith("\n")
 
 
 def choose(as_json: bool) -> Display:
-    if as_json:
-        return Silent()
-    if STDOUT.isatty():
+    if STDOUT.isatty() and not as_json:
         from anya2a._cli.output.terminal import Terminal  # rich loads only where it is seen.
 
         return Terminal()
-    return Display()
+    return Display(as_json=as_json)
 
 
 def as_object(reply: Reply, error: Error | None = None) -> dict[str, Any]:
-    codec = V10()
     out = {
         "state": reply.state,
         "text": reply.text,
         "taskId": reply.task_id,
         "contextId": reply.context_id,
-        "artifacts": [codec.write_artifact(artifact) for artifact in reply.artifacts],
+        "artifacts": [V10().write_artifact(artifact) for artifact in reply.artifacts],
     }
     extra = {
         "question": reply.question,
@@ -95,11 +83,19 @@ def conclude(reply: Reply, as_json: bool, folder: Path | None, arrived: Containe
         elif (data := data_as_text([part])) and data not in reply.text and not as_json:
             write(f"{data}\n")
     if reply.reason:
-        why = "" if reply.reason == f"The task is {reply.state}." else f" {reply.reason}"
-        warn(f"anya2a: task {reply.task_id} ended as {state_word(reply.state)}.{why}")
+        warn(f"anya2a: task {reply.task_id} ended as {state_word(reply.state)}. {why(reply)}".rstrip(" "))
     elif reply.state is State.COMPLETED and not (reply.text or parts):
         warn(f"anya2a: {NO_ANSWER}")
-    return 0 if reply.state is State.COMPLETED else 3 if reply.state in PAUSED else 1
+    return status_of(reply)
+
+
+def status_of(reply: Reply) -> int:
+    return 0 if reply.state is State.COMPLETED else NEEDS_INPUT if reply.state in PAUSED else FAILED
+
+
+def why(reply: Reply) -> str:
+    """The reason for how a task ended, unless it only repeats the state."""
+    return reply.reason if reply.reason and reply.reason != f"The task is {reply.state}." else ""
 
 
 def state_word(state: State) -> str:

@@ -10,16 +10,8 @@ from anya2a._model.errors import UsageError
 
 _NOT_IN_A_NAME = re.compile(r'[<>:"|?*\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]')
 _WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+#: File systems allow 255, and a number may be added.
 _MAX_NAME_BYTES = 200
-
-
-def prepare_folder(folder: Path | None) -> None:
-    """Done before the message is sent, so that a bad folder costs no work."""
-    try:
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"Cannot save into {folder}: {error.strerror}.") from error
 
 
 def save_file(part: FilePart, folder: Path) -> Path:

@@ -1,7 +1,8 @@
-"""Text for people."""
+"""Text for people, JSON for programs, and exit statuses. `--help` loads this file."""
 
+import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from anya2a._model.errors import Error, Timeout, Unreachable, UsageError
@@ -9,6 +10,8 @@ from anya2a._model.terminal import UNSAFE, safe
 
 #: Kept, since `sys.stdout` is pointed at stderr while a function agent, which may print, runs in this process.
 STDOUT = sys.stdout
+#: Exit statuses, as `--help` lists them. The last is what a shell reports of a program that Ctrl-C ended.
+FAILED, BAD_USAGE, NEEDS_INPUT, UNREACHABLE, INTERRUPTED = 1, 2, 3, 4, 130
 
 
 def one_line(text: str, width: int | None = None) -> str:
@@ -38,14 +41,44 @@ def write_json(value: Any) -> None:
     write(UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
 
 
-def write_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    cells = [header, *([one_line(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        write("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() + "\n")
+def write_lines(lines: Iterable[str]) -> None:
+    write(safe("\n".join(lines)) + "\n")
+
+
+def write_list(
+    entries: Sequence[Mapping[str, Any]], columns: Sequence[str], *, as_json: bool, if_none: str, width: int = 0
+) -> None:
+    """As JSON, or as a table of `columns` whose cells are cut to `width`."""
+    if as_json:
+        write_json(entries)
+    elif entries:
+        rows = [[name.upper() for name in columns]]
+        rows += [[one_line(entry[name] or "", width) for name in columns] for entry in entries]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        write_lines("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    else:
+        warn(if_none)
+
+
+def mute(*loggers: str) -> None:
+    """For a command that itself tells of cards' flaws or failed turns, so that neither is said twice."""
+    for name in loggers:
+        logging.getLogger(f"anya2a.{name}").setLevel(logging.ERROR)
+
+
+def check_utf8(words: Iterable[str], subject: str) -> None:
+    try:
+        "".join(words).encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"{subject} is not valid UTF-8 text.") from None
+
+
+def warn_of(error: Error) -> int:
+    warn(f"anya2a: {error}")
+    return exit_status(error)
 
 
 def exit_status(error: Error) -> int:
     if isinstance(error, UsageError):
-        return 2
-    return 4 if isinstance(error, Unreachable | Timeout) else 1
+        return BAD_USAGE
+    return UNREACHABLE if isinstance(error, Unreachable | Timeout) else FAILED

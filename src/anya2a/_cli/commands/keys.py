@@ -1,0 +1,75 @@
+"""The commands of `keys`."""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from anya2a._cli.commands import options
+from anya2a._cli.commands.hub import pass_hub
+from anya2a._cli.output.text import warn, write, write_list
+from anya2a._model.errors import UsageError
+
+if TYPE_CHECKING:
+    from anya2a._config.files import Config
+    from anya2a._hub.hub import Hub
+
+
+def owner_name(given: str) -> str:
+    from anya2a._model.ids import is_owner
+
+    if not is_owner(given):
+        raise UsageError("An owner's name is 1 to 255 printable characters, with no space at either end.")
+    return given
+
+
+def _expiry(lasts: str) -> int:
+    from anya2a._config.server import seconds_of
+    from anya2a._store.records import now_ms
+
+    try:
+        return now_ms() + round(seconds_of(lasts, "--expires", needs_unit=True) * 1000)
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
+
+
+@click.group()
+def keys() -> None:
+    """Make, list and revoke the gateway's API keys."""
+
+
+@keys.command()
+@click.argument("owner", type=owner_name, help="The account. A JWT's `sub` names the same one.")
+@click.option("--expires", type=_expiry, metavar="TIME", help="How long it lasts, as in 12h or 90d.")
+@pass_hub(adds=True)
+@click.pass_obj
+async def create(config: "Config", hub: "Hub", owner: str, expires: int | None) -> None:
+    """Print a new key. It cannot be shown again."""
+    write(await hub.log.keys.create(owner, expires) + "\n")
+    if not config.document.server.auth.api_keys:
+        warn('warning: the gateway takes keys only if its config has "server": {"auth": {"apiKeys": true}}.')
+
+
+@keys.command("list")
+@options.json
+@pass_hub()
+async def list_keys(hub: "Hub", json: bool) -> None:
+    """List the keys' ids and owners."""
+    from anya2a._wire.dialects.fields import write_time
+
+    entries = []
+    for key in await hub.log.keys.all():
+        state = "revoked" if key.revoked else "expired" if key.expires and key.expires <= hub.log.now() else "active"
+        times = {"created": key.created, "expires": key.expires}
+        shown = {name: at and write_time(datetime.fromtimestamp(at / 1000, UTC)) for name, at in times.items()}
+        entries.append({"id": key.id, "owner": key.owner, "state": state, **shown})
+    write_list(entries, ("id", "owner", "state", "created", "expires"), as_json=json, if_none="No keys.", width=60)
+
+
+@keys.command()
+@click.argument("key", metavar="ID", help="The key's id, or the key.")
+@pass_hub()
+async def revoke(hub: "Hub", key: str) -> None:
+    """Revoke a key. Running gateways refuse it within a second."""
+    if not await hub.log.keys.revoke(key.strip()):
+        raise UsageError("There is no such key. `anya2a keys list` shows their ids.")
