@@ -292,3 +292,4 @@ def test_help_loads_no_server_or_http_code(tmp_path):
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"aiohttp", "starlette", "uvicorn", "http", "ssl", "asyncio", "sqlite3", "yarl", "rich"}
+    assert "msgspec" not in loaded

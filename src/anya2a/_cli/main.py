@@ -7,7 +7,7 @@ import sys
 import click
 
 import anya2a
-from anya2a._cli.commands import cards, chat, db, demo, doctor, install, keys, mcp, personas, send, serve, tasks
+from anya2a._cli.commands import cards, chat, db, doctor, install, keys, mcp, personas, send, serve, tasks
 from anya2a._cli.output.text import INTERRUPTED, check_utf8, warn_of
 from anya2a._config.environment import Environment
 from anya2a._monitor.logs import set_up_logs
@@ -37,7 +37,7 @@ _FOR_THE_LOG = (tasks.tasks, keys.keys, personas.personas, db.db)
 
 @click.group(
     cls=_Commands,
-    commands=[demo.demo, serve.serve, *_FOR_AGENTS, *_FOR_THE_LOG],
+    commands=[serve.demo, serve.serve, *_FOR_AGENTS, *_FOR_THE_LOG],
     epilog="Exit status: 0 done; 1 the task failed or the agent returned an error; 2 bad usage or config;"
     " 3 the agent needs input; 4 unreachable, refused or timed out.",
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},

@@ -38,8 +38,10 @@ def pass_hub(**needs: bool) -> options.Decorator:
         def command(config: Path | None, db: str | None, **flags: Any) -> None:
             import asyncio
 
+            unopened = command_hub(config, db, **needs)  # Here, where Ctrl-C can end a wait for the database.
+
             async def run() -> None:
-                async with command_hub(config, db, **needs) as hub:
+                async with unopened as hub:
                     await body(hub, **flags)
 
             try:

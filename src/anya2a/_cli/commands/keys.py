@@ -23,12 +23,11 @@ def owner_name(given: str) -> str:
     return given
 
 
-def _expiry(lasts: str) -> int:
+def _milliseconds(lasts: str) -> int:
     from anya2a._config.server import seconds_of
-    from anya2a._store.records import now_ms
 
     try:
-        return now_ms() + round(seconds_of(lasts, "--expires", needs_unit=True) * 1000)
+        return round(seconds_of(lasts, "--expires", needs_unit=True) * 1000)
     except ValueError as error:
         raise UsageError(f"{error}.") from None
 
@@ -40,12 +39,12 @@ def keys() -> None:
 
 @keys.command()
 @click.argument("owner", type=owner_name, help="The account. A JWT's `sub` names the same one.")
-@click.option("--expires", type=_expiry, metavar="TIME", help="How long it lasts, as in 12h or 90d.")
+@click.option("--expires", type=_milliseconds, metavar="TIME", help="How long it lasts, as in 12h or 90d.")
 @pass_hub(adds=True)
 @click.pass_obj
 async def create(config: "Config", hub: "Hub", owner: str, expires: int | None) -> None:
     """Print a new key. It cannot be shown again."""
-    write(await hub.log.keys.create(owner, expires) + "\n")
+    write(await hub.log.keys.create(owner, None if expires is None else hub.log.now() + expires) + "\n")
     if not config.document.server.auth.api_keys:
         warn('warning: the gateway takes keys only if its config has "server": {"auth": {"apiKeys": true}}.')
 
@@ -63,7 +62,7 @@ async def list_keys(hub: "Hub", json: bool) -> None:
         times = {"created": key.created, "expires": key.expires}
         shown = {name: at and write_time(datetime.fromtimestamp(at / 1000, UTC)) for name, at in times.items()}
         entries.append({"id": key.id, "owner": key.owner, "state": state, **shown})
-    write_list(entries, ("id", "owner", "state", "created", "expires"), as_json=json, if_none="No keys.", width=60)
+    write_list(entries, ("id", "owner", "state", "created", "expires"), as_json=json, if_none="No keys.", cut=True)
 
 
 @keys.command()

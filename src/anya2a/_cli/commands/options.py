@@ -12,7 +12,6 @@ from anya2a._model.errors import UsageError
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 PATH = click.Path(path_type=Path, readable=False)
-PORT = click.IntRange(0, 65535)
 
 
 def together(*flags: Decorator) -> Decorator:

@@ -51,7 +51,7 @@ async def list_personas(hub: "Hub", owner: str | None, json: bool) -> None:
     from anya2a._hub.agents.personas import as_fields
 
     entries = [as_fields(each) for each in await hub.log.personas.of(owner)]
-    write_list(entries, ("id", "owner", "name", "model", "description"), as_json=json, if_none="No personas.", width=60)
+    write_list(entries, ("id", "owner", "name", "model", "description"), as_json=json, if_none="No personas.", cut=True)
 
 
 @personas.command()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from anya2a._api.sync import SyncConnection
     from anya2a._hub.hub import Hub
 
-_task_id = click.argument("task", metavar="ID", help="The task's id.")
+_task_and_json = options.together(click.argument("task", metavar="ID", help="The task's id."), options.json)
 
 
 @click.group()
@@ -58,8 +58,7 @@ async def list_tasks(
 
 
 @tasks.command()
-@_task_id
-@options.json
+@_task_and_json
 @options.save
 @options.config_and_db
 def get(task: str, json: bool, save: Path | None, config: Path | None, db: str | None) -> None:
@@ -77,8 +76,7 @@ def get(task: str, json: bool, save: Path | None, config: Path | None, db: str |
 
 
 @tasks.command()
-@_task_id
-@options.json
+@_task_and_json
 @options.save
 @options.config_and_db
 def watch(task: str, json: bool, save: Path | None, config: Path | None, db: str | None) -> None:
@@ -91,8 +89,7 @@ def watch(task: str, json: bool, save: Path | None, config: Path | None, db: str
 
 
 @tasks.command()
-@_task_id
-@options.json
+@_task_and_json
 @options.config_and_db
 def cancel(task: str, json: bool, config: Path | None, db: str | None) -> None:
     """Cancel a task, whichever process is running it."""

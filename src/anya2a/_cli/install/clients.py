@@ -21,14 +21,14 @@ class Client(Struct, frozen=True):
     table: str = "mcpServers"
     #: The `type` of a server that is run as a command, for a client that wants one.
     type: str | None = None
+    #: For a client that gives a server only the variables that are named.
+    env_vars: list[str] = []
 
     def entry(self, command: list[str]) -> dict[str, Any]:
         if self.type == "local":
             return {"type": "local", "command": command}
-        entry: dict[str, Any] = {"command": command[0], "args": command[1:]}
-        if self.title == "Codex":  # It gives a server only the variables that are named. This stops delegation loops.
-            entry["env_vars"] = [DEPTH_VARIABLE]
-        return {"type": self.type, **entry} if self.type else entry
+        entry = {"type": self.type, "command": command[0], "args": command[1:], "env_vars": self.env_vars}
+        return {key: value for key, value in entry.items() if value}
 
 
 def _folder(variable: str, default: str = "") -> Path:
@@ -74,6 +74,7 @@ _CLIENTS = {
         lambda: _folder("CODEX_HOME", ".codex") / "config.toml",
         project=".codex/config.toml",
         table="mcp_servers",
+        env_vars=[DEPTH_VARIABLE],  # It stops delegation loops.
     ),
     "cursor": Client("Cursor", lambda: Path.home() / ".cursor/mcp.json", project=".cursor/mcp.json", type="stdio"),
     "vscode": Client(

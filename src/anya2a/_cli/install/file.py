@@ -16,9 +16,12 @@ def rewrite(path: Path, change: Callable[[str], str]) -> bool:
     """Whether the file had to change."""
     if path.suffix == ".jsonc":
         raise CannotEdit("it is JSON with comments")
-    real = Path(os.path.realpath(path))
+    real, info = Path(os.path.realpath(path)), None
     try:
-        info = _stat(real)
+        with suppress(FileNotFoundError):
+            info = real.stat()
+        if info and not stat.S_ISREG(info.st_mode):
+            raise CannotEdit("it is not a file")
         old = real.read_bytes().decode() if info else ""
         bom = _BOM if old.startswith(_BOM) else ""
         newline = "\r\n" if old.count("\r\n") == old.count("\n") > 0 else "\n"
@@ -31,16 +34,6 @@ def rewrite(path: Path, change: Callable[[str], str]) -> bool:
     except UnicodeError as error:
         raise CannotEdit("it is not UTF-8 text") from error
     return new != old
-
-
-def _stat(path: Path) -> os.stat_result | None:
-    try:
-        info = path.stat()
-    except FileNotFoundError:
-        return None
-    if not stat.S_ISREG(info.st_mode):
-        raise CannotEdit("it is not a file")
-    return info
 
 
 def _replace(path: Path, content: bytes, info: os.stat_result | None) -> None:

@@ -10,7 +10,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
-_BETWEEN_TOKENS = re.compile(r"[\s:,]*")
+_TOKEN = re.compile(r"[^\s:,]")
 _value_at = json.JSONDecoder().raw_decode
 
 
@@ -107,6 +107,4 @@ def _members(text: str, brace: int) -> Iterator[tuple[str, int, int]]:
 
 
 def _next_token(text: str, position: int) -> int:
-    gap = _BETWEEN_TOKENS.match(text, position)
-    assert gap
-    return gap.end()
+    return next(_TOKEN.finditer(text, position)).start()

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from anya2a._cli.output.files import save_file
 from anya2a._cli.output.text import FAILED, NEEDS_INPUT, STDOUT, one_line, warn, write, write_json
@@ -14,10 +14,16 @@ from anya2a._model.task import PAUSED, SETTLED, State
 from anya2a._wire.dialects.v10 import V10
 
 
-class Display:
+class Display(Protocol):
+    def event(self, event: Event) -> None: ...
+
+    def end(self) -> None: ...
+
+
+class _Plain:
     """Progress goes to stderr, and the answer to stdout as it comes. With `--json`, that is left for the end."""
 
-    def __init__(self, *, as_json: bool = False) -> None:
+    def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._line_open = False
 
@@ -49,7 +55,7 @@ def choose(as_json: bool) -> Display:
         from anya2a._cli.output.terminal import Terminal  # rich loads only where it is seen.
 
         return Terminal()
-    return Display(as_json=as_json)
+    return _Plain(as_json)
 
 
 def as_object(reply: Reply, error: Error | None = None) -> dict[str, Any]:

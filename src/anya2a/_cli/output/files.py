@@ -16,17 +16,16 @@ _MAX_NAME_BYTES = 200
 
 def save_file(part: FilePart, folder: Path) -> Path:
     name = Path(_file_name(part))
-    for number in itertools.count(1):
-        path = folder / (name if number == 1 else f"{name.stem}-{number}{name.suffix}")
+    path, numbers = folder / name, itertools.count(2)
+    while True:
         try:
             with path.open("xb") as file:  # Which also refuses to follow a link.
                 file.write(part.content or b"")
+            return path
         except FileExistsError:
-            continue
+            path = folder / f"{name.stem}-{next(numbers)}{name.suffix}"
         except OSError as error:
             raise UsageError(f"Cannot save {path}: {error.strerror}. The file is still in the log.") from error
-        break
-    return path
 
 
 def _file_name(part: FilePart) -> str:

@@ -1,18 +1,16 @@
 """A turn on a terminal: Markdown as it is written, under a spinner with the task's state."""
 
 import sys
-from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
 from rich.markdown import Markdown, TableElement
-from rich.segment import Segment, Segments
+from rich.segment import SegmentLines
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from anya2a._cli.output.display import Display
 from anya2a._cli.output.text import STDOUT, one_line
 from anya2a._model.answer import Event
 from anya2a._model.terminal import safe
@@ -51,9 +49,8 @@ def _rendered(text: str) -> RenderableType:
     return markdown
 
 
-class Terminal(Display):
+class Terminal:
     def __init__(self) -> None:
-        super().__init__()
         self._console = Console(file=STDOUT)
         self._pieces: list[str] = []
         self._tail = ""
@@ -86,9 +83,7 @@ class Terminal(Display):
             self._pieces = []
 
     def _frame(self) -> RenderableType:
-        return Group(Segments(self._last_lines()), self._spinner) if self._tail else self._spinner
-
-    def _last_lines(self) -> Iterator[Segment]:
-        for line in self._console.render_lines(_rendered(self._tail), pad=False)[-max(self._console.height - 3, 1) :]:
-            yield from line
-            yield Segment.line()
+        if not self._tail:
+            return self._spinner
+        lines = self._console.render_lines(_rendered(self._tail), pad=False)
+        return Group(SegmentLines(lines[-max(self._console.height - 3, 1) :], new_lines=True), self._spinner)

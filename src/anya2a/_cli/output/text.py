@@ -15,6 +15,7 @@ FAILED, BAD_USAGE, NEEDS_INPUT, UNREACHABLE, INTERRUPTED = 1, 2, 3, 4, 130
 
 
 def one_line(text: str, width: int | None = None) -> str:
+    """With a `width`, only the start of a long text is read: enough to fill it, even if most is white space."""
     line = " ".join(safe(text[: width * 8] if width else text).split())
     return f"{line[: width - 1]}…" if width and len(line) > width else line
 
@@ -46,14 +47,14 @@ def write_lines(lines: Iterable[str]) -> None:
 
 
 def write_list(
-    entries: Sequence[Mapping[str, Any]], columns: Sequence[str], *, as_json: bool, if_none: str, width: int = 0
+    entries: Sequence[Mapping[str, Any]], columns: Sequence[str], *, as_json: bool, if_none: str, cut: bool = False
 ) -> None:
-    """As JSON, or as a table of `columns` whose cells are cut to `width`."""
+    """As JSON, or as a table of `columns`. With `cut`, no one cell can take more than half of a wide terminal."""
     if as_json:
         write_json(entries)
     elif entries:
         rows = [[name.upper() for name in columns]]
-        rows += [[one_line(entry[name] or "", width) for name in columns] for entry in entries]
+        rows += [[one_line(entry[name] or "", 60 if cut else None) for name in columns] for entry in entries]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         write_lines("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     else:
