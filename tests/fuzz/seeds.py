@@ -1,5 +1,6 @@
-"""Valid inputs to start from, and a mutation that keeps JSON well-formed so that it reaches the codecs."""
+"""Valid inputs to start from, and mutations that keep enough of their form to reach the parser and the codecs."""
 
+import inspect
 import json
 import re
 from datetime import UTC, datetime
@@ -10,19 +11,20 @@ from anya2a._model.card import Card, Skill
 from anya2a._model.content import Artifact, DataPart, FilePart, Message, TextPart
 from anya2a._model.errors import AgentError
 from anya2a._model.task import ArtifactUpdate, Page, Query, Send, State, Status, StatusUpdate, Task
-from anya2a._wire.bindings import sse
 from anya2a._wire.bindings.jsonrpc import RpcExchange
 from anya2a._wire.bindings.rest import RestExchange
 from anya2a._wire.bindings.table import DIALECTS
 from anya2a._wire.call import Call, Op
 from tests.fuzz.targets import served
 
+_WIRE = Path(inspect.getfile(Call)).parent
 #: The short strings in the wire layer's source, which take in every field's name.
-WORDS = sorted(
-    {word for path in Path(sse.__file__).parent.glob("*.py") for word in re.findall(r'"([\w/.-]+)"', path.read_text())}
-)
+WORDS = sorted({word for path in _WIRE.rglob("*.py") for word in re.findall(r'"([\w/.-]+)"', path.read_text("utf-8"))})
 ODD = [None, True, 0, -1, 2**63, 10**400, 1e308, 0.5, "", "\0", "²", "9" * 5000, "=", "http://[", [], {}, [[]], [{}]]
 ODD += ["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"]
+#: What streams are made of, with a byte order mark and a byte that is no UTF-8.
+PIECES = [b"\n", b"\r", b"\r\n", b"\n\n", b":", b" ", b"data:", b"data: ", b"data", b"event: ", b"ping", b"id: 1"]
+PIECES += [b"[DONE]", b'{"a":1}', b"\xef\xbb\xbf", b"\xff", b""]
 
 
 def seeds(target):
@@ -32,6 +34,8 @@ def seeds(target):
     task = Task("t", "c", status, (artifact,), (message,))
     if target == "stream":
         yield b"\xef\xbb\xbfdata: 1\r\n\r\nevent: ping\rdata: 2\r\r: note\nid: 1\ndata: 3\r\ndata:4\n\ndata: [DONE]"
+        yield b'event: error\ndata: {"a":\ndata:  1}\n\n: keep-alive\n\ndata:\n\nretry: 5\ndata: {"b":2}\n\n'
+        yield b'{"bare":1}\r\ndata: data: {"twice":2}\n\ndata: {"close":3}\ndata: {"together":4}\n'
     elif target == "card":
         scheme = {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": "https://example.com/", "scopes": {}}}}
         more = {"url": "https://example.com/", "securitySchemes": {"s": scheme}, "security": [{"s": ["x"]}]}
@@ -55,6 +59,12 @@ def seeds(target):
                 yield from (
                     exact.dumps({"jsonrpc": "2.0", "id": 1, "method": m, "params": params}) for m in codec.methods
                 )
+
+
+def spliced(data, dice):
+    """The stream with a piece put in at one place, perhaps over a few of its bytes."""
+    at = dice.choice([dice.randint(0, len(data)), *(found.end() for found in re.finditer(b"^|[\r\n:]", data))])
+    return data[:at] + dice.choice(PIECES) + data[at + dice.choice([0, 0, 1, 5]) :]
 
 
 def mutated(data, dice):

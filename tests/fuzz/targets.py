@@ -21,18 +21,30 @@ from anya2a._wire.cards.writer import served_interfaces, write_card
 
 
 def stream(data):
-    """However a stream is cut, it gives the events that a plain reading of the whole gives."""
-    expected = []
+    """However a stream is cut, it gives the same events. If it is well formed, a plain reading gives them too."""
+    (events, ill_formed), *others = [_parse(data, size) for size in (len(data) + 1, len(data) % 7 + 2, 1)]
+    assert others == [(events, ill_formed)] * 2
     lines = re.sub(b"\r\n?", b"\n", data).removeprefix(b"\xef\xbb\xbf")
+    if ill_formed:
+        # The faults that the parser reads around: bare JSON, `data:` twice, and data straight after a document.
+        assert re.search(rb"(?m)^\s*\{|^data: ?data:|^data:.*\}.*\n(.+\n)*data:", lines)
+    else:
+        assert events == list(_plain_reading(lines))
+
+
+def _parse(data, size):
+    parser = sse.Parser()
+    events = [event for at in range(0, len(data), size) for event in parser.feed(data[at : at + size])]
+    return events + parser.finish(), parser.ill_formed
+
+
+def _plain_reading(lines):
     for block in (lines + b"\n\n").split(b"\n\n"):
         fields = [line.partition(b":") for line in block.split(b"\n")]
         names = [value.strip() for name, colon, value in fields if name == b"event" and colon]
         text = b"\n".join(value.removeprefix(b" ") for name, colon, value in fields if name == b"data" and colon)
         if (names or [b""])[-1] not in sse._FILLER_EVENTS and text.strip() not in sse._FILLER_DATA:
-            expected.append(text)
-    for size in (len(data) + 1, len(data) % 7 + 2, 1):
-        parser, pieces = sse.Parser(), [data[at : at + size] for at in range(0, len(data), size)]
-        assert [event for piece in pieces for event in parser.feed(piece)] + parser.finish() == expected
+            yield text
 
 
 def reply(data):
