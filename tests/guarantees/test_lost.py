@@ -1,7 +1,6 @@
 """What was accepted is kept and finished, whatever happens to the disk, the agent or the config."""
 
 import os
-import re
 import resource
 import signal
 import sqlite3
@@ -36,6 +35,7 @@ from tests.support.deployments import (
     settled,
     with_accounts,
 )
+from tests.support.flushes import Flushes
 from tests.support.fronts import chat
 from tests.support.model import HANG, ScriptedModel
 from tests.support.processes import ANYA2A, ROOT, Server, eventually, run_cli, scratch_env
@@ -97,24 +97,6 @@ def test_a_function_that_blocks_delays_no_relay_and_is_named(blocked):
 
 
 # The disk
-
-
-class Flushes:
-    """Counts the flushes of a program that is run after `prefix`. The program stays our own child."""
-
-    def __init__(self, trace):
-        self._trace = trace
-        self.prefix = [program("strace"), "-Dfy", "--seccomp-bpf", "-e", "trace=fsync,fdatasync", "-o", str(trace)]
-
-    @property
-    def count(self):
-        return len(re.findall(r"sync\(\d+<[^>]*log\.db", self._trace.read_text()))
-
-    def during(self, call, *arguments, **keywords):
-        before = self.count
-        result = call(*arguments, **keywords)
-        assert self.count > before, f"nothing was flushed for {arguments}"
-        return result
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,11 @@ from anya2a._store.copy import copy
 from anya2a._store.database import connect
 from anya2a._store.drivers.connector import PostgresUrl
 from anya2a._store.scripts import migrations, tables
+from tests.support.configs import configure, scripted
 from tests.support.databases import PASSWORD, sql
-from tests.support.hubs import ECHO, opened, say, tasks_of, text_of
+from tests.support.deployments import Deployed
+from tests.support.flushes import Flushes
+from tests.support.hubs import function, opened, say, tasks_of, text_of
 from tests.support.processes import ROOT, run_cli
 
 
@@ -59,9 +62,9 @@ async def test_format_1_opens_whole(old, moved, request):
         assert text_of(await tasks.send(say("red", task="asked"))) == "You chose red."
         *_, last = [event async for event in tasks.watch("running")]
         assert (last.status.state, text_of(await tasks.get("running"))) == (State.FAILED, "first ")
-        held = await tasks.send(say("hold", context="talk", wait=False))
-        assert tasks.hub.scheduler.runs[held.id].turn.context_saved == {"context": "their context"}
-        await tasks.cancel(held.id)
+
+    async with opened(db, function(lambda turn: turn.context_saved["context"])) as tasks:
+        assert text_of(await tasks.send(say("What did you save?", context="talk"))) == "their context"
 
 
 def test_a_copy_there_and_back_changes_no_row(old, cluster, tmp_path):
@@ -110,10 +113,11 @@ def test_a_copy_holds_few_rows_at_once(old, cluster, tmp_path):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(("server", "synchronous"), [({}, 2), ({"durability": "process"}, 1)])
-async def test_each_commit_is_flushed_unless_the_config_says_otherwise(tmp_path, server, synchronous):
-    config = {"providers": [{"type": "python", "name": "a", "target": ECHO}], "server": server}
-    gateway = anya2a.create_app(config=config, db=tmp_path / "log.db")
-    async with gateway:
-        database = (await gateway.lazy.open()).log._db
-        assert await database.write(lambda own: own._db.execute("PRAGMA synchronous").fetchall()) == [(synchronous,)]
+@pytest.mark.parametrize(("server", "flushed"), [({}, True), ({"durability": "process"}, False)])
+def test_each_commit_is_flushed_unless_the_config_says_otherwise(tmp_path, server, flushed):
+    flushes, sends = Flushes(tmp_path / "trace"), 20
+    with Deployed(configure(tmp_path, scripted(), **server), tmp_path / "log.db", prefix=flushes.prefix) as gateway:
+        caller, before = gateway.caller("scripted"), flushes.count
+        assert [caller.send("hi").text for _ in range(sends)] == ["hi"] * sends
+        # A checkpoint flushes under either setting, so the count need not be 0.
+        assert (flushes.count - before >= sends) is flushed

@@ -146,8 +146,19 @@ async def test_a_database_that_is_not_ours_to_read_is_refused_and_left_alone(clu
 async def test_commits_wait_for_the_disk_even_where_the_server_would_not(db):
     sql(db, f"ALTER DATABASE {db.url.rpartition('/')[2]} SET synchronous_commit = off")
     async with opened(db) as tasks:
-        writer = tasks.hub.log._db
-        assert await writer.write(lambda own: own._db.execute("SHOW synchronous_commit").fetchall()) == [("on",)]
+        # The server notes the setting as each transaction that wrote an event commits.
+        spy = """
+            CREATE TABLE public.commits_seen (setting TEXT);
+            CREATE FUNCTION public.note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                INSERT INTO public.commits_seen VALUES (current_setting('synchronous_commit'));
+                RETURN NULL;
+            END $$;
+            CREATE CONSTRAINT TRIGGER note AFTER INSERT ON events INITIALLY DEFERRED
+                FOR EACH ROW EXECUTE FUNCTION public.note()"""
+        sql(db, spy)
+        assert text_of(await tasks.send(say("hi"))) == "hi"
+    assert sql(db, "SHOW synchronous_commit") == [("off",)]
+    assert sql(db, "SELECT DISTINCT setting FROM public.commits_seen") == [("on",)]
 
 
 @pytest.mark.parametrize(
