@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -15,6 +16,20 @@ pytest.register_assert_rewrite("tests.support")
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the tests that need heavy peers")
+    parser.addoption("--quick", action="store_true", help="run only the tests that start no process")
+
+
+def pytest_configure(config):
+    if config.getoption("--quick"):
+        from tests.support.quick import Quick
+
+        config.pluginmanager.register(Quick())
+        settings.register_profile("quick", settings.get_profile("seeded"), max_examples=20)
+        settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection walks all the tests and the SDKs that they import.
 
 
 def pytest_collection_modifyitems(config, items):

@@ -38,6 +38,7 @@ def test_it_speaks_no_other_dialect():
 
 
 @pytest.mark.parametrize("target", [PRODUCTION, "weather"])
+@pytest.mark.process
 async def test_it_can_stand_in_for_an_agent_that_the_code_names(tmp_path, target):
     async def code_under_test():
         async with anya2a.connect(target, auth=anya2a.auth.bearer(command=["false"]), dialect="0.3") as agent:

@@ -150,6 +150,7 @@ def python(tmp_path, code, **options):
     return command(tmp_path, sys.executable, "-uc", code, **options)
 
 
+@pytest.mark.process
 async def test_a_message_is_only_ever_stdin(tmp_path):
     text = "--help; touch made $(touch made) `touch made`\r\n" + "é" * 200_000
     async with command(tmp_path, "cat") as agent:
@@ -160,6 +161,7 @@ async def test_a_message_is_only_ever_stdin(tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+@pytest.mark.process
 async def test_a_command_gets_its_folder_and_variables_and_need_not_read(tmp_path):
     (tmp_path / "sub").mkdir()
     code = "import os, sys; sys.stdout.buffer.write(f'{os.listdir()} {os.environ[\"A\"]} '.encode() + b'\\xff')"
@@ -167,6 +169,7 @@ async def test_a_command_gets_its_folder_and_variables_and_need_not_read(tmp_pat
         assert (await agent.ask("x" * 1_000_000)).text == "[] b \ufffd"
 
 
+@pytest.mark.process
 async def test_a_failing_command_keeps_its_output_and_logs_its_stderr(tmp_path, caplog):
     async with python(tmp_path, "import sys; print('partial'); sys.exit('private detail')") as agent:
         reply = await agent.ask("go")
@@ -174,6 +177,7 @@ async def test_a_failing_command_keeps_its_output_and_logs_its_stderr(tmp_path, 
     assert "private detail" in caplog.text
 
 
+@pytest.mark.process
 async def test_output_streams_and_cancel_ends_the_whole_tree(tmp_path):
     code = "import os, subprocess; child = subprocess.Popen(['sleep', '600'])\n"
     code += "os.write(1, b'%d %d' % (os.getpid(), child.pid)); child.wait()"

@@ -19,6 +19,7 @@ from anya2a._model.content import Message, as_parts
 from tests.support.coding import put, running_in
 from tests.support.hubs import until
 from tests.support.processes import ANYA2A, ROOT, Gateway, eventually, run_cli, scratch_env
+from tests.support.quick import announce_process
 
 SCRIPT = [sys.executable, str(ROOT / "tests/agents/acp_agent.py")]
 
@@ -36,6 +37,7 @@ def configure(work, **options):
 
 
 def coder(work, **options):
+    announce_process()
     configure(work, **options)
     return anya2a.connect("c", db=work.parent / "log.db")
 

@@ -69,6 +69,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.process
 async def test_credentials_go_on_every_request_and_in_no_repr(case, monkeypatch, caplog):
     monkeypatch.setenv("KEY", SECRET)
     make, name, value = CASES[case]
@@ -121,12 +122,14 @@ def test_misuse_is_refused_at_once(make):
         (auth.google("missing.json"), "Cannot read"),
     ],
 )
+@pytest.mark.process
 async def test_a_token_that_cannot_be_had_says_why(credentials, why):
     with pytest.raises(anya2a.Refused, match=why) as error:
         await requests_with(credentials)
     assert SECRET not in str(error.value)
 
 
+@pytest.mark.process
 async def test_a_commands_token_is_kept_until_it_is_refused(tmp_path):
     wanted = ["Bearer 1"]
     count = "import os; open('runs', 'a').write('x'); print(os.path.getsize('runs'))"
@@ -200,6 +203,7 @@ async def test_a_token_endpoints_429_is_retried_within_the_policy(asks, requests
     assert len(issuer.seen) == requests
 
 
+@pytest.mark.process
 async def test_a_token_command_is_found_from_the_configs_folder(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/token").write_text(f"#!/bin/sh\necho {SECRET}\n")

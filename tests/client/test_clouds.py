@@ -215,6 +215,7 @@ async def test_google_credentials_with_no_scopes_of_their_own_get_ours(tmp_path,
             assert (await agent.ask("count 3")).text == counted(3)
 
 
+@pytest.mark.process
 async def test_copilot_studio_with_a_users_token(tmp_path):
     class CopilotStudio(StandIn):
         async def handle(self, request):

@@ -305,6 +305,7 @@ def test_the_conformance_agent_plays_its_scripts(gateway, message_id, state, tex
     assert (task.state, task.text, task.say) == (state, text, say)
 
 
+@pytest.mark.process
 async def test_the_app_can_be_mounted_in_another(tmp_path):
     gateway = anya2a.create_app({"echo": echo, "shout": "cmd:tr a-z A-Z"}, db=tmp_path / "log.db")
     app = Starlette(routes=[Mount("/agents", gateway)], lifespan=lambda app: gateway)

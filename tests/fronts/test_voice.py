@@ -238,6 +238,7 @@ async def test_tasks_are_in_the_log_and_a_log_that_cannot_be_opened_is_spoken_of
     assert run_cli(tmp_path, "tasks", "list", "--db", db).stdout.count("completed") == 1
 
 
+@pytest.mark.process
 async def test_agent_names_one_in_the_config_and_wins_over_a_url_from_ovos(tmp_path):
     with StandIn("1.0") as agent:
         providers = [

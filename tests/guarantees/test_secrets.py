@@ -49,6 +49,7 @@ async def ask(name, text="hi", **settings):
         return await agent.ask(text)
 
 
+@pytest.mark.process
 async def test_a_command_gets_the_ordinary_variables_and_those_that_it_names(tmp_path, monkeypatch):
     monkeypatch.setenv("SHELLS", "secret")
     dotenv(tmp_path, OTHERS="secret", MINE="own", NO_PROXY="inside.test")
@@ -58,6 +59,7 @@ async def test_a_command_gets_the_ordinary_variables_and_those_that_it_names(tmp
     assert not {"SHELLS", "OTHERS", "MINE"} & seen.keys()
 
 
+@pytest.mark.process
 async def test_a_coding_cli_gets_its_own_variables_from_the_file(tmp_path):
     (tmp_path / "gemini").write_text(f"#!/bin/sh\nexec {sys.executable} {ROOT}/tests/agents/acp_agent.py\n")
     (tmp_path / "gemini").chmod(0o755)
@@ -88,6 +90,7 @@ async def test_each_config_has_its_own_file_and_sees_it_change(tmp_path):
     assert (tmp_path / "one.db").exists()
 
 
+@pytest.mark.process
 async def test_a_token_command_sees_the_file(tmp_path):
     with StandIn("1.0") as agent:
         auth = {"scheme": "bearer", "command": ["printenv", "VAULT"]}

@@ -64,6 +64,7 @@ async def test_from_a_function(tmp_path, work):
     assert (reply.state, MENDED in reply.text) == ("completed", True)
 
 
+@pytest.mark.process
 async def test_from_a_coding_cli(tmp_path):
     configure(tmp_path, {"type": "acp", "name": "c", "command": [sys.executable, f"{ROOT}/tests/agents/acp_agent.py"]})
     async with anya2a.connect("c") as agent:

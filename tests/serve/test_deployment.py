@@ -11,6 +11,7 @@ from tests.support.accounts import signed_in
 from tests.support.caller import Caller, Outcome, fetch
 from tests.support.configs import configure, remote, scripted
 from tests.support.processes import ROOT, Gateway, eventually, free_port, missing
+from tests.support.quick import announce_process
 from tests.support.standin import StandIn
 
 NGINX = """
@@ -40,6 +41,7 @@ def accepts(url):
 
 @contextmanager
 def balancer(home, *replicas):
+    announce_process()
     nginx = shutil.which("nginx") or shutil.which("/usr/sbin/nginx") or missing("nginx")
     port = free_port()
     servers = " ".join(f"server {each.url[7:-1]};" for each in replicas)

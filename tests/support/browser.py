@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.processes import missing
+from tests.support.quick import announce_process
 
 #: Milliseconds. Waits end as soon as they are met, so this costs nothing on an idle machine.
 PATIENCE = 45_000
@@ -14,6 +15,7 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 
 @contextmanager
 def chromium():
+    announce_process()
     program = shutil.which("chromium") or shutil.which("chromium-browser") or missing("chromium on PATH")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=_QUIET) as browser:

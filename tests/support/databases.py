@@ -15,6 +15,7 @@ import psycopg
 
 from anya2a._store.drivers.connector import PostgresUrl
 from tests.support.processes import eventually, free_port, missing
+from tests.support.quick import announce_process
 
 PASSWORD = "hunter2-of-the-tests"
 
@@ -23,6 +24,7 @@ class Cluster:
     """With `fsync` off it still survives a crash of its own processes, which is all that tests do to it."""
 
     def __init__(self, fsync=False):
+        announce_process()
         initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
         if not initdb:
             missing("PostgreSQL's initdb")

@@ -10,6 +10,7 @@ from tests.support.accounts import AUTH, SECRET, token_of
 from tests.support.caller import Caller
 from tests.support.configs import configure
 from tests.support.processes import ANYA2A, ROOT, Server, eventually, missing, run_cli
+from tests.support.quick import announce_process
 from tests.support.shapes import SETTLED
 
 STORES = ("sqlite", "postgres")
@@ -30,6 +31,7 @@ def persona(model, name="persona", **keys):
 
 
 def program(name):
+    announce_process()
     return shutil.which(name) or missing(name)
 
 

@@ -8,6 +8,7 @@ import uuid
 from pathlib import Path
 
 from tests.support.processes import ROOT, Server, missing, scratch_env
+from tests.support.quick import announce_process
 
 SOURCES, INSTALLED = ROOT / "tests" / "peers", ROOT / ".peers"
 RPC, REST, GRPC = "JSONRPC", "HTTP+JSON", "GRPC"
@@ -58,6 +59,7 @@ _ENV = {"PYTHONPATH": str(SOURCES)}
 
 def installed(peer):
     """The peer's folder."""
+    announce_process()
     if not (INSTALLED / peer / "installed").exists():
         log = INSTALLED / f"{peer}.log"
         reason = log.read_text().strip()[-300:] if log.exists() else "Run scripts/peers."

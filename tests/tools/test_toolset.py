@@ -4,8 +4,6 @@ import asyncio
 import json
 import re
 
-import anthropic.types
-import google.genai.types
 import openai.types.chat
 import pytest
 from hypothesis import given
@@ -57,6 +55,9 @@ def test_names_are_legal_distinct_and_the_same_in_any_order(tools, limit):
 
 
 async def test_definitions_fit_each_sdks_own_types(weather):
+    import anthropic.types  # These take seconds, which every worker would spend on collecting this file.
+    import google.genai.types
+
     async with anya2a.Toolset(weather.url) as toolset:
         for format, kind in (
             ("openai", openai.types.chat.ChatCompletionToolParam),
