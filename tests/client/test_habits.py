@@ -17,6 +17,7 @@ from anya2a._model.answer import NO_ANSWER
 from anya2a._wiring.voice import voice_for
 from tests.support import readers
 from tests.support.caller import Caller, fetch
+from tests.support.databases import sql
 from tests.support.fronts import over_mcp
 from tests.support.processes import Gateway, eventually, run_cli
 from tests.support.scripts import CARD_PATH, Script, card, chunk, message, status, task
@@ -171,6 +172,7 @@ def test_a_gateway_that_is_killed_among_the_tokens_gives_each_once(agent, tmp_pa
         begun = caller.send("go", wait=False).id
         eventually(lambda: caller.get(begun).text == "Six times seven")
         gateway.kill()
+        sql(gateway.db, "UPDATE leases SET expires = 0")  # As it would in 10 seconds.
         gateway.start()
         eventually(lambda: caller.get(begun).state == "completed")
         assert caller.get(begun).text == ANSWER

@@ -320,6 +320,9 @@ def test_a_running_task_whose_agent_has_left_the_config_is_failed_with_a_reason(
         running = holding(gateway.caller("remote"))
         gateway.stop()
         configure(tmp_path, scripted())
+        # It gives a replica one second to take the task, and not 30.
+        hurried = "from anya2a._hub import old_tasks; old_tasks._LAPSES = 0.1; import anya2a.__main__"
+        gateway.command[: len(ANYA2A)] = [sys.executable, "-c", hurried]
         gateway.start()
         state = f"SELECT state FROM tasks WHERE id = '{running}'"
         eventually(lambda: sql(db, state) == [("failed",)], 90, "the task's end")
