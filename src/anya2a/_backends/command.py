@@ -36,7 +36,7 @@ class CommandProvider(Provider, frozen=True, kw_only=True, tag="command"):
 class CommandAgent(Agent):
     def __init__(self, provider: CommandProvider, place: Place) -> None:
         self._command = provider.command
-        self._cwd = place.folder / Path(provider.cwd).expanduser()
+        self._cwd = place.path(provider.cwd)
         self._environment: Callable[[], dict[str, str]] = lambda: passed_on(place.variables()) | provider.env
         # The arguments stay out of the card, since they may hold a secret.
         usual = f"Runs {Path(self._command[0]).name} on the text that it is sent."

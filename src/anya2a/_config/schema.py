@@ -1,11 +1,9 @@
 """What `agents.json` may say. Keys are camelCase in the file."""
 
-import socket
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 from urllib.parse import urlsplit
 
-from msgspec import Meta, field
+from msgspec import Meta
 
 from anya2a._config.auth import AnyScheme, TlsFiles
 from anya2a._config.server import SERVE_FLAGS, Server
@@ -106,37 +104,6 @@ class PersonaProvider(Provider, frozen=True, kw_only=True, tag="persona"):
     tools: persona.Tools = []
 
 
-class CodingProvider(Provider, frozen=True, kw_only=True):
-    traits = Traits(in_order=True, host_bound=True)
-    runs_programs = True
-
-    cwd: str = "."
-    env: dict[str, str] = {}
-    description: str | None = None
-    permissions: Literal["ask", "read-only", "allow"] = "ask"
-    approval_timeout: Seconds = 600
-    #: A CLI's process takes 150 to 700 MB.
-    concurrency: Annotated[int, Meta(ge=1, le=1000)] = 4
-    idle: Annotated[float, Meta(ge=0, le=86400)] = 60
-
-    def definition(self, folder: Path) -> list[object]:
-        return [
-            "coding",
-            cast(AnyCoding, self).command,
-            str(folder / self.cwd),
-            socket.gethostname(),
-        ]  # Its conversations stay there.
-
-
-class ClaudeProvider(CodingProvider, frozen=True, kw_only=True, tag="claude"):
-    command: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["claude"])
-
-
-class AcpProvider(CodingProvider, frozen=True, kw_only=True, tag="acp"):
-    command: Annotated[list[str], Meta(min_length=1)]
-
-
-AnyCoding = ClaudeProvider | AcpProvider
 AnyRemote = A2AProvider | AgentCoreProvider | FoundryProvider | VertexProvider | ElasticProvider
 
 

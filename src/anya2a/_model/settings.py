@@ -56,12 +56,16 @@ class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
 class Place(Struct, frozen=True, kw_only=True):
     """What a backend is told of where it runs."""
 
-    #: The config's. Relative paths start here.
+    #: The config's.
     folder: Path
     #: Those of the process, and then those of the config's `.env`.
     variables: Callable[[], Mapping[str, str]]
     #: The process is anya2a's own, so no program that hosts it has an event loop to share.
     own_process: bool = False
+
+    def path(self, stated: str) -> Path:
+        """What a path in the config means, whatever the working folder is."""
+        return self.folder / Path(stated).expanduser()
 
 
 class McpSettings(Section, frozen=True, kw_only=True):

@@ -12,12 +12,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from anya2a._backends.coding.settings import CodingProvider
 from anya2a._backends.function.agent import FunctionAgent, PythonProvider
 from anya2a._client.options import Options
 from anya2a._client.platforms import elastic
 from anya2a._config.environment import expand
 from anya2a._config.files import Config, no_config
-from anya2a._config.schema import A2AProvider, AnyCoding, AnyRemote, ElasticProvider, PersonaProvider
+from anya2a._config.schema import A2AProvider, AnyRemote, ElasticProvider, PersonaProvider
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.agents.sources import Catalog, Source
 from anya2a._model import exact, ids
@@ -46,8 +47,10 @@ def source_of(
 ) -> Source:
     """`given` are arguments of `connect`, and apply only to remote agents."""
     traits, project, access = provider.traits, project_of(config), _access(provider, config)
-    if isinstance(provider, AnyCoding):  # A coding CLI keeps its conversations on its host.
-        traits, project = replace(traits, concurrency=provider.concurrency), f"{project}@{socket.gethostname()}"
+    if traits.host_bound:
+        project = f"{project}@{socket.gethostname()}"
+    if isinstance(provider, CodingProvider):
+        traits = replace(traits, concurrency=provider.concurrency)
     if isinstance(provider, AnyRemote):
         definition = _remote_definition(provider, config.folder, auth_label(given))
     else:

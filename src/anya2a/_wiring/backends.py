@@ -1,28 +1,21 @@
 """The kinds of provider that a config may name, and what builds the agent of each."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Union
 
-import msgspec
-from msgspec.structs import asdict
-
 from anya2a._backends import command
-from anya2a._backends.coding import clis
+from anya2a._backends.coding.settings import AcpProvider, ClaudeProvider, CodingProvider
 from anya2a._backends.function import agent as function
 from anya2a._config.files import Config, ConfigSource, read_config
-from anya2a._config.schema import AcpProvider, AnyCoding, AnyRemote, ClaudeProvider, Document, PersonaProvider
+from anya2a._config.schema import AnyRemote, Document, PersonaProvider
 from anya2a._model.interfaces import Agent
 from anya2a._model.settings import Place, Provider
 
 
-def _coding(provider: AnyCoding, place: Place) -> Agent:
-    from anya2a._backends.coding.agent import CodingAgent, Setup
+def _coding(provider: CodingProvider, place: Place) -> Agent:
+    from anya2a._backends.coding.agent import CodingAgent
 
-    cwd = place.folder / Path(provider.cwd).expanduser()
-    setup = msgspec.convert(asdict(provider) | {"cwd": cwd, "config_folder": place.folder}, Setup)
-    cli = clis.CLAUDE if isinstance(provider, ClaudeProvider) else clis.recognise(provider.command)
-    return CodingAgent(cli, setup, place.variables)
+    return CodingAgent(provider, place)
 
 
 #: A new backend is one more line here. Remote agents and personas need more of the config, so `agents` builds them.
@@ -32,7 +25,7 @@ BUILDERS: dict[type[Provider], Callable[[Any, Place], Agent]] = {
     function.PythonProvider: function.imported_agent,
     command.CommandProvider: command.CommandAgent,
 }
-SCHEMA: Any = Document[Union[(AnyRemote, AnyCoding, PersonaProvider, *BUILDERS)]]  # type: ignore[valid-type]
+SCHEMA: Any = Document[Union[(AnyRemote, PersonaProvider, *BUILDERS)]]  # type: ignore[valid-type]
 
 
 def load_config(given: ConfigSource = None) -> Config:

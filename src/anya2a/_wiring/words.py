@@ -7,10 +7,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from anya2a._backends.coding.clis import ACP_CLIS
+from anya2a._backends.coding.settings import AcpProvider, ClaudeProvider
 from anya2a._backends.command import CommandProvider
 from anya2a._backends.function.agent import PythonProvider
 from anya2a._backends.function.targets import name_of
-from anya2a._config.schema import A2AProvider, AcpProvider, AgentCoreProvider, AnyRemote, ClaudeProvider
+from anya2a._config.schema import A2AProvider, AgentCoreProvider, AnyRemote
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_url
 from anya2a._model.settings import Provider

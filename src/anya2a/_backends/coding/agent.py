@@ -2,23 +2,21 @@
 
 import logging
 import socket
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-
-from msgspec import Struct
 
 from anya2a._backends.coding.acp import AcpSession
 from anya2a._backends.coding.claude import ClaudeSession
-from anya2a._backends.coding.clis import CLAUDE, Cli
-from anya2a._backends.coding.exchange import CliFailed, Exchange, Permissions
+from anya2a._backends.coding.clis import CLAUDE, recognise
+from anya2a._backends.coding.exchange import CliFailed, Exchange
 from anya2a._backends.coding.pool import Pool
 from anya2a._backends.coding.session import Session
+from anya2a._backends.coding.settings import ClaudeProvider, CodingProvider
 from anya2a._backends.process.child import Child, as_input, find_program
 from anya2a._model import origin
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.errors import UsageError
 from anya2a._model.interfaces import Agent, Turn
 from anya2a._model.limits import MIB
+from anya2a._model.settings import Place
 from anya2a._model.task import State
 
 logger = logging.getLogger("anya2a")
@@ -27,42 +25,26 @@ logger = logging.getLogger("anya2a")
 _LONGEST_LINE = 64 * MIB
 
 
-class Setup(Struct, frozen=True, kw_only=True):
-    name: str
-    description: str | None
-    command: Sequence[str]
-    cwd: Path
-    config_folder: Path
-    env: Mapping[str, str]
-    permissions: Permissions
-    approval_timeout: float
-    concurrency: int
-    idle: float
-
-
 class CodingAgent(Agent):
-    in_order = host_bound = True
-
-    def __init__(self, cli: Cli, setup: Setup, variables: Callable[[], Mapping[str, str]]) -> None:
-        self._variables = variables
-        self._cli = cli
-        self._setup = setup
-        self._asks = setup.permissions != "allow"
-        self.concurrency = setup.concurrency
-        self._pool = Pool(setup.concurrency, setup.idle)
+    def __init__(self, provider: CodingProvider, place: Place) -> None:
+        self._provider, self._place = provider, place
+        self._cli = cli = CLAUDE if isinstance(provider, ClaudeProvider) else recognise(provider.command)
+        self._cwd = place.path(provider.cwd)
+        self._asks = provider.permissions != "allow"
+        self._pool = Pool(provider.concurrency, provider.idle)
         advice = f"To get {cli.title}, run: npm install -g {cli.package}" if cli.package else ""
-        find_program(setup.command[0], setup.cwd, self._environment(), advice)
-        if not cli.package and setup.permissions == "read-only":
+        find_program(provider.command[0], self._cwd, self._environment(), advice)
+        if not cli.package and provider.permissions == "read-only":
             raise UsageError(f'anya2a cannot make {cli.title} ask before it acts, so it cannot be "read-only".')
         if not cli.package and self._asks:
-            logger.warning("%s: only its own settings decide what %s asks permission for.", setup.name, cli.title)
+            logger.warning("%s: only its own settings decide what %s asks permission for.", provider.name, cli.title)
 
     async def card(self) -> Card:
         usual = f"{self._cli.title}, a coding agent. It answers questions about its working folder, and works in it."
-        return simple_card(self._setup.name, self._setup.description or usual)
+        return simple_card(self._provider.name, self._provider.description or usual)
 
     async def capabilities(self) -> Capabilities:
-        asks = self._setup.permissions == "ask"
+        asks = self._provider.permissions == "ask"
         return Capabilities(
             streaming=True,
             questions=asks,
@@ -77,7 +59,7 @@ class CodingAgent(Agent):
         await self._pool.close()
 
     async def run(self, turn: Turn) -> None:
-        setup, text, host = self._setup, as_input(turn.message), socket.gethostname()
+        text, host = as_input(turn.message), socket.gethostname()
         if not text.strip():
             return await turn.status(State.REJECTED, "Refused: the message is empty.")
         depth, saved = origin.current().depth, turn.context_saved
@@ -87,7 +69,7 @@ class CodingAgent(Agent):
         # A process is used again only if no other process has had a turn since, and its depth is still right.
         async with self._pool.take(turn.conversation, (saved.get("task"), depth)) as kept:
             session = kept or await self._start(saved.get("session"))
-            exchange = Exchange(turn, self._cli.title, setup.permissions, setup.approval_timeout, session.child.exited)
+            exchange = Exchange(turn, self._cli.title, self._provider, session.child.exited)
             try:
                 await turn.status(State.WORKING)
                 await exchange.remember(host=host, task=turn.task_id)
@@ -103,13 +85,12 @@ class CodingAgent(Agent):
                 self._pool.keep(turn.conversation, (turn.task_id, depth), session)
 
     async def _start(self, resumed: str | None) -> Session:
-        cli, setup = self._cli, self._setup
-        command = [*setup.command, *cli.arguments, *(cli.asking_arguments if self._asks else ())]
+        cli = self._cli
+        command = [*self._provider.command, *cli.arguments, *(cli.asking_arguments if self._asks else ())]
         if cli is CLAUDE and resumed:
             command.append(f"--resume={resumed}")
-        child = await Child.start(command, setup.cwd, self._environment(), _LONGEST_LINE)
-        return (ClaudeSession if cli is CLAUDE else AcpSession)(cli, child, str(setup.cwd.resolve()), resumed)
+        child = await Child.start(command, self._cwd, self._environment(), _LONGEST_LINE)
+        return (ClaudeSession if cli is CLAUDE else AcpSession)(cli, child, str(self._cwd.resolve()), resumed)
 
     def _environment(self) -> dict[str, str]:
-        setup = self._setup
-        return self._cli.environment(setup.cwd, setup.config_folder, self._variables(), setup.env, self._asks)
+        return self._cli.environment(self._cwd, self._place, self._provider.env, self._asks)

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from anya2a._backends.process.variables import passed_on
 from anya2a._model.errors import UsageError
+from anya2a._model.settings import Place
 
 #: Programs that run the program named after them.
 _LAUNCHERS = ("npx", "bunx", "pnpx", "node", "bun")
@@ -38,16 +39,15 @@ class Cli(Struct, frozen=True, kw_only=True):
     asking_arguments: tuple[str, ...] = ()
     asking_env: Mapping[str, str] = {}
 
-    def environment(
-        self, cwd: Path, config_folder: Path, ours: Mapping[str, str], given: Mapping[str, str], asks: bool
-    ) -> dict[str, str]:
+    def environment(self, cwd: Path, place: Place, given: Mapping[str, str], asks: bool) -> dict[str, str]:
+        ours = place.variables()
         env = {**passed_on(ours, self.variables), **given, **self.env, **(self.asking_env if asks else {})}
         if self is GEMINI:  # It takes the variables that it lacks from the nearest `.env`, which may be ours.
             for path in filter(os.path.isfile, (folder / ".env" for folder in _and_above(cwd))):
                 with suppress(OSError, ValueError):
                     env = dict.fromkeys(dotenv_values(path, encoding="utf-8-sig").keys() & ours.keys(), "") | env
         if self is CODEX and asks:
-            env["CODEX_CONFIG"] = _codex_config(env.get("CODEX_CONFIG"), cwd, config_folder)
+            env["CODEX_CONFIG"] = _codex_config(env.get("CODEX_CONFIG"), cwd, place.folder)
         return env
 
 

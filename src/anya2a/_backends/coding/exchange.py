@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
+from anya2a._backends.coding.settings import CodingProvider
 from anya2a._model.approval import ToolUse, approves
 from anya2a._model.content import Message, TextPart
 from anya2a._model.interfaces import Turn
 from anya2a._model.task import State, Status, StatusUpdate
-
-Permissions = Literal["ask", "read-only", "allow"]
 
 #: Our name for each count of tokens, then Claude Code's and ACP's.
 _TOKEN_COUNTS = {
@@ -25,15 +24,13 @@ class CliFailed(Exception):
 
 
 class Exchange:
-    def __init__(
-        self, turn: Turn, title: str, permissions: Permissions, approval_timeout: float, exited: asyncio.Future[Any]
-    ) -> None:
+    def __init__(self, turn: Turn, title: str, provider: CodingProvider, exited: asyncio.Future[Any]) -> None:
         """`exited` is the CLI's end, which ends the wait for an answer that no one could act on."""
         self._turn = turn
         self._saved = dict(turn.context_saved)
         self._title = title
-        self._permissions = permissions
-        self._approval_timeout = approval_timeout
+        self._permissions = provider.permissions
+        self._approval_timeout = provider.approval_timeout
         self._exited = exited
         self._gap = ""  # What parts the next text from the last.
         self._written = False
