@@ -196,3 +196,12 @@ async def test_a_function_whose_name_says_nothing_has_its_modules_on_its_card(tm
     [hosted] = source_of(provider_for(f"named.py:{function}"), load_config()).agents.values()
     card = await hosted.agent().card()
     assert (card.name, card.skills[0].id) == (name, name)
+
+
+@pytest.mark.parametrize("model", ["m", {"baseUrl": "${MODEL_URL}", "name": "m"}])
+def test_a_variable_that_holds_a_bad_setting_is_a_usage_error(model):
+    os.environ["MODEL_URL"] = "localhost:8080"
+    models = {"m": {"baseUrl": "${MODEL_URL}", "name": "m"}}
+    config = load_config({"providers": [{"type": "persona", "name": "p", "model": model}], "models": models})
+    with pytest.raises(UsageError, match=r"config: p: .*write a model's baseUrl"):
+        source_of(config.document.providers[0], config).get("p/default").agent()

@@ -5,18 +5,20 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import platformdirs
 from msgspec import Struct
 
 from anya2a._config.environment import Environment, expand
 from anya2a._config.schema import Document, ElasticProvider
-from anya2a._config.validate import validate
+from anya2a._config.validate import placed, validate
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MIB
-from anya2a._model.settings import Provider
+from anya2a._model.settings import Provider, Section
 
+S = TypeVar("S", bound=Section)
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 _NAMES = ("agents.json", "agents.toml")
@@ -35,6 +37,13 @@ class Config(Struct, frozen=True):
     @property
     def is_file(self) -> bool:
         return self.source not in ("", "config", "the environment")
+
+    def expanded(self, section: S) -> S:
+        """A provider or a model with its variables put in. What they hold is checked as if it had been stated."""
+        try:
+            return msgspec.convert(expand(msgspec.to_builtins(section), self.env.variables()), type(section))
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{placed(error)}.") from None
 
 
 def read_config(given: ConfigSource, schema: type[Document[Any]]) -> Config:

@@ -17,10 +17,10 @@ def validate(value: Any, schema: type[T], source: str) -> T:
     try:
         return msgspec.convert(_respelled(value, inspect.type_info(schema), ""), schema, strict=False)
     except (msgspec.ValidationError, UsageError) as error:
-        raise UsageError(f"{source}: {_placed(error).rstrip('.')}.") from None
+        raise UsageError(f"{source}: {placed(error).rstrip('.')}.") from None
 
 
-def _placed(error: Exception, within: str = "") -> str:
+def placed(error: Exception, within: str = "") -> str:
     problem, _, inner = str(error).partition(" - at `$")
     place = (within + inner[:-1]).removeprefix(".")
     return f"{place}: {problem}" if place else problem
@@ -49,7 +49,7 @@ def _entry(value: Any, kind: inspect.Type, place: str) -> Any:
     try:
         msgspec.convert(value, wanted, strict=False)
     except msgspec.ValidationError as error:
-        raise UsageError(_placed(error, place)) from None
+        raise UsageError(placed(error, place)) from None
     return value
 
 

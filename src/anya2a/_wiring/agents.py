@@ -132,8 +132,7 @@ def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callabl
         if not config.source:
             return make(provider)  # It was named directly, so its text is literal.
         try:
-            stated = expand(msgspec.to_builtins(provider), config.env.variables())
-            return make(msgspec.convert(stated, type(provider)))
+            return make(config.expanded(provider))
         except UsageError as error:
             raise UsageError(f"{config.source}: {provider.name}: {error.message}", unsent=True) from error
 

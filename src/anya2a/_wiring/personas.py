@@ -4,12 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 
-import msgspec
 from yarl import URL
 
 from anya2a._backends.persona import Models, PersonaAgent
 from anya2a._client.auth.proxies import proxy_for
-from anya2a._config.environment import expand
 from anya2a._config.files import Config
 from anya2a._config.schema import ModelSettings, PersonaProvider
 from anya2a._hub.agents.personas import PersonaSource
@@ -23,11 +21,11 @@ from anya2a._tools.model import Model
 def configured_persona(provider: PersonaProvider, config: Config) -> PersonaAgent:
     """`provider` has had its variables expanded."""
     model = provider.model or next(iter(config.document.models))
-    make = _maker(_expanded(config, model) if isinstance(model, str) else model, config)
+    make = _maker(config.expanded(config.document.models[model]) if isinstance(model, str) else model, config)
     persona = Persona(
-        provider.display_name or provider.name,
-        provider.description,
-        provider.instructions,
+        name=provider.display_name or provider.name,
+        description=provider.description,
+        instructions=provider.instructions,
         skills=provider.skills,
         tools=provider.tools,
     )
@@ -42,15 +40,10 @@ def persona_source(config: Config, log: Log) -> PersonaSource:
     """The personas that are made at run time, on the operator's models."""
 
     def make(name: str) -> tuple[Model, int]:
-        return _maker(_expanded(config, name), config)()
+        return _maker(config.expanded(config.document.models[name]), config)()
 
     models = Models({name: partial(make, name) for name in config.document.models})
     return PersonaSource(log.personas, partial(PersonaAgent, models), models.close)
-
-
-def _expanded(config: Config, name: str) -> ModelSettings:
-    stated = expand(msgspec.to_builtins(config.document.models[name]), config.env.variables())
-    return msgspec.convert(stated, ModelSettings)
 
 
 def _maker(settings: ModelSettings, config: Config) -> Callable[[], tuple[Model, int]]:
