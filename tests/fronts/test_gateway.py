@@ -134,6 +134,7 @@ def test_an_exception_in_an_agent_goes_to_the_log_only(gateway):
         ({"Host": "localhost:9", "Origin": "http://localhost:10"}, 403),
         ({"Origin": "https://evil.test"}, 403),
         ({"Origin": "null"}, 403),
+        ({"Host": "[127.0.0.1]", "Origin": "https://other.test"}, 403),
     ],
 )
 def test_host_and_origin(gateway, headers, status):

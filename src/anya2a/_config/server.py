@@ -8,13 +8,12 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from anya2a._model.hosts import is_protected
+from anya2a._model.hosts import host_name, is_protected, is_valid_url
 from anya2a._model.limits import MAX_DEPTH, MAX_REQUEST
 from anya2a._model.settings import Seconds, Section, Text
 
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
-_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]+)(:[0-9]{1,5})?")
 
 #: What `anya2a serve` takes as flags, and a config does not, by the keys that people try.
 SERVE_FLAGS = {
@@ -111,12 +110,12 @@ class Server(Section, frozen=True, kw_only=True):
         if self.public_url and not _is_address(self.public_url):
             raise ValueError("publicUrl takes URLs like https://agents.example.com, with no query or user")
         for origin in self.allowed_origins:
-            if not _is_address(origin) or urlsplit(origin).path.strip("/") or not is_host(urlsplit(origin).netloc):
+            if not _is_address(origin) or urlsplit(origin).path.strip("/") or not _is_host(urlsplit(origin).netloc):
                 raise ValueError(
                     "allowedOrigins takes URLs like https://app.example.com, with no path, query, user or wildcard"
                 )
         for host in self.allowed_hosts:
-            if not is_host(host):
+            if not _is_host(host):
                 raise ValueError(
                     "allowedHosts takes ASCII host names or addresses like agents.example.com, with no scheme, path or"
                     " wildcard"
@@ -133,19 +132,15 @@ class Server(Section, frozen=True, kw_only=True):
         return seconds_of(self.retention, "retention") if isinstance(self.retention, str) else self.retention
 
 
-def is_host(text: str) -> bool:
+def _is_host(text: str) -> bool:
     """Whether a request's `Host` could match it."""
     with suppress(ValueError):
         return bool(ip_address(text))
-    return _HOST.fullmatch(text.lower()) is not None
+    return host_name(text) is not None
 
 
 def _is_address(url: str) -> bool:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        plain = not (parts.query or parts.fragment or parts.username) and parts.port != 0
-        return plain and parts.scheme in ("http", "https") and bool(parts.hostname)
-    return False
+    return is_valid_url(url) and not ((parts := urlsplit(url)).query or parts.fragment or parts.username)
 
 
 def _is_network(text: str) -> bool:

@@ -14,23 +14,17 @@ from starlette.types import Receive, Scope
 
 from anya2a._http.request import Request
 from anya2a._model.errors import Declined
-from anya2a._model.hosts import is_loopback
+from anya2a._model.hosts import host_name, is_loopback
 
 #: Probes come from load balancers, which call a server by its address.
 _HEALTH_PATHS = ("/healthz", "/readyz")
-_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]+)(?::[0-9]{1,5})?")
 _SLASHES = re.compile(r"//+")
+_host_name = lru_cache(maxsize=64)(host_name)
 
 
 def _origin(url: str) -> str:
     parts = urlsplit(url.lower())
     return f"{parts.scheme}://{parts.netloc}".removesuffix(":443" if parts.scheme == "https" else ":80")
-
-
-@lru_cache(maxsize=64)
-def _host_name(host: str) -> str | None:
-    match = _HOST.fullmatch(host.lower())
-    return match[1].strip("[]").rstrip(".") if match else None
 
 
 @lru_cache(maxsize=64)

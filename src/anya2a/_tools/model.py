@@ -4,11 +4,10 @@ import inspect
 import os
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from anya2a._model import origin
 from anya2a._model.errors import Error, Refused, Timeout, Unreachable, UsageError
-from anya2a._model.hosts import is_protected
+from anya2a._model.hosts import is_protected, is_valid_url
 from anya2a._tools.objections import objections_in, without
 from anya2a._tools.response import Response
 
@@ -52,7 +51,7 @@ class Model:
             raise UsageError("Set OPENAI_API_KEY, or give the URL of an endpoint that needs no key.")
         if not (self._key.isascii() and self._key.isprintable()):
             raise UsageError("The model's key has a character that cannot be sent in a header.")
-        if base_url and not _is_http(base_url):
+        if base_url and not is_valid_url(base_url):
             raise UsageError("Write the model's URL as in http://127.0.0.1:8080/v1.")
         if base_url and not (allow_http or is_protected(base_url)):
             raise UsageError(
@@ -158,11 +157,3 @@ def _check_options(options: Mapping[str, Any]) -> None:
         raise UsageError("In options, timeout must be a number of seconds.")
     if taken := {*options, *(options.get("extra_body") or ())} & _OUR_OPTIONS:
         raise UsageError(f"options cannot set {min(taken)}, since the conversation does.")
-
-
-def _is_http(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return url.isprintable() and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
