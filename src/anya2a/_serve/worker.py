@@ -55,6 +55,7 @@ class _Worker:
 
     async def _when_ready(self) -> bool:
         self._loop = asyncio.get_running_loop()
+        self._background = (await self._gateway.lazy.open()).background
         with suppress(OSError):  # The parent has died, which `_listen` is about to see.
             self._pipe.send(await announcement(self._gateway, address_of(self._listener)))
         return True
@@ -64,7 +65,7 @@ class _Worker:
         with suppress(EOFError, OSError):
             while config := self._pipe.recv():
                 if not self._loop.is_closed():
-                    asyncio.run_coroutine_threadsafe(self._reload(config), self._loop)
+                    self._loop.call_soon_threadsafe(self._background.start, self._reload(config), "reload")
         shutil.rmtree(os.environ[FOLDER_VARIABLE], ignore_errors=True)
         if self._server:
             self._server.stop_now()

@@ -1,11 +1,11 @@
 """Make agents from providers. Nothing is imported, expanded or contacted until an agent is first used."""
 
-import functools
 import hashlib
 import re
 import socket
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import aclosing, asynccontextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,11 +19,14 @@ from anya2a._client.platforms import elastic
 from anya2a._config.environment import expand
 from anya2a._config.files import Config, no_config
 from anya2a._config.schema import A2AProvider, AnyRemote, ElasticProvider, PersonaProvider
+from anya2a._hub.agents.directory import Directory
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.agents.sources import Catalog, Source
+from anya2a._hub.hub import Hub
 from anya2a._model import exact, ids
 from anya2a._model.access import Access
 from anya2a._model.errors import UsageError
+from anya2a._model.hosts import is_url
 from anya2a._model.interfaces import Agent, Traits
 from anya2a._model.settings import Place, Provider
 from anya2a._wiring.backends import BUILDERS
@@ -98,6 +101,24 @@ def sources_of(config: Config, *, own_process: bool = False) -> list[Source]:
     return [source_of(provider, config, own_process=own_process) for provider in config.document.providers]
 
 
+@asynccontextmanager
+async def listed_agents(config: Config) -> AsyncIterator[Directory]:
+    """The config's agents with no hub, once each provider that lists its own has been asked."""
+    async with aclosing(Directory(sources_of(config))) as directory:
+        await directory.refresh()
+        yield directory
+
+
+async def add_agent_of_task(hub: Hub, task_id: str) -> None:
+    """An agent that was named by its URL alone is in no config, but the log has that URL."""
+    record = await hub.log.task(task_id)
+    if record and is_url(record.definition) and not hub.scheduler.agent_for(record):
+        provider = A2AProvider(name=ids.short(record.agent), base_url=record.definition, allow_http=True)
+        source = source_of(provider, no_config())
+        source.agents[record.agent].project = record.project
+        hub.serve([*hub.agents.sources.values(), source])
+
+
 def function_source(name: str, function: Callable[..., object], traits: Traits = PythonProvider.traits) -> Source:
     if not ids.is_id_part(name):
         raise UsageError(f"The name {name!r} must be 1 to 128 letters, digits, '_', '.' or '-'.")
@@ -127,7 +148,7 @@ def _access(provider: Provider, config: Config) -> Access:
 def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callable[[], T]:
     """Makes something once from the provider with its variables expanded, trying again at each call until it can."""
 
-    @functools.cache
+    @cache
     def made() -> T:
         if not config.source:
             return make(provider)  # It was named directly, so its text is literal.

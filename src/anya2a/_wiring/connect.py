@@ -112,7 +112,7 @@ async def _tasks(
         # It may call any of the config's agents, and it may be known only to the log.
         sources, recover = sources_of(config), False
     else:
-        hosted, access = await _find(agent, settings, blocking)
+        hosted, access = await _find(agent, settings, blocking, config if name else None)
         if isinstance(backend := hosted.agent(), RemoteAgent) and not logged:
             async with aclosing(backend.remote) as remote:
                 yield for_everyone(remote)
@@ -150,7 +150,9 @@ async def find_agent(agent: Target, settings: Settings) -> Agent:
     return (await _find(agent, settings, blocking=False))[0].agent()
 
 
-async def _find(agent: Target, settings: Settings, blocking: bool) -> tuple[Hosted, Access]:
+async def _find(
+    agent: Target, settings: Settings, blocking: bool, config: Config | None = None
+) -> tuple[Hosted, Access]:
     overrides = {k: v for k, v in settings.items() if k not in _NOT_OF_THE_AGENT and v is not None and v is not False}
     if url := _stand_in(agent):
         # Under the name of the agent that it stands in for, so that a log outlives it.
@@ -163,13 +165,14 @@ async def _find(agent: Target, settings: Settings, blocking: bool) -> tuple[Host
         config = load_config({"providers": [{"name": agent.get("type"), **agent}]})
     elif remote := remote_at(agent):
         config = no_config([remote])
-    else:
+    elif config is None:
         config = load_config(settings.get("config"))
     providers = {provider.name: provider for provider in config.document.providers}
     given = {**overrides, "blocking": blocking}
     directory = Directory(source_of(each, config, given, shares_ids=True) for each in providers.values())
     if isinstance(agent, str) and config.source:
-        found = await directory.find(agent, MACHINE_USER)
+        async with aclosing(directory):  # No agent is built yet, so this only ends the listings.
+            found = await directory.find(agent, MACHINE_USER)
         # With nothing to choose from, the fault is not in the name.
         if not found and not directory.ids() and directory.errors():
             raise next(iter(directory.errors().values()))

@@ -14,7 +14,6 @@ from anya2a._config.environment import expand
 from anya2a._config.files import Config, no_config
 from anya2a._config.schema import AnyRemote, Document, ModelSettings, PersonaProvider
 from anya2a._config.server import Server
-from anya2a._hub.agents.directory import Directory
 from anya2a._hub.agents.sources import Catalog, Source
 from anya2a._model import ids
 from anya2a._model.access import LOCAL
@@ -80,7 +79,10 @@ class Served:
         return source
 
     def _default(self) -> str | None:
-        default, agent_ids = self.config.document.server.default, Directory(self.sources).ids()
+        default, agent_ids = (
+            self.config.document.server.default,
+            [each for source in self.sources for each in source.listed],
+        )
         found = ids.matches(default or "", agent_ids)
         if any(isinstance(each, Catalog) for each in self.sources):
             return default  # It may be one that a provider has yet to list.

@@ -7,11 +7,10 @@ from contextlib import AsyncExitStack
 from typing import Self, Unpack
 
 from anya2a._api.connection import Connection
-from anya2a._hub.agents.directory import Directory
 from anya2a._model.card import Card
 from anya2a._model.errors import Error, UsageError
 from anya2a._tools.toolbox import Toolbox
-from anya2a._wiring.agents import sources_of
+from anya2a._wiring.agents import listed_agents
 from anya2a._wiring.backends import load_config
 from anya2a._wiring.connect import Settings, Target, connect
 
@@ -63,10 +62,9 @@ class Toolset(Toolbox):
         await self._stack.aclose()
 
     async def _configured(self) -> list[str]:
-        directory = Directory(sources_of(load_config(self._settings.get("config"))))
-        await directory.refresh()
-        self.errors |= directory.errors()
-        return directory.ids()
+        async with listed_agents(load_config(self._settings.get("config"))) as directory:
+            self.errors |= directory.errors()
+            return directory.ids()
 
     async def _card(self, key: str, connection: Connection) -> Card | None:
         try:

@@ -1,7 +1,7 @@
 """`card`, `agents` and `tools`: what agents' cards say."""
 
 import sys
-from contextlib import aclosing, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -59,10 +59,9 @@ def agents(json: bool, config: Path | None) -> None:
 
     import msgspec
 
-    from anya2a._hub.agents.directory import Directory
     from anya2a._hub.agents.hosted import Hosted
     from anya2a._model import ids
-    from anya2a._wiring.agents import sources_of
+    from anya2a._wiring.agents import listed_agents
     from anya2a._wiring.backends import load_config
 
     def entry(agent_id: str, found: anya2a.Card | anya2a.Error) -> dict[str, Any]:
@@ -79,8 +78,7 @@ def agents(json: bool, config: Path | None) -> None:
             return entry(hosted.id, error)
 
     async def describe_all() -> list[dict[str, Any]]:
-        async with aclosing(Directory(sources_of(loaded))) as directory:
-            await directory.refresh()
+        async with listed_agents(loaded) as directory:
             listed = await asyncio.gather(*map(describe, filter(None, map(directory.get, directory.ids()))))
         return listed + [entry(name, error) for name, error in directory.errors().items()]
 

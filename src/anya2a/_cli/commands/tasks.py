@@ -117,10 +117,8 @@ def _logged_id(agent: str) -> str:
 def _connect(task_id: str, config: Path | None, db: str | None) -> "SyncConnection":
     from anya2a._api.connection import Connection, for_everyone
     from anya2a._api.sync import SyncConnection
-    from anya2a._config.files import no_config
-    from anya2a._config.schema import A2AProvider
-    from anya2a._model import access, hosts, ids
-    from anya2a._wiring.agents import source_of
+    from anya2a._model import access
+    from anya2a._wiring.agents import add_agent_of_task
 
     mute("turns")
     unopened = command_hub(config, db)
@@ -128,12 +126,7 @@ def _connect(task_id: str, config: Path | None, db: str | None) -> "SyncConnecti
     @asynccontextmanager
     async def opened() -> AsyncIterator[Any]:
         async with unopened as hub:
-            record = await hub.log.task(task_id)
-            # An agent that was named by its URL alone is in no config, but the log has that URL.
-            if record and hosts.is_url(record.definition) and not hub.scheduler.agent_for(record):
-                provider = A2AProvider(name=ids.short(record.agent), base_url=record.definition, allow_http=True)
-                source = hub.agents.sources[provider.name] = source_of(provider, no_config())
-                source.agents[record.agent].project = record.project
+            await add_agent_of_task(hub, task_id)
             yield for_everyone(hub.as_(access.MACHINE_USER).tasks())
 
     return SyncConnection(Connection(opened, None))

@@ -16,6 +16,7 @@ import anya2a
 from anya2a._fronts.a2a.cards import own_card
 from anya2a._fronts.mcp import catalog, content
 from anya2a._fronts.mcp.call import Call, Context, Mistake, Outcome
+from anya2a._hub.background import Background
 from anya2a._hub.view import View
 from anya2a._model import exact, ids
 from anya2a._model.answer import reply_of
@@ -46,7 +47,7 @@ class Bridge:
         self._skills: dict[str, Tool] = {}
         #: The calls that have not returned, by session and request.
         self._running: dict[tuple[str | None, str], Call] = {}
-        self._cancels: set[asyncio.Task[None]] = set()
+        self._cancels = Background()
         self.server: Server[Any] = Server(
             "anya2a",
             version=anya2a.__version__,
@@ -62,7 +63,7 @@ class Bridge:
 
     async def finish(self) -> None:
         """Wait for the cancels that clients asked for."""
-        await asyncio.gather(*self._cancels)
+        await asyncio.gather(*self._cancels.tasks)
 
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         if self._limits.skills:
@@ -163,9 +164,7 @@ class Bridge:
     def _cancel(self, key: tuple[str | None, str]) -> None:
         """OpenCode also sends a notice for calls that have returned. Those are no longer here."""
         if (call := self._running.pop(key, None)) is not None:
-            task = asyncio.create_task(call.cancel(), name="anya2a-mcp-cancel")
-            self._cancels.add(task)
-            task.add_done_callback(self._cancels.discard)
+            self._cancels.start(call.cancel(), "mcp-cancel")
 
     async def _read_resource(
         self, context: Context, params: types.ReadResourceRequestParams

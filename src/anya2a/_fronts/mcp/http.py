@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from anya2a._fronts.mcp.bridge import CLIENT_LEFT, Bridge
 from anya2a._fronts.site import Caller, Site
 from anya2a._http.request import Request
+from anya2a._hub.background import Background
 from anya2a._model.access import Principal
 from anya2a._model.settings import McpSettings
 
@@ -26,6 +27,7 @@ class HttpBridges:
         """A session lives in one process, so there are none where the next request may reach another."""
         self._site, self._limits, self._sessions = site, limits, sessions
         self._served: dict[Principal, _Served] = {}
+        self._background = Background()
 
     def handler(self, request: Request, caller: Caller) -> ASGIApp:
         caller.open_stream()  # Any request may be answered with one.
@@ -35,12 +37,13 @@ class HttpBridges:
                 self._served.pop(idle).stop.set()
             bridge = Bridge(partial(self._site.view, principal), self._limits)
             self._served[principal] = _Served(bridge, request.max_body, self._sessions)
+            self._background.start(self._served[principal].run(), "mcp")
         return RequestBodyLimitMiddleware(self._served[principal].handle, request.max_body)
 
     async def aclose(self) -> None:
         for served in self._served.values():
             served.stop.set()
-        await asyncio.gather(*(served.task for served in self._served.values()))
+        await asyncio.gather(*self._background.tasks)
 
 
 class _Served:
@@ -59,8 +62,6 @@ class _Served:
         self._requests = 0
         self._used = time.monotonic()
         self.stop = asyncio.Event()
-        # The manager must be entered and left in one task, and no request's task lives long enough.
-        self.task = asyncio.create_task(self._run(), name="anya2a-mcp")
 
     @property
     def idle(self) -> bool:
@@ -82,7 +83,8 @@ class _Served:
         finally:
             self._requests, self._used = self._requests - 1, time.monotonic()
 
-    async def _run(self) -> None:
+    async def run(self) -> None:
+        """The manager must be entered and left in one task, and no request's task lives long enough."""
         async with self._manager.run():
             self._running.set()
             await self.stop.wait()
