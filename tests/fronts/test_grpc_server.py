@@ -282,7 +282,7 @@ def test_the_port_is_bound_where_http_is_and_is_not_shared_by_accident(port, tmp
 
 async def test_a_call_over_the_other_address_family_is_refused(tmp_path):
     gateway = anya2a.create_app({"echo": f"{SAMPLES}:echo"}, db=tmp_path / "log.db")
-    front = GrpcFront(dispatcher=gateway.dispatcher, url="", family="ipv6", timeout=30, max_depth=100)
+    front = GrpcFront(site=gateway.site, url="", family="ipv6", timeout=30, max_depth=100)
     server = grpc.aio.server(handlers=[front.handler()])
     address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     await server.start()

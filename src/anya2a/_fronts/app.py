@@ -10,7 +10,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from anya2a._fronts.a2a.http import A2AFront
+from anya2a._fronts.a2a.http import public_card, serve_a2a
 from anya2a._fronts.site import Handler, OpenHandler, Site
 from anya2a._http.guard import Guard
 from anya2a._http.request import Request
@@ -25,11 +25,10 @@ class App:
         self,
         site: Site,
         guard: Guard,
-        a2a: A2AFront,
         open_routes: Sequence[Route[OpenHandler]],
         account_routes: Sequence[Route[Handler]],
     ) -> None:
-        self._site, self._guard, self._a2a = site, guard, a2a
+        self._site, self._guard = site, guard
         self.open_routes, self.account_routes = Router(open_routes), Router(account_routes)
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
@@ -54,8 +53,8 @@ class App:
                 return await (await open_handler(request))(scope, receive, send)
             with await self._site.admit(request.headers, request.address) as caller:
                 if caller.view.principal is STRANGER:
-                    return await (await self._a2a.public_card(request, caller))(scope, receive, send)
-                handler = self.account_routes.find(request) or self._a2a.serve
+                    return await (await public_card(request, caller))(scope, receive, send)
+                handler = self.account_routes.find(request) or serve_a2a
                 async with self._site.accounts.while_valid(request.headers.get("authorization", "")):
                     await (await handler(request, caller))(scope, receive, noting)
         except ClientDisconnect:

@@ -34,9 +34,7 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
     host = next(iter(settings.allowed_hosts), "localhost") if address in WILDCARD_HOSTS else address
     url = (settings.public_url or f"http://{bracketed(host)}:{http_port}").rstrip("/")
     family, timeout = "ipv6" if ":" in address else "ipv4", settings.limits.client_timeout
-    front = GrpcFront(
-        dispatcher=gateway.dispatcher, url=url, family=family, timeout=timeout, max_depth=settings.limits.nesting
-    )
+    front = GrpcFront(site=gateway.site, url=url, family=family, timeout=timeout, max_depth=settings.limits.nesting)
     options = {
         # It is on by default, and a second gateway would then take half of this one's calls.
         "grpc.so_reuseport": int(shared),
@@ -47,7 +45,7 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
     }
     server = grpc.aio.server(handlers=[front.handler()], options=list(options.items()))
     try:
-        gateway.dispatcher.cards.grpc_port = server.add_insecure_port(f"{bracketed(address)}:{settings.grpc_port}")
+        gateway.site.cards.grpc_port = server.add_insecure_port(f"{bracketed(address)}:{settings.grpc_port}")
     except RuntimeError:
         raise _taken(address, settings.grpc_port) from None
     await server.start()

@@ -17,14 +17,13 @@ from anya2a._accounts.accounts import RECHECK_SECONDS, Accounts, Verifier
 from anya2a._accounts.quotas import Quotas
 from anya2a._config.files import Config, ConfigSource
 from anya2a._fronts.a2a.cards import Cards
-from anya2a._fronts.a2a.dispatch import Dispatcher
-from anya2a._fronts.a2a.http import A2AFront
+from anya2a._fronts.a2a.http import serve_a2a
+from anya2a._fronts.api import personas
 from anya2a._fronts.api.agents import list_agents
-from anya2a._fronts.api.personas import persona_routes
 from anya2a._fronts.app import App
-from anya2a._fronts.chat.completions import chat_routes
+from anya2a._fronts.chat import completions
+from anya2a._fronts.console import api as console
 from anya2a._fronts.console import pages
-from anya2a._fronts.console.api import ConsoleApi
 from anya2a._fronts.site import Caller, Handler, OpenHandler, Site
 from anya2a._http.addresses import AddressRules
 from anya2a._http.guard import Guard
@@ -99,7 +98,7 @@ class Gateway:
             limits.requests_per_second or (_REQUESTS_PER_SECOND if signs_in else None),
             limits.streams or (_STREAMS if signs_in else None),
         )
-        self._site = site = Site(
+        self.site = Site(
             view=self.lazy.view,
             accounts=Accounts(quotas, self._key_owner if settings.auth.api_keys else None, _verifier(config)),
             default=served.default,
@@ -107,6 +106,8 @@ class Gateway:
             max_personas=limits.personas,
             webhook_rules=AddressRules(settings.webhook_hosts),
             models=list(served.models),
+            cards=Cards(signs_in, _signing_key(config)),
+            doctor=Reports(self.lazy, discreet=signs_in).of,
         )
         guard = Guard(
             public_url=settings.public_url,
@@ -116,8 +117,6 @@ class Gateway:
             max_body=limits.body,
             max_depth=limits.nesting,
         )
-        self.dispatcher = Dispatcher(site, Cards(signs_in, _signing_key(config)))
-        self._a2a = A2AFront(self.dispatcher)
         open_routes: list[Route[OpenHandler]] = [
             Route("/healthz", _healthz),
             Route("/readyz", self._readyz),
@@ -127,11 +126,11 @@ class Gateway:
             Route("/api/agents", list_agents),
             Route("/metrics", self._scrape, ()),
             Route("/mcp", self._serve_mcp, ()),
-            *persona_routes(site),
-            *chat_routes(site),
-            *ConsoleApi(site, Reports(self.lazy, discreet=signs_in).of).routes,
+            *personas.ROUTES,
+            *completions.ROUTES,
+            *console.ROUTES,
         ]
-        self.app = App(site, guard, self._a2a, open_routes, account_routes)
+        self.app = App(self.site, guard, open_routes, account_routes)
         self._metrics = Metrics(worker)
         self._monitor = Monitor(self.app, self._metrics, self._label)
         self._lifespan = StarletteRouter(lifespan=lambda _: self)
@@ -155,7 +154,7 @@ class Gateway:
     async def reload(self, served: Served) -> None:
         """Serve other agents and models. Running turns keep the agents that they have."""
         hub, before = await self.lazy.open(), self.served
-        self.served, self._site.default, self._site.models = served, served.default, list(served.models)
+        self.served, self.site.default, self.site.models = served, served.default, list(served.models)
         kept = served.models == before.models and hub.agents.sources.get(persona.PROVIDER)
         hub.serve([*served.sources, *([kept] if kept else persona_sources(served.config, hub.log))])
 
@@ -177,7 +176,7 @@ class Gateway:
             async with open_hub(self._db, self.served.sources, options, config, settings.durability == "power") as hub:
                 OldTasks(hub, project, settings.retention_seconds()).start()
                 WebhookDelivery(hub, self._post).start()
-                hub.background.repeat(RECHECK_SECONDS, self._site.accounts.recheck, "tokens")
+                hub.background.repeat(RECHECK_SECONDS, self.site.accounts.recheck, "tokens")
                 if self._worker is not None:  # Another worker may be the one that is scraped.
                     hub.background.repeat(1, self._set_gauges, "gauges")
                 with suppress(StorageError, TimeoutError):  # The log has said why. Its tasks can still be read.
@@ -195,7 +194,7 @@ class Gateway:
     async def _post(self, webhook: Webhook, event: StreamEvent) -> str | None:
         from anya2a._http.outbound import Poster  # aiohttp takes a fifth of a second to import.
 
-        self._poster = self._poster or Poster(self._site.webhook_rules)
+        self._poster = self._poster or Poster(self.site.webhook_rules)
         return await self._poster.post(webhook, event)
 
     def _label(self, agent_id: str) -> str:
@@ -206,11 +205,11 @@ class Gateway:
 
     async def _set_gauges(self) -> None:
         self._metrics.running.set(self.running_turns)
-        self._metrics.streams.set(self._site.accounts.quotas.streams)
+        self._metrics.streams.set(self.site.accounts.quotas.streams)
 
     async def _scrape(self, request: Request, caller: Caller) -> ASGIApp:
         if caller.view.principal.id != LOCAL or request.method not in ("GET", "HEAD"):
-            return await self._a2a.serve(request, caller)  # Which is what answers for a route that does not exist.
+            return await serve_a2a(request, caller)  # Which is what answers for a route that does not exist.
         await self._set_gauges()
         return Response(await asyncio.to_thread(self._metrics.exposition), media_type=CONTENT_TYPE)
 
@@ -219,7 +218,7 @@ class Gateway:
             # In a thread, since the import takes a second that every other caller would wait through.
             http = await asyncio.to_thread(import_module, "anya2a._fronts.mcp.http")
             alone = isinstance(self._db, Path) and self._worker is None
-            self._mcp = self._mcp or http.HttpBridges(self._site, self.served.config.document.mcp, sessions=alone)
+            self._mcp = self._mcp or http.HttpBridges(self.site, self.served.config.document.mcp, sessions=alone)
         return self._mcp.handler(request, caller)
 
     async def _readyz(self, request: Request) -> Response:

@@ -79,10 +79,8 @@ class Served:
         return source
 
     def _default(self) -> str | None:
-        default, agent_ids = (
-            self.config.document.server.default,
-            [each for source in self.sources for each in source.listed],
-        )
+        default = self.config.document.server.default
+        agent_ids = [each for source in self.sources for each in source.listed]
         found = ids.matches(default or "", agent_ids)
         if any(isinstance(each, Catalog) for each in self.sources):
             return default  # It may be one that a provider has yet to list.

@@ -6,8 +6,8 @@ from typing import Any, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from anya2a._fronts.a2a.cards import Cards, own_card
-from anya2a._fronts.site import Caller, Site
+from anya2a._fronts.a2a.cards import own_card
+from anya2a._fronts.site import Caller
 from anya2a._hub.tasks import HubTasks
 from anya2a._model.errors import AgentError, Code, TaskNotFound
 from anya2a._model.fold import trim_history
@@ -31,51 +31,45 @@ class Outcome(Struct, kw_only=True):
     updates: AsyncGenerator[StreamEvent] | None = None
 
 
-class Dispatcher(Struct):
-    site: Site
-    cards: Cards
-
-    async def run(
-        self, caller: Caller, agent_id: str, base: str, exchange: Exchange, call: Call, after: int | None = None
-    ) -> Outcome:
-        """`base` is the agent's address. A call that is refused raises here, before any stream begins."""
-        view, codec = caller.view, exchange.codec
-        tasks = view.tasks(agent_id, outside=True)
-        outcome = Outcome(call=call, headers={}, tasks=tasks)
-        if call.webhook and call.webhook.url:
-            self.site.webhook_rules.check(call.webhook.url)
-        if call.send and call.send.extensions:
-            card = await own_card(view, agent_id)
-            offered = [each.uri for each in card.extensions] if card else []
-            outcome.headers = exchange.activated([uri for uri in offered if uri in call.send.extensions])
-        if call.op is Op.EXTENDED_CARD:
-            outcome.document = await self.cards.extended(view, agent_id, base, codec.version)
-        elif call.op in WEBHOOK_OPS:
-            outcome.document = webhooks.write_result(await _manage_webhook(tasks, call), codec.shapes)
-        elif call.streams:
-            caller.open_stream()
-            until = SETTLED if codec.marks_final else TERMINAL
-            outcome.updates = (
-                tasks.stream(call.send, call.webhook)
-                if call.send
-                else tasks.watch(call.task_id, after=after, until=until)
-            )
-            task = cast(Task, await anext(outcome.updates))
-            if call.send is None and task.status.state in TERMINAL:
-                message = f"The task has already ended as {task.status.state}. Get it instead."
-                raise AgentError(message, code=Code.UNSUPPORTED_OPERATION, task_id=task.id)
-            outcome.call = exchange.concerns(call, task)
-            if after is None:
-                outcome.opening = [trim_history(task, outcome.call.history)]
-            else:
-                exchange.codec.follows(task)
+async def dispatch(
+    caller: Caller, agent_id: str, base: str, exchange: Exchange, call: Call, after: int | None = None
+) -> Outcome:
+    """`base` is the agent's address. A call that is refused raises here, before any stream begins."""
+    view, codec = caller.view, exchange.codec
+    tasks = view.tasks(agent_id, outside=True)
+    outcome = Outcome(call=call, headers={}, tasks=tasks)
+    if call.webhook and call.webhook.url:
+        caller.site.webhook_rules.check(call.webhook.url)
+    if call.send and call.send.extensions:
+        card = await own_card(view, agent_id)
+        offered = [each.uri for each in card.extensions] if card else []
+        outcome.headers = exchange.activated([uri for uri in offered if uri in call.send.extensions])
+    if call.op is Op.EXTENDED_CARD:
+        outcome.document = await caller.site.cards.extended(view, agent_id, base, codec.version)
+    elif call.op in WEBHOOK_OPS:
+        outcome.document = webhooks.write_result(await _manage_webhook(tasks, call), codec.shapes)
+    elif call.streams:
+        caller.open_stream()
+        until = SETTLED if codec.marks_final else TERMINAL
+        outcome.updates = (
+            tasks.stream(call.send, call.webhook) if call.send else tasks.watch(call.task_id, after=after, until=until)
+        )
+        task = cast(Task, await anext(outcome.updates))
+        if call.send is None and task.status.state in TERMINAL:
+            message = f"The task has already ended as {task.status.state}. Get it instead."
+            raise AgentError(message, code=Code.UNSUPPORTED_OPERATION, task_id=task.id)
+        outcome.call = exchange.concerns(call, task)
+        if after is None:
+            outcome.opening = [trim_history(task, outcome.call.history)]
         else:
-            result = await _answer(tasks, call)
-            if isinstance(result, Task):
-                call = exchange.concerns(call, result)
-                result = trim_history(result, call.history)
-            outcome.document = exchange.codec.write_result(call, result)
-        return outcome
+            exchange.codec.follows(task)
+    else:
+        result = await _answer(tasks, call)
+        if isinstance(result, Task):
+            call = exchange.concerns(call, result)
+            result = trim_history(result, call.history)
+        outcome.document = exchange.codec.write_result(call, result)
+    return outcome
 
 
 async def _answer(tasks: HubTasks, call: Call) -> Result:

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from anya2a._accounts.accounts import sign_in_first
 from anya2a._fronts.a2a.cards import agent_base
-from anya2a._fronts.a2a.dispatch import Dispatcher
-from anya2a._fronts.site import Caller
+from anya2a._fronts.a2a.dispatch import dispatch
+from anya2a._fronts.site import Caller, Site
 from anya2a._http.responses import for_caller
 from anya2a._model.access import STRANGER
 from anya2a._model.content import Message
@@ -32,7 +32,7 @@ _NO_AGENT = "There is no such agent. Send the tenant that its card names."
 
 
 class GrpcFront(Struct, kw_only=True):
-    dispatcher: Dispatcher
+    site: Site
     #: The gateway's own on HTTP, for the extended card.
     url: str
     #: `ipv4` or `ipv6`, as the HTTP port has it.
@@ -57,7 +57,7 @@ class GrpcFront(Struct, kw_only=True):
             with await self._admit(context.peer(), metadata) as caller:
                 body = await self._in_time(context.read())
                 call = exchange.read(body if isinstance(body, bytes) else b"")
-                async with self.dispatcher.site.accounts.while_valid(metadata.get("authorization", "")):
+                async with self.site.accounts.while_valid(metadata.get("authorization", "")):
                     await self._answer(caller, exchange, call, context)
         except (grpc.aio.BaseError, grpc.RpcError):
             return  # The caller has gone, which only detaches it.
@@ -73,7 +73,7 @@ class GrpcFront(Struct, kw_only=True):
         # gRPC takes 0.0.0.0 and :: alike to mean both families, where the HTTP port has only the one.
         if family != self.family:
             raise Declined("forbidden", f"The gateway takes calls only over {self.family}.")
-        caller = await self.dispatcher.site.admit(metadata, address.strip("[]"))
+        caller = await self.site.admit(metadata, address.strip("[]"))
         if caller.view.principal is STRANGER:
             raise sign_in_first()
         return caller
@@ -89,11 +89,11 @@ class GrpcFront(Struct, kw_only=True):
         def write(document: Json) -> Awaitable[None]:
             return self._in_time(context.write(exchange.wrap(document)))
 
-        found = await caller.view.find(exchange.tenant or self.dispatcher.site.default or "")
+        found = await caller.view.find(exchange.tenant or self.site.default or "")
         if len(found) != 1:
             raise Declined("missing", _NO_AGENT)
         base = agent_base(self.url, found[0]).rstrip("/") if exchange.tenant else self.url
-        outcome = await self.dispatcher.run(caller, found[0], base, exchange, call)
+        outcome = await dispatch(caller, found[0], base, exchange, call)
         context.set_trailing_metadata([(name.lower(), value) for name, value in outcome.headers.items()])
         if outcome.updates is None:
             await write(outcome.document)

@@ -1,4 +1,7 @@
-"""A2A callers over HTTP: every dialect, for every agent of a hub."""
+"""A2A callers over HTTP: every dialect, for every agent of a hub.
+
+They are served at `BASE/...`, where BASE is `/api/a2a/{id}`, or the root for the default agent.
+"""
 
 import re
 from collections.abc import AsyncGenerator
@@ -11,7 +14,7 @@ from starlette.types import ASGIApp
 
 from anya2a._accounts.accounts import sign_in_first
 from anya2a._fronts.a2a.cards import agent_base
-from anya2a._fronts.a2a.dispatch import Dispatcher, Outcome
+from anya2a._fronts.a2a.dispatch import Outcome, dispatch
 from anya2a._fronts.site import Caller
 from anya2a._http.request import Request
 from anya2a._http.responses import STATUSES, EventStream, WrongMethod, for_caller, headers_for, json_response
@@ -33,54 +36,48 @@ _OPENAI_PATHS = ("/chat/completions", "/models")
 _NO_V1 = "There is no such route. An OpenAI client's base URL is the gateway's address and /v1; its model is an agent."
 
 
-class A2AFront:
-    """Serves `BASE/...`, where BASE is `/api/a2a/{id}`, or the root for the default agent."""
+async def public_card(request: Request, caller: Caller) -> Response:
+    """All that a caller with no account gets."""
+    name, pinned, path = _route(request)
+    if name == ".well-known":  # The JavaScript SDK has dropped the agent's id.
+        raise Declined("missing", _NO_AGENT)
+    found = caller.view.find_public(name or caller.site.default or "")
+    if request.method not in ("GET", "HEAD") or path not in _CARD_PATHS or len(found) != 1:
+        raise sign_in_first()
+    base = _base(request, found[0], name, pinned)
+    return await caller.site.cards.response(request, caller.view, found[0], base, pinned)
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher, self._site, self._cards = dispatcher, dispatcher.site, dispatcher.cards
 
-    async def public_card(self, request: Request, caller: Caller) -> Response:
-        """All that a caller with no account gets."""
-        name, pinned, path = _route(request)
-        if name == ".well-known":  # The JavaScript SDK has dropped the agent's id.
-            raise Declined("missing", _NO_AGENT)
-        found = caller.view.find_public(name or self._site.default or "")
-        if request.method not in ("GET", "HEAD") or path not in _CARD_PATHS or len(found) != 1:
-            raise sign_in_first()
-        return await self._cards.response(
-            request, caller.view, found[0], _base(request, found[0], name, pinned), pinned
-        )
-
-    async def serve(self, request: Request, caller: Caller) -> ASGIApp:
-        view, verb, (name, pinned, path) = caller.view, request.method, _route(request)
-        wanted, reads = name or self._site.default or "", verb in ("GET", "HEAD")
-        found = await view.find(wanted) or (view.find_public(wanted) if reads and path in _CARD_PATHS else [])
-        if path.endswith(_OPENAI_PATHS) and not path.startswith("/rest/"):
-            raise Declined("missing", _NO_V1)
-        if len(found) != 1:
-            raise Declined("missing", _NO_AGENT)
-        agent_id, base = found[0], _base(request, found[0], name, pinned)
-        if reads and path in _CARD_PATHS:
-            return await self._cards.response(request, view, agent_id, base, pinned)
-        if reads and path.endswith(OLD_EXTENDED_CARD):  # Clients ask from the base URL, and from the endpoint.
-            return json_response(await self._cards.extended(view, agent_id, base, pinned))
-        exchange = _exchange(request, path, pinned)
-        exchange.max_depth = request.max_depth
-        try:
-            call = exchange.read(await request.body())
-            after = _last_event_id(exchange) if call.op is Op.SUBSCRIBE else None
-            outcome = await self._dispatcher.run(caller, agent_id, base, exchange, call, after)
-            if outcome.updates:
-                return EventStream(_frames(exchange, outcome, outcome.updates), self._site.heartbeat, outcome.headers)
-            return _response(exchange.reply(outcome.document), outcome.headers)
-        except Declined as error:
-            code = Code.INVALID_REQUEST if error.reason == "too large" else Code.INTERNAL_ERROR
-            reply = exchange.error(AgentError(error.plain, code=code))
-            return _response(replace(reply, status=STATUSES[error.reason]), headers_for(error))
-        except ClientDisconnect:
-            raise
-        except Exception as error:
-            return _response(exchange.refusal(for_caller(error)))
+async def serve_a2a(request: Request, caller: Caller) -> ASGIApp:
+    view, verb, (name, pinned, path) = caller.view, request.method, _route(request)
+    wanted, reads = name or caller.site.default or "", verb in ("GET", "HEAD")
+    found = await view.find(wanted) or (view.find_public(wanted) if reads and path in _CARD_PATHS else [])
+    if path.endswith(_OPENAI_PATHS) and not path.startswith("/rest/"):
+        raise Declined("missing", _NO_V1)
+    if len(found) != 1:
+        raise Declined("missing", _NO_AGENT)
+    agent_id, base = found[0], _base(request, found[0], name, pinned)
+    if reads and path in _CARD_PATHS:
+        return await caller.site.cards.response(request, view, agent_id, base, pinned)
+    if reads and path.endswith(OLD_EXTENDED_CARD):  # Clients ask from the base URL, and from the endpoint.
+        return json_response(await caller.site.cards.extended(view, agent_id, base, pinned))
+    exchange = _exchange(request, path, pinned)
+    exchange.max_depth = request.max_depth
+    try:
+        call = exchange.read(await request.body())
+        after = _last_event_id(exchange) if call.op is Op.SUBSCRIBE else None
+        outcome = await dispatch(caller, agent_id, base, exchange, call, after)
+        if outcome.updates:
+            return EventStream(_frames(exchange, outcome, outcome.updates), caller.site.heartbeat, outcome.headers)
+        return _response(exchange.reply(outcome.document), outcome.headers)
+    except Declined as error:
+        code = Code.INVALID_REQUEST if error.reason == "too large" else Code.INTERNAL_ERROR
+        reply = exchange.error(AgentError(error.plain, code=code))
+        return _response(replace(reply, status=STATUSES[error.reason]), headers_for(error))
+    except ClientDisconnect:
+        raise
+    except Exception as error:
+        return _response(exchange.refusal(for_caller(error)))
 
 
 def _route(request: Request) -> tuple[str | None, str | None, str]:

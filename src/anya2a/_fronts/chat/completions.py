@@ -6,7 +6,6 @@ import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -17,7 +16,7 @@ from anya2a._fronts.api.agents import agent_ids_within
 from anya2a._fronts.chat.exchange import Exchange
 from anya2a._fronts.chat.history import read_messages
 from anya2a._fronts.chat.housekeeping import housekeeping_reply
-from anya2a._fronts.site import Caller, Handler, Site
+from anya2a._fronts.site import Caller, Handler
 from anya2a._http.request import Request
 from anya2a._http.responses import EventStream, for_caller, json_response
 from anya2a._http.routes import Route
@@ -38,14 +37,6 @@ _SENDER_HEADERS = ("x-openwebui-user-id", "x-openwebui-chat-id")
 _USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
-def chat_routes(site: Site) -> list[Route[Handler]]:
-    return [
-        Route("/v1/models", _models),
-        Route("/v1/models/{name:path}", _model),
-        Route("/v1/chat/completions", partial(_complete, site), ("POST",)),
-    ]
-
-
 async def _models(request: Request, caller: Caller) -> Response:
     return json_response({"object": "list", "data": [_as_model(each) for each in await agent_ids_within(caller.view)]})
 
@@ -54,7 +45,7 @@ async def _model(request: Request, caller: Caller) -> Response:
     return json_response(_as_model(await _find(caller.view, request.params["name"])))
 
 
-async def _complete(site: Site, request: Request, caller: Caller) -> ASGIApp:
+async def _complete(request: Request, caller: Caller) -> ASGIApp:
     view, body = caller.view, await request.json()
     if type(body) is not dict or type(body.get("model")) is not str:
         raise Declined("invalid", "Send a JSON object with a model and messages.")
@@ -73,9 +64,8 @@ async def _complete(site: Site, request: Request, caller: Caller) -> ASGIApp:
     head = {"id": f"chatcmpl-{task_id}-{secrets.token_hex(6)}", "created": int(time.time()), "model": body["model"]}
     if not streams:
         return await _whole(head, pieces)
-    return EventStream(
-        _chunks(head, pieces, type(options) is dict and bool(options.get("include_usage"))), site.heartbeat
-    )
+    with_usage = type(options) is dict and bool(options.get("include_usage"))
+    return EventStream(_chunks(head, pieces, with_usage), caller.site.heartbeat)
 
 
 async def _answer(view: View, exchange: Exchange, streamed: bool) -> AsyncGenerator[str]:
@@ -155,3 +145,10 @@ async def _chunks(head: dict[str, Any], pieces: AsyncGenerator[str], usage: bool
         yield sse.frame(exact.dumps({"error": {"code": 502, "message": for_caller(error).plain}}))
     else:
         yield chunk({}, "stop") + (frame(choices=[], usage=_USAGE) if usage else b"") + sse.frame(b"[DONE]")
+
+
+ROUTES: list[Route[Handler]] = [
+    Route("/v1/models", _models),
+    Route("/v1/models/{name:path}", _model),
+    Route("/v1/chat/completions", _complete, ("POST",)),
+]

@@ -20,7 +20,6 @@ from anya2a._fronts.site import Caller, Handler, Site
 from anya2a._http.request import Request
 from anya2a._http.responses import EventStream, json_response
 from anya2a._http.routes import Route
-from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.agents.personas import agent_id_of
 from anya2a._hub.events.stamps import as_time
 from anya2a._hub.view import View
@@ -30,9 +29,6 @@ from anya2a._model.errors import Declined, Error, TaskNotFound
 from anya2a._model.stored import Record
 from anya2a._model.task import Query, State
 from anya2a._wire.bindings.table import DIALECTS
-
-#: Gives an agent's card, if it has one, and doctor's report.
-Doctor = Callable[[Hosted], Awaitable[tuple[Card | None, dict[str, Any]]]]
 
 #: Tasks on a page, and bars in a chart: about what fits on a screen.
 _PAGE, _PERIODS = 25, 24
@@ -57,6 +53,7 @@ class _Params(Struct, frozen=True):
 
 
 class _Asked(Struct, frozen=True):
+    site: Site
     view: View
     params: _Params
     request: Request
@@ -68,62 +65,49 @@ class _Asked(Struct, frozen=True):
         return await self.view.tasks().record(task_id)
 
 
-class ConsoleApi:
-    def __init__(self, site: Site, doctor: Doctor) -> None:
-        self._site = site
-        self._doctor = doctor
-        self.routes: list[Route[Handler]] = [
-            self._route("session", self._session),
-            self._route("agents", _agents),
-            self._route("agents/{id}", self._agent),
-            self._route("overview", _overview),
-            self._route("tasks", _tasks),
-            self._route("tasks/{id}", _task),
-            self._route("tasks/{id}/events/{number}", _event),
-            self._route("tasks/{id}/cancel", _cancel, "POST"),
-            Route("/console/api/tasks/{id}/transcript", self._transcript),
-        ]
+def _route(path: str, answer: Callable[[_Asked], Awaitable[Any]], method: str = "GET") -> Route[Handler]:
+    async def handle(request: Request, caller: Caller) -> Response:
+        return json_response(await answer(_asked(request, caller)), headers={"Cache-Control": "no-store"})
 
-    def _route(self, path: str, answer: Callable[[_Asked], Awaitable[Any]], method: str = "GET") -> Route[Handler]:
-        async def handle(request: Request, caller: Caller) -> Response:
-            return json_response(await answer(_asked(request, caller)), headers={"Cache-Control": "no-store"})
+    return Route(f"/console/api/{path}", handle, (method,))
 
-        return Route(f"/console/api/{path}", handle, (method,))
 
-    async def _session(self, asked: _Asked) -> Any:
-        return {
-            "owner": asked.view.principal.id,
-            "auth": self._site.accounts.required,
-            "url": asked.request.base_url,
-            "maxBody": asked.request.max_body,
-            "dialects": [*DIALECTS],
-        }
+async def _session(asked: _Asked) -> Any:
+    return {
+        "owner": asked.view.principal.id,
+        "auth": asked.site.accounts.required,
+        "url": asked.request.base_url,
+        "maxBody": asked.request.max_body,
+        "dialects": [*DIALECTS],
+    }
 
-    async def _agent(self, asked: _Asked) -> Any:
-        found = await asked.view.find(asked.request.params["id"])
-        if len(found) != 1 or not (hosted := asked.view.agent(found[0])):
-            raise Declined("missing", "There is no such agent.")
-        card, report = await self._doctor(hosted)
-        latest, _, total = await asked.view.tasks(hosted.id).records(Query(page_size=1))
-        return {
-            **_listed(hosted.id, card),
-            **report,
-            "url": agent_base(asked.request.base_url, hosted.id),
-            "skills": card.skills if card else (),
-            "tasks": total,
-            "latest": _summary(asked.view, latest[0]) if latest else None,
-        }
 
-    async def _transcript(self, request: Request, caller: Caller) -> ASGIApp:
-        asked = _asked(request, caller)
-        frames = drawing.frames(asked.view, await asked.record(), asked.params.follow)
-        caller.open_stream()
-        return EventStream(frames, self._site.heartbeat)
+async def _agent(asked: _Asked) -> Any:
+    found = await asked.view.find(asked.request.params["id"])
+    if len(found) != 1 or not (hosted := asked.view.agent(found[0])):
+        raise Declined("missing", "There is no such agent.")
+    card, report = await asked.site.doctor(hosted)
+    latest, _, total = await asked.view.tasks(hosted.id).records(Query(page_size=1))
+    return {
+        **_listed(hosted.id, card),
+        **report,
+        "url": agent_base(asked.request.base_url, hosted.id),
+        "skills": card.skills if card else (),
+        "tasks": total,
+        "latest": _summary(asked.view, latest[0]) if latest else None,
+    }
+
+
+async def _transcript(request: Request, caller: Caller) -> ASGIApp:
+    asked = _asked(request, caller)
+    frames = drawing.frames(asked.view, await asked.record(), asked.params.follow)
+    caller.open_stream()
+    return EventStream(frames, caller.site.heartbeat)
 
 
 def _asked(request: Request, caller: Caller) -> _Asked:
     try:
-        return _Asked(caller.view, msgspec.convert(request.query, _Params, strict=False), request)
+        return _Asked(caller.site, caller.view, msgspec.convert(request.query, _Params, strict=False), request)
     except msgspec.ValidationError as error:
         raise Declined("invalid", f"The query is not valid: {str(error)[:300]}.") from None
 
@@ -202,3 +186,16 @@ async def _event(asked: _Asked) -> Any:
 async def _cancel(asked: _Asked) -> Any:
     task = await asked.view.tasks().cancel((await asked.record()).id)
     return {"state": task.status.state}
+
+
+ROUTES: list[Route[Handler]] = [
+    _route("session", _session),
+    _route("agents", _agents),
+    _route("agents/{id}", _agent),
+    _route("overview", _overview),
+    _route("tasks", _tasks),
+    _route("tasks/{id}", _task),
+    _route("tasks/{id}/events/{number}", _event),
+    _route("tasks/{id}/cancel", _cancel, "POST"),
+    Route("/console/api/tasks/{id}/transcript", _transcript),
+]
