@@ -30,9 +30,17 @@ from tests.support.site import rpc_error
 # Markdown
 
 
+class Counting(Growing):
+    work = 0
+
+    def _parse(self, text):
+        self.work += len(text)
+        return super()._parse(text)
+
+
 def drawn(chunks):
     """What a page holds after each change has been applied, and what that cost."""
-    text, done, raw = Growing(), [], ""
+    text, done, raw = Counting(), [], ""
     for at, chunk in enumerate(chunks, 1):
         change = text.add(chunk, last=at == len(chunks))
         if "done" in change:

@@ -44,7 +44,7 @@ class Lease:
     async def prove_writable(self) -> None:
         """Raises StorageError if the log cannot be written. However often it is asked, it seldom waits for the disk."""
         if now_ms() < self._expires - self._length + _PROOF:
-            await self._log.write_nothing()
+            await self._log.database.write(lambda _: None)  # It fails as any write would, unless for want of room.
         else:
             self._note(renewal := self._log.renew_lease(self.holder, self._length))
             await asyncio.shield(renewal)

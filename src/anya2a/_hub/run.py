@@ -42,7 +42,7 @@ class Run:
     def __init__(self, services: Services, feed: Feed, hosted: Hosted, claim: Claim, request: Send) -> None:
         self._log = services.log
         self._feed = feed
-        self._alerted: asyncio.Future[None] | None = None
+        self._alerted = asyncio.Event()
         self._journal = Journal(services.log, feed, claim.record, self.leave)
         self._slots = hosted.slots if claim.record.phase is Phase.QUEUED else None
         self._cancel = claim.record.cancel
@@ -76,7 +76,7 @@ class Run:
             self.turn.notice_answer(record.question)
         if record.cancel:
             self._cancel = True
-            self._alert()
+            self._alerted.set()
 
     def leave(self) -> None:
         """Stop without an outcome, because another process has the task or will take it."""
@@ -108,11 +108,7 @@ class Run:
     def _stop(self, outcome: StatusUpdate | None = None, error: Error | None = None) -> None:
         if not self._stopping:
             self._stopping, self._outcome, self.error = True, outcome, error
-            self._alert()
-
-    def _alert(self) -> None:
-        if self._alerted and not self._alerted.done():
-            self._alerted.set_result(None)
+            self._alerted.set()
 
     def _overdue(self) -> None:
         error = Timeout(f"The task ran past its deadline of {self.hosted.deadline:g} s.")
@@ -130,8 +126,8 @@ class Run:
                 if self._cancel:
                     await self._obey_cancel()
                 else:
-                    self._alerted = loop.create_future()
-                    await self._alerted
+                    await self._alerted.wait()
+                    self._alerted.clear()
         finally:
             self.turn.over = True
             if timer:

@@ -253,7 +253,7 @@ class Scheduler:
 
     async def look_outside(self) -> None:
         """Bring in the events, answers and cancels that other processes have committed."""
-        if self.feeds.open and await self.log.changed_elsewhere():
+        if self.feeds.open and await self.log.database.changed_elsewhere():
             await self.feeds.refresh()
             for record in await self.log.signalled(self.lease.holder) if self.runs else ():
                 if run := self.runs.get(record.id):
@@ -300,7 +300,7 @@ class Scheduler:
         for supervisor in self._supervisors:
             supervisor.cancel()
         await asyncio.gather(*self._supervisors, return_exceptions=True)
-        loop.call_later(1, self.log.stop_waiting)  # Another program may hold the write lock for any time.
+        loop.call_later(1, self.log.database.stop_waiting)  # Another program may hold the write lock for any time.
         with suppress(StorageError):  # The lease then runs out by itself.
             await self.lease.end()
         self.feeds.close()

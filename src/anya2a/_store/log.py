@@ -34,7 +34,7 @@ _END_OF_TIME = 2**62
 
 class Log:
     def __init__(self, database: Database) -> None:
-        self._db = database
+        self.database = database
         self.activity = Activity(database)
         self.admissions = Admissions(database)
         self.keys = Keys(database)
@@ -46,18 +46,12 @@ class Log:
     async def open(cls, location: Location, *, flush: bool = True) -> Self:
         return cls(await Database.open(location, flush=flush))
 
-    def stop_waiting(self) -> None:
-        self._db.stop_waiting()
-
     async def close(self) -> None:
-        await self._db.close()
-
-    async def changed_elsewhere(self) -> bool:
-        return await self._db.changed_elsewhere()
+        await self.database.close()
 
     def now(self) -> int:
         """The time by the database's clock."""
-        return now_ms() + self._db.skew
+        return now_ms() + self.database.skew
 
     # Writing
 
@@ -76,15 +70,15 @@ class Log:
                 rows.append(db, record, change)
             return rows.claim_of(db, seen.id)
 
-        return await self._db.write(work)
+        return await self.database.write(work)
 
     def append(self, record: Record, change: Append) -> asyncio.Future[bool]:
         """False if the record's epoch is no longer the task's."""
-        return self._db.write(lambda db: rows.append(db, record, change))
+        return self.database.write(lambda db: rows.append(db, record, change))
 
     async def let_go(self, record: Record) -> None:
         """Make a turn lapse at once, by giving it a holder that has no lease."""
-        await self._db.change("set_holder", id=record.id, epoch=record.epoch, holder="nobody")
+        await self.database.change("set_holder", id=record.id, epoch=record.epoch, holder="nobody")
 
     async def join_line(self, record: Record) -> int | None:
         """The task's place in its context's line, which it is given if it has none. None under an old epoch."""
@@ -93,30 +87,26 @@ class Log:
             now = rows.locked(db, record.id)
             return rows.join_line(db, now)[0] if now and now.epoch == record.epoch else None
 
-        return await self._db.write(work)
+        return await self.database.write(work)
 
     def post_cancel(self, task_id: str) -> asyncio.Future[None]:
         def work(db: Connector) -> None:
             if (now := rows.locked(db, task_id)) and now.phase is not Phase.ENDED:
                 db.run("post", {"id": task_id, "kind": "cancel", "question": None, "body": None})
 
-        return self._db.write(work)
+        return self.database.write(work)
 
     async def drop_cancel(self, task_id: str) -> None:
-        await self._db.change("delete_posted", id=task_id, kind="cancel")
+        await self.database.change("delete_posted", id=task_id, kind="cancel")
 
     def renew_lease(self, holder: str, length: int) -> asyncio.Future[None]:
-        return self._db.write(_renewal(holder, length))
+        return self.database.write(_renewal(holder, length))
 
     def renew_lease_from_thread(self, holder: str, length: int) -> Future[None]:
-        return self._db.write_from_thread(_renewal(holder, length))
+        return self.database.write_from_thread(_renewal(holder, length))
 
     async def end_lease(self, holder: str) -> None:
-        await self._db.change("end_lease", holder=holder)
-
-    async def write_nothing(self) -> None:
-        """Raises StorageError if a write would, unless for want of room."""
-        await self._db.write(lambda _: None)
+        await self.database.change("end_lease", holder=holder)
 
     # Reading
 
@@ -145,24 +135,24 @@ class Log:
         return await self._record("task_ahead", place=place, **rows.context_keys(record))
 
     async def saved(self, task_id: str) -> bytes | None:
-        return next((saved for (saved,) in await self._db.rows("saved", id=task_id)), None)
+        return next((saved for (saved,) in await self.database.rows("saved", id=task_id)), None)
 
     async def context_saved(self, record: Record) -> bytes | None:
-        return next((saved for _, saved in await self._db.rows("context", **rows.context_keys(record))), None)
+        return next((saved for _, saved in await self.database.rows("context", **rows.context_keys(record))), None)
 
     async def posted_answer(self, task_id: str) -> tuple[str, bytes] | None:
         """The answer in the task's inbox, after the id of its question."""
-        return next(iter(await self._db.rows("posted_answer", id=task_id)), None)
+        return next(iter(await self.database.rows("posted_answer", id=task_id)), None)
 
     async def held(self, holder: str) -> set[str]:
-        return {task_id for (task_id,) in await self._db.rows("held_tasks", holder=holder)}
+        return {task_id for (task_id,) in await self.database.rows("held_tasks", holder=holder)}
 
     async def heads(self, task_ids: Collection[str]) -> dict[str, int]:
-        return dict(await self._db.rows("heads", list=exact.dumps(list(task_ids)).decode()))
+        return dict(await self.database.rows("heads", list=exact.dumps(list(task_ids)).decode()))
 
     async def context_sizes(self, owner: str, agent: str, context_id: str) -> list[tuple[str, str, str, int]]:
         """The id, project, definition and bytes of each task of a context that has begun, newest first."""
-        return await self._db.rows("context_sizes", owner=owner, agent=agent, context_id=context_id)
+        return await self.database.rows("context_sizes", owner=owner, agent=agent, context_id=context_id)
 
     async def whole_tasks(self, task_ids: list[str]) -> dict[str, list[Batch]]:
         def work(db: Connector) -> dict[str, list[Batch]]:
@@ -171,7 +161,7 @@ class Log:
                 tasks[task_id].append(Batch(head, at, read_events(body)))
             return tasks
 
-        return await self._db.read(work)
+        return await self.database.read(work)
 
     async def batches(self, task_id: str, after: int, *, artifacts: bool = True, sends: bool = True) -> list[Batch]:
         """The next events past number `after`. Empty at the end. Unwanted `artifacts` and `sends` come if small."""
@@ -187,7 +177,7 @@ class Log:
             cursor.close()
             return batches
 
-        return await self._db.read(work)
+        return await self.database.read(work)
 
     async def page(self, scope: Scope, query: Query) -> tuple[list[Record], str, int]:
         """One page of tasks, the token of the next, and how many match in all."""
@@ -207,7 +197,7 @@ class Log:
         records = await self._records(f"page_of_{by}", before=int(before), before_id=before_id, limit=limit + 1, **keys)
         # The stored totals are by owner and agent alone.
         filtered = query.context_id or query.state or query.since or any(" " in each for each in scope.among or ())
-        [(total,)] = await self._db.rows(f"{'count' if filtered else 'total'}_of_{by}", **keys)
+        [(total,)] = await self.database.rows(f"{'count' if filtered else 'total'}_of_{by}", **keys)
         token = f"{records[limit - 1].updated}_{records[limit - 1].id}" if len(records) > limit else ""
         return records[:limit], token, total
 
@@ -215,7 +205,7 @@ class Log:
         return next(iter(await self._records(query, **keys)), None)
 
     async def _records(self, query: str, **keys: Any) -> list[Record]:
-        return await self._db.read(lambda db: rows.records(db, query, keys))
+        return await self.database.read(lambda db: rows.records(db, query, keys))
 
 
 def _renewal(holder: str, length: int) -> Work[None]:

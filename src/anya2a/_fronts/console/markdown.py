@@ -43,8 +43,6 @@ class Growing:
         self._open = ""
         self._size = self._parsed = 0
         self._has_references = False
-        #: Characters that the parser has been given in all.
-        self.work = 0
 
     def add(self, text: str, *, last: bool = False) -> dict[str, Any]:
         room = max(_MOST - self._size, 0)
@@ -79,7 +77,6 @@ class Growing:
         found: dict[str, Any] = {}
         tokens = _parser().parse(text, found)
         self._has_references |= bool(found.get("references"))
-        self.work += len(text)
         return tokens
 
 

@@ -5,7 +5,7 @@ a slow reader costs no memory and a late one misses nothing.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -35,7 +35,7 @@ class Feed:
     #: Its holder is gone, and this process cannot take over.
     abandoned: bool = False
     version: int = 0
-    _waiters: list[asyncio.Future[None]] = field(default_factory=list)
+    _woken: asyncio.Event = field(default_factory=asyncio.Event)
 
     def __enter__(self) -> Self:
         self.users += 1
@@ -52,20 +52,11 @@ class Feed:
 
     def wake(self) -> None:
         self.version += 1
-        for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
-        self._waiters.clear()
+        self._woken.set()
+        self._woken.clear()  # Those that are waiting now still wake.
 
-    async def changed(self) -> None:
-        waiter = asyncio.get_running_loop().create_future()
-        self._waiters.append(waiter)
-        try:
-            await waiter
-        except asyncio.CancelledError:
-            if waiter in self._waiters:
-                self._waiters.remove(waiter)
-            raise
+    def changed(self) -> Awaitable[object]:
+        return self._woken.wait()
 
     def since(self, cursor: int) -> list[LogEvent] | None:
         """The events past `cursor`, or None if only the log can say."""
