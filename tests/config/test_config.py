@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from anya2a import UsageError, create_app
+from anya2a import UsageError, connect, create_app
 from anya2a._config.schema import A2AProvider, Document
 from anya2a._config.server import Server
 from anya2a._http.guard import Guard
@@ -205,3 +205,14 @@ def test_a_variable_that_holds_a_bad_setting_is_a_usage_error(model):
     config = load_config({"providers": [{"type": "persona", "name": "p", "model": model}], "models": models})
     with pytest.raises(UsageError, match=r"config: p: .*write a model's baseUrl"):
         source_of(config.document.providers[0], config).get("p/default").agent()
+
+
+def test_a_function_cannot_take_the_name_of_the_personas():
+    with pytest.raises(UsageError, match="is kept for the personas"):
+        create_app({"personas": lambda turn: "hi"})
+
+
+async def test_a_setting_that_does_not_apply_is_the_one_named():
+    config = {"providers": [{"type": "command", "name": "c", "command": ["cat"]}]}
+    with pytest.raises(UsageError, match=r"^timeout applies to remote agents"):
+        await connect("c", config=config, allow_http=True, timeout=5).card()

@@ -1,5 +1,6 @@
 """The console's routes and its Markdown, without a browser."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from anya2a import create_app
 from anya2a._fronts.console.markdown import Growing
 from anya2a._hub.scheduler import Options
 from anya2a._model.content import FilePart, Message, TextPart
@@ -22,7 +24,7 @@ from tests.support.accounts import AUTH, configured, token_of
 from tests.support.caller import Caller, bearer, fetch, open_url
 from tests.support.configs import scripted
 from tests.support.databases import sql
-from tests.support.hubs import tasks_of
+from tests.support.hubs import serving, tasks_of
 from tests.support.processes import eventually, free_port, scratch_env
 from tests.support.scripts import Script, card
 from tests.support.site import rpc_error
@@ -266,3 +268,12 @@ def test_a_gateway_starts_without_the_consoles_heavy_modules(tmp_path):
     assert {"anya2a._wiring.doctor", "markdown_it", "anya2a._client.discovery.doctor"} & set(done.stdout.split()) == {
         "anya2a._wiring.doctor"
     }
+
+
+async def test_listing_the_tasks_of_made_up_agents_leaves_nothing_behind(tmp_path):
+    kibana = {"type": "elastic", "name": "k", "baseUrl": f"http://127.0.0.1:{free_port()}", "auth": {"scheme": "none"}}
+    app = create_app(config={"providers": [kibana]}, db=tmp_path / "log.db")
+    async with serving(app) as url:
+        listed = await asyncio.to_thread(fetch, f"{url}console/api/tasks?agent=k/made-up")
+    assert listed.json == {"tasks": [], "next": "", "total": 0}
+    assert [source.agents for source in app.served.sources] == [{}]

@@ -120,14 +120,16 @@ async def add_agent_of_task(hub: Hub, task_id: str) -> None:
 
 
 def function_source(name: str, function: Callable[..., object], traits: Traits = PythonProvider.traits) -> Source:
-    if not ids.is_id_part(name):
-        raise UsageError(f"The name {name!r} must be 1 to 128 letters, digits, '_', '.' or '-'.")
     where = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', name)}"
+    try:
+        provider = PythonProvider(name=name, target=where)
+    except ValueError as error:
+        raise UsageError(f"Cannot serve this: {error}.") from None
     hosted = Hosted(
         id=f"{name}/{ids.DEFAULT}",
         build=partial(FunctionAgent, function, known_as=name),
         traits=traits,
-        definition=_digest(["python", where, str(Path.cwd())]),
+        definition=_digest(provider.definition(Path.cwd())),
         project=project_of(no_config()),
     )
     return Source(name, Access(), hosted)

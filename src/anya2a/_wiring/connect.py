@@ -182,8 +182,8 @@ async def _find(
     else:
         raise UsageError('This provider has many agents. Name one with the key "agent".')
     provider = providers[agent_id.partition("/")[0]]
-    if overrides.keys() - {"allow_http"} and not isinstance(provider, AnyRemote):
-        raise UsageError(f"{min(overrides)} applies to remote agents, and {ids.short(agent_id)} is not one.")
+    if (for_remotes := overrides.keys() - {"allow_http"}) and not isinstance(provider, AnyRemote):
+        raise UsageError(f"{min(for_remotes)} applies to remote agents, and {ids.short(agent_id)} is not one.")
     hosted = directory.get(agent_id)
     assert hosted
     # An agent that is given no name is known only by its address and its credentials.

@@ -56,6 +56,7 @@ async def dispatch(
         )
         task = cast(Task, await anext(outcome.updates))
         if call.send is None and task.status.state in TERMINAL:
+            await outcome.updates.aclose()
             message = f"The task has already ended as {task.status.state}. Get it instead."
             raise AgentError(message, code=Code.UNSUPPORTED_OPERATION, task_id=task.id)
         outcome.call = exchange.concerns(call, task)

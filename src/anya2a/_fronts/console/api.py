@@ -144,6 +144,8 @@ async def _overview(asked: _Asked) -> Any:
 
 async def _tasks(asked: _Asked) -> Any:
     params, view = asked.params, asked.view
+    if params.agent and params.agent not in await view.agents_with_tasks():
+        return {"tasks": [], "next": "", "total": 0}  # A provider that lists its agents would keep any id for good.
     since = as_time(view.now() - params.hours * 3_600_000) if params.hours else None
     query = Query(context_id=params.context, state=params.state, since=since, page_size=_PAGE, page_token=params.page)
     records, token, total = await view.tasks(params.agent or None).records(query)
