@@ -39,7 +39,7 @@ class Quota:
         self.streams += 1
 
     @property
-    def rested(self) -> bool:
+    def idle(self) -> bool:
         """Forgetting it would change nothing."""
         refill = max(_BURST_SECONDS, 1 / self._rate) if self._rate else 0
         return not self.streams and time.monotonic() > self._at + refill
@@ -55,7 +55,7 @@ class Quotas:
     def named(self, owner: str) -> Quota:
         if (quota := self._known.get(owner)) is None:
             if len(self._known) >= self._forget_at:
-                self._known = {name: each for name, each in self._known.items() if not each.rested}
+                self._known = {name: each for name, each in self._known.items() if not each.idle}
                 self._forget_at = 2 * len(self._known) + _FORGET_EVERY
             quota = self._known[owner] = Quota(self._rate, self._most_streams)
         return quota

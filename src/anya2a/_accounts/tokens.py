@@ -33,7 +33,7 @@ _HMAC = ["HS256", "HS384", "HS512"]
 
 class Tokens:
     def __init__(
-        self, audience: str, issuer: str | None, secret: str | None, jwks_url: str | None, allow_anonymous: bool
+        self, audience: str, issuer: str | None, secret: str | None, jwks_url: str | None, *, allow_anonymous: bool
     ) -> None:
         self._audience = audience
         self._issuer = issuer

@@ -1,1 +1,1 @@
-"""One file per kind of agent."""
+"""A file or folder for each kind of agent."""

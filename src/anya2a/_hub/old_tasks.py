@@ -17,10 +17,10 @@ _PROJECT_WAIT = 30 * _DAY
 #: Leases for which a turn must stay lapsed. A replica that has its agent would have taken it long before.
 _LAPSES = 3
 #: The most seconds between passes over ended tasks. A short retention gets four passes in its span.
-_TIDY_SECONDS = 600
+_PASS_SECONDS = 600
 
 _REMOVED = "The task was given up: its agent was removed from the config. The agent may have acted on it."
-_FORSAKEN = "The task was given up: its process stopped, and none that has its agent came back for 30 days."
+_PROJECT_GONE = "The task was given up: its process stopped, and none that has its agent came back for 30 days."
 
 
 class OldTasks:
@@ -33,11 +33,11 @@ class OldTasks:
         self._labelled = False
 
     def start(self) -> None:
-        pause = min(max((self._retention or math.inf) / 4, 0.25), _TIDY_SECONDS)
-        self._hub.background.repeat(self._scheduler.lease.seconds / 2, self._end_stranded, "stranded")
-        self._hub.background.repeat(pause, self._tidy, "retention")
+        pause = min(max((self._retention or math.inf) / 4, 0.25), _PASS_SECONDS)
+        self._hub.background.repeat(self._scheduler.lease.seconds / 2, self._end_lapsed, "lapsed")
+        self._hub.background.repeat(pause, self._remove_old, "retention")
 
-    async def _end_stranded(self) -> None:
+    async def _end_lapsed(self) -> None:
         scheduler, now, since = self._scheduler, time.monotonic(), self._lapsed_since
         lapsed = [record for record in await self._log.due() if scheduler.is_interrupted(record)]
         self._lapsed_since = {record.id: since.get(record.id, now) for record in lapsed}
@@ -46,9 +46,9 @@ class OldTasks:
                 if self._is_removed(record):
                     await scheduler.end_idle(record, saying(State.FAILED, _REMOVED))
                 elif record.updated < self._log.now() - _PROJECT_WAIT:
-                    await scheduler.end_idle(record, saying(State.FAILED, _FORSAKEN))
+                    await scheduler.end_idle(record, saying(State.FAILED, _PROJECT_GONE))
 
-    async def _tidy(self) -> None:
+    async def _remove_old(self) -> None:
         """Remove the tasks that ended long enough ago, and close questions that none can answer."""
         await self._label_format_1()
         scheduler, now, retention = self._scheduler, self._log.now(), self._retention

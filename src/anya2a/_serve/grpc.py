@@ -7,11 +7,9 @@ from contextlib import asynccontextmanager
 
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
+from anya2a._serve.server import GRACE, KEEP_ALIVE
 from anya2a._wire.bindings.grpc import NEEDS_EXTRA
 from anya2a._wiring.gateway import Gateway
-
-#: Seconds for calls to end. The hub has been drained by then, so they have nothing left to wait for.
-_GRACE = 2
 
 
 @asynccontextmanager
@@ -41,7 +39,7 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
         "grpc.max_receive_message_length": _int32(settings.limits.body),
         "grpc.keepalive_time_ms": _int32(settings.heartbeat * 1000),
         "grpc.server_handshake_timeout_ms": _int32(timeout * 1000),
-        "grpc.max_connection_idle_ms": 75_000,  # As on HTTP.
+        "grpc.max_connection_idle_ms": KEEP_ALIVE * 1000,
     }
     server = grpc.aio.server(handlers=[front.handler()], options=list(options.items()))
     try:
@@ -52,7 +50,7 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
     try:
         yield
     finally:
-        await server.stop(_GRACE)
+        await server.stop(GRACE)
 
 
 def check_unused(listener: socket.socket, port: int | None) -> None:

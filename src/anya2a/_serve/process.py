@@ -16,14 +16,14 @@ from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
 from anya2a._monitor.export import exporting
 from anya2a._serve.grpc import serving_grpc
-from anya2a._serve.server import GatewayServer
+from anya2a._serve.server import BACKLOG, GatewayServer
 from anya2a._wiring.gateway import Gateway
 
 
 def listen(bind: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in bind else socket.AF_INET
-        listener = socket.create_server((bind.strip("[]"), port), family=family, backlog=4096)
+        listener = socket.create_server((bind.strip("[]"), port), family=family, backlog=BACKLOG)
     except (OSError, TypeError) as error:
         why = os.strerror(error.errno) if isinstance(error, OSError) and error.errno and error.errno > 0 else error
         raise UsageError(f"Cannot listen on {bind} port {port}: {why}. Choose another with --host or --port.") from None

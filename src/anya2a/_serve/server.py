@@ -11,7 +11,11 @@ from anya2a._serve.stalls import WatchedProtocol
 from anya2a._wiring.gateway import Gateway
 
 #: Seconds to keep an idle connection. Longer than common clients and proxies do, so none sends into a closing one.
-_KEEP_ALIVE = 75
+KEEP_ALIVE = 75
+#: Connections that may wait to be accepted, so that a burst of callers is not refused. Linux allows no more by default.
+BACKLOG = 4096
+#: Seconds for requests to end. The hub has been drained by then, so they have nothing left to wait for.
+GRACE = 2
 _CLOSE = b"connection", b"close"
 
 
@@ -28,9 +32,9 @@ class GatewayServer(uvicorn.Server):
             access_log=False,
             proxy_headers=False,  # The guard decides whose to believe.
             server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE,
-            timeout_graceful_shutdown=2,
-            backlog=4096,
+            timeout_keep_alive=KEEP_ALIVE,
+            timeout_graceful_shutdown=GRACE,
+            backlog=BACKLOG,
         )
         super().__init__(config)
         self._settings = gateway.settings
@@ -58,9 +62,9 @@ class GatewayServer(uvicorn.Server):
             for connection in list(self.server_state.connections):
                 if isinstance(connection, WatchedProtocol):
                     connection.look(timeout)
-        return await super().on_tick(counter) and self._has_given_notice()
+        return await super().on_tick(counter) and self._has_been_unready()
 
-    def _has_given_notice(self) -> bool:
+    def _has_been_unready(self) -> bool:
         if self._unready_since is None:
             self._unready_since = time.monotonic()
             self.gateway.leaving = True

@@ -1,1 +1,1 @@
-"""The event log. `log` says what is stored; `sqlite` runs it; the SQL is in `sql/`."""
+"""The event log. `log` says what is stored; `database` and `drivers` run it; the SQL is in `sql/`."""

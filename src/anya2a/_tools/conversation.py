@@ -105,7 +105,7 @@ class ToolLoop:
         objections = [await self._objection(call, names) for call in calls]
 
         async def settle(call: Call, objection: str | None, result: dict[str, Any]) -> Step:
-            step = Step("result", objection, call.name, call.id, True) if objection else await self._run(call)
+            step = Step("result", objection, call.name, call.id, is_error=True) if objection else await self._run(call)
             result["content"] = step.text
             return step
 

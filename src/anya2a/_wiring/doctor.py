@@ -14,7 +14,7 @@ from anya2a._wiring.hub import LazyHub
 #: Seconds for which a report is given out again, so that callers cannot flood an agent with probes.
 _FRESH = 5.0
 #: Seconds for a whole report. A person is looking at the page meanwhile.
-_PATIENCE = 15.0
+_REPORT_SECONDS = 15.0
 
 _Report = tuple[Card | None, dict[str, Any]]
 
@@ -46,7 +46,7 @@ class Reports:
 
         card, found, fatal, remote = None, None, None, False
         try:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_REPORT_SECONDS):
                 backend = hosted.agent()
                 remote = isinstance(backend, RemoteAgent)
                 card = await backend.card()
@@ -54,7 +54,7 @@ class Reports:
                     found = await doctor.examine(backend.remote.link, discreet=self._discreet)
                     fatal = found.fatal
         except TimeoutError:
-            fatal = Timeout(f"The agent did not answer in {_PATIENCE:g} seconds.")
+            fatal = Timeout(f"The agent did not answer in {_REPORT_SECONDS:g} seconds.")
         except Error as error:
             fatal = error
         findings = [doctor.finding(flaw) for flaw in found.flaws] if found else []

@@ -254,4 +254,6 @@ def _verifier(config: Config) -> Verifier | None:
         raise UsageError(
             f"server.auth.jwt: set {settings.secret_env_var} to a secret of {_SHORTEST_SECRET} bytes or more."
         )
-    return Tokens(settings.audience, settings.issuer, secret, settings.jwks_url, settings.allow_anonymous)
+    return Tokens(
+        settings.audience, settings.issuer, secret, settings.jwks_url, allow_anonymous=settings.allow_anonymous
+    )

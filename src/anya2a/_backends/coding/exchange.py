@@ -27,7 +27,6 @@ class Exchange:
     def __init__(self, turn: Turn, title: str, provider: CodingProvider, exited: asyncio.Future[Any]) -> None:
         """`exited` is the CLI's end, which ends the wait for an answer that no one could act on."""
         self._turn = turn
-        self._saved = dict(turn.context_saved)
         self._title = title
         self._permissions = provider.permissions
         self._approval_timeout = provider.approval_timeout
@@ -35,15 +34,14 @@ class Exchange:
         self._gap = ""  # What parts the next text from the last.
         self._written = False
         self._usage: dict[str, float] = {}
-        self._cost_before = self._saved.get("cost", 0)
+        self._cost_before = turn.context_saved.get("cost", 0)
         #: What was last refused, if the CLI has said nothing since.
         self.refused: ToolUse | None = None
 
     async def remember(self, **values: Any) -> None:
         """Keep values for the conversation's later turns."""
-        if not values.items() <= self._saved.items():
-            self._saved.update(values)
-            await self._turn.save(context=self._saved)
+        if not values.items() <= self._turn.context_saved.items():
+            await self._turn.save(context=values)
 
     async def write(self, text: str) -> None:
         if text:

@@ -51,7 +51,7 @@ class Exchange:
     async def replied(self, text: str, question: str | None) -> None:
         reply = Said("assistant", (TextPart(text),) if text else ())
         marks = links.marks_for([*self._turns, reply], self._prompt, links.hearing(self._heard, [reply]))
-        link = ChatLink(self._digest(reply), self.task_id, question or "", False, exact.dumps(marks).decode())
+        link = ChatLink(self._digest(reply), self.task_id, question or "", marks=exact.dumps(marks).decode())
         await self._view.add_chat_link(link)
 
     async def _find(self) -> tuple[list[ChatLink], list[Said]]:

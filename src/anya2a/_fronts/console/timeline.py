@@ -42,7 +42,8 @@ async def rows_after(view: View, record: Record, cursor: int) -> list[Row]:
             break
         for at, event in ((batch.at, event) for batch in batches for event in batch.events):
             cursor += 1
-            row = Row(cursor, cursor, at, at, *_described(event))
+            kind, gist, artifact = _described(event)
+            row = Row(first=cursor, last=cursor, at=at, until=at, kind=kind, gist=gist, artifact=artifact)
             if rows and row.artifact is not None and (run := rows[-1]).artifact == row.artifact:
                 run.last, run.until, run.gist = cursor, at, (run.gist + row.gist)[:_GIST]
             elif len(rows) < _ROWS:

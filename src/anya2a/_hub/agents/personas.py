@@ -60,20 +60,19 @@ class OwnPersonas:
         self._store = store
         self._agents = agents
         self._principal = principal
-        self._owner = principal.id
         self._models = models
 
     async def all(self) -> list[StoredPersona]:
-        return await self._store.of(self._owner)
+        return await self._store.of(self._principal.id)
 
     async def get(self, persona_id: str) -> StoredPersona:
         stored = await self._store.get(own_id(persona_id))
-        if stored is None or stored.owner != self._owner:
+        if stored is None or stored.owner != self._principal.id:
             raise Declined("missing", "There is no such persona.")
         return stored
 
     async def create(self, fields: Any, most: int | None = None) -> StoredPersona:
-        made = await self._store.create(self._owner, await self._checked(fields, {}), most)
+        made = await self._store.create(self._principal.id, await self._checked(fields, {}), most)
         if made is None:
             raise Declined("conflict", f"You have {most} personas, which is the limit. Delete one first.")
         return made
