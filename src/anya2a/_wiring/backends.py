@@ -25,7 +25,7 @@ BUILDERS: dict[type[Provider], Callable[[Any, Place], Agent]] = {
     function.PythonProvider: function.imported_agent,
     command.CommandProvider: command.CommandAgent,
 }
-SCHEMA: Any = Document[Union[(AnyRemote, PersonaProvider, *BUILDERS)]]  # type: ignore[valid-type]
+SCHEMA: Any = Document[Union[(AnyRemote, ClaudeProvider, AcpProvider, PersonaProvider, *BUILDERS)]]  # type: ignore[valid-type]
 
 
 def load_config(given: ConfigSource = None) -> Config:
