@@ -101,13 +101,14 @@ def test_sigterm_drains_every_worker(gateway, tmp_path):
     for worker in workers:
         with only(gateway, worker):
             streams.append(Caller(gateway.base("scripted"), "1.0").stream(f"hold {tmp_path / 'go'}"))
-            next(streams[-1])
+            # Until its first words are committed, or it could be paused while it holds the write lock.
+            next(event for event in streams[-1] if event["is"] == "artifact")
     gateway.process.terminate()
     for worker in workers:
         with only(gateway, worker):
             eventually(lambda: fetch(f"{gateway.url}readyz").status == 503)
     (tmp_path / "go").touch()
-    assert [Outcome(stream).text for stream in streams] == ["first second"] * 2
+    assert [Outcome(stream).text for stream in streams] == ["second"] * 2
     assert gateway.process.wait(60) == 0
     assert not any(map(alive, workers))
 
