@@ -9,18 +9,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anya2a._client.auth import aws as _aws
+from anya2a._client.auth import base as _base
 from anya2a._client.auth import google as _google
 from anya2a._client.auth import headers as _headers
 from anya2a._client.auth import oauth as _oauth
-from anya2a._client.auth import tls as _tls
+from anya2a._client.auth import sources as _sources
 from anya2a._client.auth.base import Auth
-from anya2a._client.auth.base import Several as _Several
-from anya2a._client.auth.sources import TokenFunction as _TokenFunction
-from anya2a._client.auth.sources import source_of as _source_of
 
 __all__ = ["Auth", "api_key", "bearer", "elastic", "google", "headers", "none", "oauth2", "scheme", "sigv4", "tls"]
 
-_Token = str | _TokenFunction | None
+_Token = str | _sources.TokenFunction | None
 _File = str | os.PathLike[str]
 
 
@@ -31,7 +29,7 @@ def none() -> Auth:
 
 def headers(values: Mapping[str, str] | None = None, *, env: Mapping[str, str] | None = None) -> Auth:
     """Fixed headers, and headers whose values are in the variables that `env` maps them to. An unset one is skipped."""
-    return _Several(_headers.static_headers(values or {}, env or {}))
+    return _base.Several(_headers.static_headers(values or {}, env or {}))
 
 
 def bearer(token: _Token = None, *, env: str | None = None, command: Sequence[str] | None = None) -> Auth:
@@ -46,7 +44,7 @@ def elastic(key: _Token = None, *, env: str | None = None, command: Sequence[str
 
 def scheme(name: str, token: _Token = None, *, env: str | None = None, command: Sequence[str] | None = None) -> Auth:
     """`Authorization: NAME TOKEN`."""
-    return _headers.Header("Authorization", _source_of(token, env, command), name)
+    return _headers.Header("Authorization", _sources.source_of(token, env, command), name)
 
 
 def api_key(
@@ -58,7 +56,7 @@ def api_key(
     query: str | None = None,
 ) -> Auth:
     """A key in this header or query parameter. With neither, it goes where the card asks, or else in `X-API-Key`."""
-    return _headers.ApiKey(_source_of(key, env, command, what="key"), header, query)
+    return _headers.ApiKey(_sources.source_of(key, env, command, what="key"), header, query)
 
 
 def oauth2(
@@ -76,10 +74,9 @@ def oauth2(
     It goes by HTTP Basic and, if that is refused, in the form. With `basic` it never goes in the form.
     """
     form = {key: value for key, value in (("scope", scope), ("audience", audience)) if value}
-    secret = _source_of(client_secret, env, what="client secret")
-    return _headers.Header(
-        "Authorization", _oauth.ClientCredentials(token_url, client_id, secret, form, basic), "Bearer"
-    )
+    secret = _sources.source_of(client_secret, env, what="client secret")
+    token = _oauth.ClientCredentials(token_url, client_id, secret, form, basic)
+    return _headers.Header("Authorization", token, "Bearer")
 
 
 def sigv4(
@@ -106,4 +103,4 @@ def tls(
     *, ca: _File | None = None, cert: _File | None = None, key: _File | None = None, password: str | None = None
 ) -> Auth:
     """Trust a private CA besides the system's, show a client certificate, or both. The files are PEM."""
-    return _tls.Tls(ca, cert, key, password)
+    return _base.Tls(ca, cert, key, password)

@@ -362,7 +362,7 @@ async def test_https_goes_through_the_proxy_that_the_environment_names(pki, no_p
 def test_no_proxy_is_honoured(no_proxies):
     no_proxies.setenv("https_proxy", "http://127.0.0.1:1")
     no_proxies.setenv("no_proxy", ".inside.test")
-    transport = Transport(1, 1)
+    transport = Transport(1, 1, lambda: os.environ)
     assert [transport._proxy(URL(f"https://a.{zone}.test")) for zone in ("inside", "outside")] == [
         None,
         "http://127.0.0.1:1",

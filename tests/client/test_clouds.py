@@ -43,7 +43,7 @@ async def test_sigv4_matches_the_published_vector(monkeypatch, keys, signature):
     url = agentcore.locate(ARN, None, "DEFAULT")[0].replace("invocations?", "invocations/?")
     headers = {"Content-Type": "application/json", SESSION: "00000000-0000-4000-8000-000000000000"}
     body = b'{"jsonrpc":"2.0","id":"1","method":"tasks/get","params":{"id":"t1"}}'
-    request = Outgoing("POST", URL(url, encoded=True), headers, body, None, None)
+    request = Outgoing("POST", URL(url, encoded=True), headers, body, None)
     await anya2a.auth.sigv4(credentials=keys).sign(request)
     assert request.headers["Authorization"].endswith(f"Signature={signature}")
 

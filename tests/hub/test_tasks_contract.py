@@ -1,5 +1,6 @@
 """One suite for the `Tasks` interface, run on the hub and on the remote client in each dialect."""
 
+import uuid
 from contextlib import aclosing
 
 import pytest
@@ -9,6 +10,7 @@ from anya2a._client.options import Options
 from anya2a._client.remote import Remote
 from anya2a._model.fold import fold
 from anya2a._model.task import ArtifactUpdate, Query, Task
+from anya2a._wire.call import Call, Op, with_message
 from tests.support.hubs import SCRIPTED, opened, say, text_of, until
 from tests.support.processes import Gateway
 from tests.support.standin import counted
@@ -31,6 +33,16 @@ async def tasks(request, tmp_path, gateway):
         await remote.aclose()
 
 
+async def send(tasks, request):
+    """The hub has a send of its own, for the fronts. The remote client always streams."""
+    if not isinstance(tasks, Remote):
+        return await tasks.send(request)
+    if not request.wait:
+        return await tasks.call(Call(Op.SEND, send=with_message(request, id=str(uuid.uuid4()))), Task)
+    opening, *updates = [event async for event in tasks.stream(request)]
+    return fold(updates, opening)
+
+
 async def holding(tasks, gate=""):
     """The id of a task that has begun its answer, and whose stream has been dropped."""
     async with aclosing(tasks.stream(say(f"hold {gate}"))) as events:
@@ -45,7 +57,7 @@ async def test_card(tasks):
 
 
 async def test_send_waits_and_get_agrees(tasks):
-    task = await tasks.send(say("count 5"))
+    task = await send(tasks, say("count 5"))
     stored = await tasks.get(task.id)
     assert (task.status.state, text_of(task)) == (stored.status.state, text_of(stored)) == ("completed", counted(5))
 
@@ -59,7 +71,7 @@ async def test_a_stream_opens_with_the_task_and_folds_to_it(tasks):
 
 
 async def test_a_send_that_does_not_wait_still_finishes(tasks):
-    task = await tasks.send(say("count 3 0.01", wait=False))
+    task = await send(tasks, say("count 3 0.01", wait=False))
 
     async def finished():
         return (await tasks.get(task.id)).status.state is State.COMPLETED
@@ -68,9 +80,9 @@ async def test_a_send_that_does_not_wait_still_finishes(tasks):
 
 
 async def test_an_answer_continues_the_task(tasks):
-    asked = await tasks.send(say("ask"))
+    asked = await send(tasks, say("ask"))
     assert (asked.status.state, asked.status.message.text) == ("input-required", "Which one?")
-    done = await tasks.send(say("red", task=asked.id))
+    done = await send(tasks, say("red", task=asked.id))
     assert (done.id, done.context_id, text_of(done)) == (asked.id, asked.context_id, "You chose red.")
 
 
@@ -85,12 +97,12 @@ async def test_watch_gives_what_was_missed_and_then_the_rest(tasks, tmp_path):
 
 @pytest.mark.parametrize(("script", "state"), [("hello", "completed"), ("ask", "input-required")])
 async def test_watching_a_settled_task_gives_just_the_task(tasks, script, state):
-    task = await tasks.send(say(script))
+    task = await send(tasks, say(script))
     assert [event.status.state async for event in tasks.watch(task.id)] == [state]
 
 
 async def test_cancel_stops_running_and_paused_tasks_once(tasks):
-    for task_id in (await holding(tasks), (await tasks.send(say("ask"))).id):
+    for task_id in (await holding(tasks), (await send(tasks, say("ask"))).id):
         assert (await tasks.cancel(task_id)).status.state is State.CANCELED
         with pytest.raises(TaskNotCancelable):
             await tasks.cancel(task_id)
@@ -99,7 +111,7 @@ async def test_cancel_stops_running_and_paused_tasks_once(tasks):
 async def test_a_working_task_takes_no_message(tasks):
     task_id = await holding(tasks)
     with pytest.raises(AgentError, match="still working") as error:
-        await tasks.send(say("more", task=task_id))
+        await send(tasks, say("more", task=task_id))
     assert error.value.code == -32004
     assert (await tasks.cancel(task_id)).status.state is State.CANCELED
 
@@ -111,8 +123,8 @@ async def test_unknown_tasks(tasks):
 
 
 async def test_list_is_newest_first_where_the_dialect_has_it(tasks, request):
-    first = await tasks.send(say("one"))
-    second = await tasks.send(say("ask", context=first.context_id))
+    first = await send(tasks, say("one"))
+    second = await send(tasks, say("ask", context=first.context_id))
     query = Query(context_id=first.context_id)
     if request.node.callspec.id in ("0.3", "0.2", "0.1"):
         with pytest.raises(AgentError, match="no way to list"):

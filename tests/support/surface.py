@@ -32,7 +32,7 @@ RETURNED = [Extension, Flaw, Interface, SecurityScheme, Skill, Step, Stream, Syn
 NOT_CONSTRUCTED = {"Auth", "Connection", "Stream", "SyncConnection", "SyncStream", "Turn"}
 #: Members that lack an underscore only because other layers use them. The manual does not offer them.
 INTERNAL = {
-    "Auth": {"forget", "goes_last", "label", "sign", "tls"},
+    "Auth": {"forget", "goes_last", "label", "refused_with", "sign", "tls"},
     "Card": {"hidden_skills"},
     "Connection": {"is_open", "label", "tasks"},
     "Stream": {"answer"},

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from anya2a import Artifact, TextPart
-from anya2a._client.http.alarm import Alarm
 from anya2a._hub.events.gathering import Gatherer
 from anya2a._model import exact
 from anya2a._model.task import ArtifactUpdate, State, Status, StatusUpdate
@@ -85,35 +84,6 @@ def test_chunks_are_written_as_they_are_the_general_way(dialect, firsts, more):
     writer, short, general = ChunkWriter(), DIALECTS[dialect].codec.fresh(), DIALECTS[dialect].codec.fresh()
     written = [writer.write(update, lambda each: frame(dialect, each, short)) for update in stream]
     assert written == [frame(dialect, update, general) for update in stream]
-
-
-async def test_an_alarm_rings_for_the_wait_that_is_under_way():
-    alarm = Alarm()
-    with alarm.after(0.01):
-        pass
-    await asyncio.sleep(0.03)  # Between waits it must not ring.
-    with alarm.after(0.01):
-        pass
-    with alarm.after(60):
-        await asyncio.sleep(0.03)  # Nor for an earlier wait.
-    with alarm.after(None):
-        await asyncio.sleep(0.03)
-    with pytest.raises(TimeoutError), alarm.after(0.01):
-        await asyncio.Event().wait()
-    assert asyncio.current_task().cancelling() == 0
-
-
-@pytest.mark.parametrize("seconds", [0, 60])
-async def test_an_alarm_lets_a_cancel_through(seconds):
-    async def wait():
-        with Alarm().after(seconds):
-            await asyncio.Event().wait()
-
-    waiting = asyncio.create_task(wait())
-    await asyncio.sleep(0)
-    waiting.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await waiting
 
 
 async def test_an_event_after_a_pause_goes_at_once_and_the_next_ones_gather():

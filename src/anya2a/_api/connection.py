@@ -15,8 +15,6 @@ from anya2a._model.task import Query, Send, State, StreamEvent
 
 T = TypeVar("T")
 
-_REMEMBERED_QUESTIONS = 1024
-
 #: Gives an agent's tasks with the rights of the code that is running. A connection may serve many callers' turns.
 ForCaller = Callable[[], Awaitable[Tasks]]
 
@@ -61,7 +59,6 @@ class Connection:
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
         self._closed = False
-        self._asked_in: dict[str, str | None] = {}  # The contexts of paused tasks, for agents that have no get.
 
     @property
     def is_open(self) -> bool:
@@ -123,9 +120,8 @@ class Connection:
             raise UsageError("question needs task, the id of the task that asked it.")
         if idempotency_key is not None and not is_key(idempotency_key):
             raise UsageError(KEY_RULE)
-        context = context or self._asked_in.get(task or "")
         extra = checked_json(dict(metadata)) if metadata else None
-        message = Message(as_parts(content), "user", "", task or None, context, metadata=extra)
+        message = Message(as_parts(content), "user", "", task or None, context or None, metadata=extra)
         request = Send(message, key=idempotency_key, question=question)
         return Stream(lambda answer: self._steps(answer, lambda tasks: tasks.stream(request), task))
 
@@ -181,10 +177,6 @@ class Connection:
                 if event is None:
                     return
                 for step in answer.add(event):
-                    if step.kind == "question" and step.task_id:
-                        self._asked_in[step.task_id] = step.context_id
-                        if len(self._asked_in) > _REMEMBERED_QUESTIONS:
-                            del self._asked_in[next(iter(self._asked_in))]
                     yield step
 
     async def _by(self, until: float, work: Awaitable[T], task_id: str | None) -> T:

@@ -7,8 +7,7 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from anya2a._client.discovery.extended import extended_card
-from anya2a._client.follow.outage import LongOutage, Outage
+from anya2a._client.follow.outage import Outage
 from anya2a._client.options import Options
 from anya2a._client.remote import Remote
 from anya2a._model.card import Capabilities, Card
@@ -32,7 +31,8 @@ from anya2a._model.task import PAUSED, TERMINAL, Send, State, StatusUpdate, Stre
 _OUTCOME_UNKNOWN = (
     "Outcome unknown: the task was interrupted before the agent confirmed the message. It was not sent again."
 )
-#: A cancel looks this many times, 50 ms apart, for the agent's task id and then for its task to stop.
+_FORGOTTEN = "Outcome unknown: the agent does not know this task. It may have restarted."
+#: A cancel looks this many times, 50 ms apart, for the agent's task id and then for its task to stop. Its caller waits.
 _CANCEL_LOOKS = 60
 #: Seconds for which a task with no deadline waits for an agent that is away. It covers a deploy, and a bad night.
 _LONGEST_OUTAGE = 12 * 3600
@@ -42,7 +42,7 @@ class RemoteAgent(Agent):
     def __init__(self, options: Options, *, shares_ids: bool = False, has_deadline: bool = False) -> None:
         """With `shares_ids`, a context id or an idempotency key that the caller chose reaches the agent unchanged."""
         self.remote = Remote(options)
-        self._preset = options.preset
+        self._platform = options.platform
         self._shares_ids = shares_ids
         self._longest_outage = math.inf if has_deadline else _LONGEST_OUTAGE
 
@@ -50,16 +50,16 @@ class RemoteAgent(Agent):
         return await self.remote.card()
 
     async def extended_card(self) -> Card:
-        return await extended_card(self.remote.link)
+        return await self.remote.extended_card()
 
     async def close(self) -> None:
         await self.remote.aclose()
 
     async def capabilities(self) -> Capabilities:
-        theirs = await self.remote.capabilities()
+        theirs, approvals = await self.remote.capabilities(), self._platform.approvals
         # A send that waits shows its task's id only at the end, too late to resume by.
-        durable = theirs.streaming or not self._preset.sends_wait
-        return replace(theirs, durable_resume=durable and not self._preset.approvals, approvals=self._preset.approvals)
+        durable = theirs.streaming or not self._platform.sends_wait
+        return replace(theirs, durable_resume=durable and not approvals, approvals=approvals)
 
     async def run(self, turn: Turn) -> None:
         self._recall(turn)
@@ -77,13 +77,13 @@ class RemoteAgent(Agent):
         self._recall(turn)
         known, outage = await self._known(turn), self._outage(turn)
         unconfirmed = turn.is_answer and turn.saved.get("answered") != turn.number
-        if unconfirmed and (await outage.outlast(lambda: self._theirs(known))).status.state in PAUSED:
+        if unconfirmed and (await self._theirs(known, outage)).status.state in PAUSED:
             await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
         else:
             await self._relay(turn, self.remote.follow(known, outage), resumed=True)
 
     async def cancel(self, turn: Turn) -> str | None:
-        for _ in range(_CANCEL_LOOKS if self._preset.cancels else 0):
+        for _ in range(_CANCEL_LOOKS if self._platform.cancels else 0):
             if "task" in turn.saved:
                 break
             await asyncio.sleep(0.05)
@@ -121,7 +121,7 @@ class RemoteAgent(Agent):
         return replace(turn.request, message=message, key=key, question=turn.saved.get("question"))
 
     def _outage(self, turn: Turn) -> Outage:
-        return LongOutage(self.remote.link.options.patience, self._longest_outage, turn.agent_is_away)
+        return Outage(self.remote.options.patience, self._longest_outage, turn.agent_is_away)
 
     async def _begin(self, turn: Turn, request: Send) -> None:
         try:
@@ -157,11 +157,17 @@ class RemoteAgent(Agent):
         ours = replace(ours, artifacts=artifacts)
         return replace(ours, id=turn.saved.get("task", ""), context_id=turn.saved.get("context", ""), metadata=metadata)
 
-    async def _theirs(self, known: Task) -> Task:
-        try:
-            return await self.remote.get(known.id)
-        except AgentError:
-            return known  # Some agents have no get.
+    async def _theirs(self, known: Task, outage: Outage | None = None) -> Task:
+        """The task as the agent has it. With an `outage`, an agent that is away is waited for."""
+        while True:
+            try:
+                return await self.remote.get(known.id)
+            except AgentError:
+                return known  # Some agents have no get.
+            except Error as error:
+                if not (outage and outage.may_pass(error)):
+                    raise
+                await outage.goes_on(error)
 
     async def _relay(self, turn: Turn, events: AsyncGenerator[StreamEvent], *, resumed: bool = False) -> None:
         is_answer, draft = turn.is_answer, Draft(f"-{turn.task_id}-{turn.number}")
@@ -187,16 +193,14 @@ class RemoteAgent(Agent):
         except TaskNotFound as error:
             if error.unsent and not turn.is_answer:
                 raise  # It is the agent's answer to the message, not news of its task.
-            await turn.status(
-                State.FAILED, "Outcome unknown: the agent does not know this task. It may have restarted."
-            )
+            await turn.status(State.FAILED, _FORGOTTEN)
 
     async def _remember(self, turn: Turn, task_id: str | None, context_id: str | None) -> None:
-        known = {"context": context_id, "note": self._preset.note(task_id, context_id)}
+        known = {"context": context_id, "note": self._platform.note(task_id, context_id)}
         context = {key: value for key, value in known.items() if value}
         await turn.save({"task": task_id, **context} if task_id else None, context=context, wait=False)
 
     def _recall(self, turn: Turn) -> None:
         for saved in (turn.context_saved, turn.saved):
             if "note" in saved:
-                self._preset.recall(saved.get("task"), saved.get("context"), saved["note"])
+                self._platform.recall(saved.get("task"), saved.get("context"), saved["note"])

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from anya2a._client.auth.base import Auth
 from anya2a._client.http.retry import Retry
-from anya2a._client.platforms.base import Preset
+from anya2a._client.platforms.base import Platform
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MAX_REPLY
 
@@ -25,7 +25,7 @@ CardSource = str | os.PathLike[str] | Mapping[str, Any]
 class Options(Struct, frozen=True, kw_only=True):
     url: str
     #: Sent only to the origins of `url` and `endpoint`.
-    auth: Auth | None = None
+    auth: Auth = field(default_factory=Auth)
     card: CardSource | None = None
     #: If there are any, the card must be signed by one of them.
     trusted_keys: "Sequence[Key]" = ()
@@ -41,9 +41,9 @@ class Options(Struct, frozen=True, kw_only=True):
     #: If any are allowed, the blocked ones are ignored.
     allow_skills: Sequence[str] = ()
     block_skills: Sequence[str] = ()
-    preset: Preset = field(default_factory=Preset)
-    #: Called before each request is signed, to bring in variables that have changed.
-    before_signing: Callable[[], None] | None = None
+    platform: Platform = field(default_factory=Platform)
+    #: Where secrets and proxies are looked up.
+    variables: Callable[[], Mapping[str, str]] = lambda: os.environ
 
     def __post_init__(self) -> None:
         check_seconds("timeout", self.timeout)

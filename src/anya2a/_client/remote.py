@@ -1,4 +1,8 @@
-"""`Tasks` for an agent at a URL."""
+"""`Tasks` for an agent at a URL.
+
+An error has `unsent` set only if the agent certainly did not take the message. A broken connection that leaves this
+in doubt reaches the caller as `OutcomeUnknown`.
+"""
 
 import asyncio
 import itertools
@@ -15,11 +19,11 @@ from anya2a._client.follow.outage import Outage
 from anya2a._client.follow.progress import Progress
 from anya2a._client.http import retry
 from anya2a._client.options import Options
-from anya2a._model.card import Capabilities, Card
+from anya2a._client.recent import Recent
+from anya2a._model.card import Capabilities
 from anya2a._model.content import Message
 from anya2a._model.draft import merged
 from anya2a._model.errors import AgentError, Error, OutcomeUnknown, Timeout, Unreachable, already_ended
-from anya2a._model.fold import Fold
 from anya2a._model.task import (
     PAUSED,
     SETTLED,
@@ -32,72 +36,48 @@ from anya2a._model.task import (
     StatusUpdate,
     StreamEvent,
     Task,
-    Update,
 )
-from anya2a._wire.call import Call, Op
+from anya2a._wire.call import Call, Op, with_message
 
 #: Seconds to wait for more after a message. It should end its stream, but some agents stream messages as chunks.
 _AFTER_MESSAGE = 2.0
+_REMEMBERED_QUESTIONS = 1024  # More than one program will have open. Past that, the caller must name the context.
 
 
-class Remote:
+class Remote(Link):
+    """Adds whole turns to the single calls of `Link`."""
+
     def __init__(self, options: Options) -> None:
-        self.link = Link(options)
-
-    async def aclose(self) -> None:
-        await self.link.close()
-
-    async def card(self) -> Card:
-        return await self.link.card()
+        super().__init__(options)
+        self._paused_in = Recent[str](_REMEMBERED_QUESTIONS)  # The contexts of paused tasks, for agents with no get.
 
     async def capabilities(self) -> Capabilities:
-        preset = self.link.options.preset
+        platform = self.options.platform
         return Capabilities(
-            await self.link.streams(), preset.asks_questions, False, "advisory" if preset.cancels else "none"
+            streaming=await self.streams(),
+            questions=platform.asks_questions,
+            durable_resume=False,
+            cancel="advisory" if platform.cancels else "none",
         )
 
-    async def get(self, task_id: str) -> Task:
-        return await self.link.get(task_id)
-
     async def list(self, query: Query) -> Page:
-        return await self.link.call(Call(Op.LIST, query=query), Page)
+        return await self.call(Call(Op.LIST, query=query), Page)
 
     async def cancel(self, task_id: str) -> Task:
-        return await self.link.call(Call(Op.CANCEL, task_id), Task)
-
-    async def send(self, request: Send) -> Task | Message:
-        if not request.wait:
-            try:
-                result = (await self._deliver(Call(Op.SEND, send=_with_ids(request)), None, self._outage())).only()
-            except Error as error:
-                raise _as_told(error) from None
-            return result if isinstance(result, Task | Message) else await self.get(result.task_id)
-        fold = None
-        async with aclosing(self.stream(request)) as events:
-            async for event in events:
-                if isinstance(event, Task):
-                    fold = Fold(replace(event, history=(*event.history, request.message)))
-                elif fold is not None:
-                    fold.add(event)
-                elif isinstance(event, Message):
-                    return event
-        assert fold is not None
-        return fold.task()
+        return await self.call(Call(Op.CANCEL, task_id), Task)
 
     async def watch(self, task_id: str) -> AsyncGenerator[StreamEvent]:
         task = await self.get(task_id)
         yield task
         if task.status.state not in SETTLED:
-            async with aclosing(self.follow(task)) as updates:
+            async with aclosing(self.follow(task, Outage(self.options.patience))) as updates:
                 async for update in updates:
                     yield update
 
-    async def follow(self, known: Task, outage: Outage | None = None) -> AsyncGenerator[Update]:
+    async def follow(self, known: Task, outage: Outage) -> AsyncGenerator[StreamEvent]:
         """The updates that take a caller who has `known` to the end of the turn."""
         try:
-            async with aclosing(
-                Follower(self.link, Progress(known), outage or self._outage()).updates(None)
-            ) as updates:
+            async with aclosing(Follower(self, Progress(known), outage).updates(None)) as updates:
                 async for update in updates:
                     yield update
         except Error as error:
@@ -108,17 +88,20 @@ class Remote:
         self, request: Send, known: Task | None = None, outage: Outage | None = None
     ) -> AsyncGenerator[StreamEvent]:
         """For a follow-up, `known` is the task as the caller has it, with the agent's own paused status."""
-        link, outage = self.link, outage or self._outage()
+        outage = outage or Outage(self.options.patience)
+        if request.message.task_id in self._paused_in and not request.message.context_id:
+            request = with_message(request, context_id=self._paused_in[request.message.task_id])
         # An answer that may be a repeat has its reply in the task already. Only the agent knows where that begins.
-        if request.message.task_id and known is None and not (request.key and await link.honours_keys()):
+        if request.message.task_id and known is None and not (request.key and await self.honours_keys()):
             request, known = await self._before_follow_up(request)
         request = _with_ids(request)
         message, question = request.message, None
         if known:
             question = known.status if known.status.state in PAUSED else None
-            request = replace(request, message=replace(message, context_id=message.context_id or known.context_id))
-            known = replace(known, status=Status(State.WORKING), history=(*known.history, *_said(known)))
-        elif not message.task_id and (await link.best_route()).dialect.codec.client_names_tasks:
+            request = with_message(request, context_id=message.context_id or known.context_id)
+            history = tuple(filter(None, (*known.history, known.status.message)))
+            known = replace(known, status=Status(State.WORKING), history=history)
+        elif not message.task_id and (await self.best_route()).dialect.codec.client_names_tasks:
             # We choose the ids, so they can be shown, and stored, before the message leaves.
             request = named(request)
             known = Task(request.task_name or "", request.message.context_id or "", Status(State.SUBMITTED))
@@ -128,11 +111,8 @@ class Remote:
         try:
             try:
                 # Not waiting shows a new task's id early. Once that is known, waiting spares the polls.
-                blocking = link.options.blocking
-                call = Call(
-                    Op.SEND if blocking else Op.STREAM, send=replace(request, wait=blocking or known is not None)
-                )
-                replies = await self._deliver(call, link.options.timeout, outage)
+                send = replace(request, wait=self.options.blocking or known is not None)
+                replies = await self._deliver(Call(Op.SEND if self.options.blocking else Op.STREAM, send=send), outage)
             except Unreachable as error:
                 if error.unsent or known is None:
                     raise
@@ -149,31 +129,34 @@ class Remote:
                 if message.task_id == task_id and isinstance(first, Task) and replies and replies.streamed:
                     known = replace(first, status=Status(State.WORKING))
                 yield known
-            follower = Follower(link, Progress(known, question), outage, messages, doubt)
-            async with aclosing(follower.updates(replies)) as updates:
+            progress = Progress(known, question)
+            async with aclosing(Follower(self, progress, outage, messages, doubt).updates(replies)) as updates:
                 async for update in updates:
+                    if update is progress.outcome and update.status.state in PAUSED and known.context_id:
+                        self._paused_in[known.id] = known.context_id
                     yield update
         except Error as error:
             error.task_id = message.task_id or (known.id if known and not error.unsent else None)
-            raise _as_told(error) from error.__cause__
+            if error.unsent or isinstance(error, OutcomeUnknown) or not isinstance(error, Unreachable):
+                raise error from error.__cause__
+            # A caller who hears that an agent could not be reached will send again, so only a sure case may say that.
+            why = f"Outcome unknown: the agent may have acted on the message. {error.message}"
+            raise OutcomeUnknown(why, task_id=error.task_id) from error.__cause__
         finally:
             if replies:
                 replies.close()
 
-    def _outage(self) -> Outage:
-        return Outage(self.link.options.patience)
-
-    async def _deliver(self, call: Call, wait: float | None, outage: Outage) -> Replies:
+    async def _deliver(self, call: Call, outage: Outage) -> Replies:
         """Send a message. If the connection breaks, it is sent again only to an agent that will know it by its key."""
-        policy = self.link.options.retry
+        policy = self.options.retry
         for resends in itertools.count():
             try:
-                replies = await self.link.open(call, wait)
+                replies = await self.open(call, self.options.timeout)
                 break
             except Error as error:
                 error.unsent &= not resends
                 in_doubt = isinstance(error, Unreachable) and not error.unsent
-                if not (in_doubt and await self.link.honours_keys() and (outage.persistent or resends < policy.count)):
+                if not (in_doubt and await self.honours_keys() and (outage.persistent or resends < policy.count)):
                     raise
                 if resends >= policy.count:
                     await outage.goes_on(error)
@@ -194,39 +177,25 @@ class Remote:
             raise
         if task.status.state not in TERMINAL:
             return request, task
-        if not (await self.link.best_route()).dialect.codec.client_names_tasks:
+        if not (await self.best_route()).dialect.codec.client_names_tasks:
             raise already_ended(task_id, task.status.state, task.context_id)
         # In A2A 0.1, a message to a task that has ended goes on with its conversation.
-        message = replace(message, task_id=None, context_id=message.context_id or task.context_id or None)
-        return replace(request, message=message), None
+        return with_message(request, task_id=None, context_id=message.context_id or task.context_id or None), None
 
 
 def _with_ids(request: Send) -> Send:
     if request.message.id and request.key:
         return request
     minted = str(uuid.uuid4())
-    return replace(
-        request, message=replace(request.message, id=request.message.id or minted), key=request.key or minted
-    )
-
-
-def _as_told(error: Error) -> Error:
-    """A caller who hears that an agent could not be reached will send again, so only a sure case may say that."""
-    if error.unsent or isinstance(error, OutcomeUnknown) or not isinstance(error, Unreachable):
-        return error
-    why = f"Outcome unknown: the agent may have acted on the message. {error.message}"
-    return OutcomeUnknown(why, task_id=error.task_id)
-
-
-def _said(task: Task) -> tuple[Message, ...]:
-    return (task.status.message,) if task.status.message else ()
+    return replace(with_message(request, id=request.message.id or minted), key=request.key or minted)
 
 
 async def _leading_messages(replies: Replies) -> tuple[list[Message], StreamEvent | None]:
     """Take the messages that a reply begins with, and look at the event after them."""
     messages = []
-    while isinstance(event := replies.peek(), Message):
-        messages.append(event)
+    while isinstance(replies.ahead, Message):
+        messages.append(replies.ahead)
+        replies.ahead = None
         with suppress(Timeout):
-            await replies.read_ahead(_AFTER_MESSAGE, idle=True)
-    return messages, replies.peek()
+            replies.ahead = await replies.next(_AFTER_MESSAGE)
+    return messages, replies.ahead

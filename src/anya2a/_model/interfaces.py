@@ -17,9 +17,6 @@ class Tasks(Protocol):
 
     async def capabilities(self) -> Capabilities: ...
 
-    async def send(self, request: Send) -> Task | Message:
-        """Run a turn and return how it ended or, if the request does not wait, how it stands."""
-
     def stream(self, request: Send) -> AsyncGenerator[StreamEvent]:
         """Run a turn: one message alone, or the task as it stood and then each update until it settles.
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from enum import Enum, auto
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from anya2a._model.content import Message
 from anya2a._model.task import Page, Query, Send, Task
@@ -45,6 +47,11 @@ class Call(Struct, frozen=True):
 
 
 Result = Task | Message | Page
+
+
+def with_message(send: Send, **changes: Any) -> Send:
+    """The send, with these fields of its message changed."""
+    return replace(send, message=replace(send.message, **changes))
 
 
 class HttpRequest(Struct, frozen=True):

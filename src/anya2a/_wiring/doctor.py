@@ -51,7 +51,7 @@ class Reports:
                 remote = isinstance(backend, RemoteAgent)
                 card = await backend.card()
                 if isinstance(backend, RemoteAgent):
-                    found = await doctor.examine(backend.remote.link, discreet=self._discreet)
+                    found = await doctor.examine(backend.remote, discreet=self._discreet)
                     fatal = found.fatal
         except TimeoutError:
             fatal = Timeout(f"The agent did not answer in {_REPORT_SECONDS:g} seconds.")

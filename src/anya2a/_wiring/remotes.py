@@ -11,7 +11,7 @@ from anya2a._client.auth.base import Auth, Several
 from anya2a._client.http.retry import Retry
 from anya2a._client.options import Options
 from anya2a._client.platforms import agentcore, elastic, foundry, gemini, vertex
-from anya2a._client.platforms.base import Preset
+from anya2a._client.platforms.base import Platform
 from anya2a._config.auth import AnyScheme, ApiKeyScheme, GoogleScheme, NoScheme, SigV4Scheme
 from anya2a._config.files import Config
 from anya2a._config.schema import (
@@ -33,20 +33,20 @@ def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any
         if isinstance(address, str) and address and not is_url(address):
             raise UsageError(f"{key} must be a URL that starts with https:// or http://.")
     region = scope = None
-    preset: Preset
+    platform: Platform
     usual: AnyScheme = NoScheme()
     match provider:
         case A2AProvider():
-            url, preset = provider.base_url, gemini.GeminiAware()
+            url, platform = provider.base_url, gemini.GeminiAware()
         case AgentCoreProvider():
             url, region = agentcore.locate(provider.arn, provider.base_url, provider.qualifier)
-            preset, usual = agentcore.AgentCore(), SigV4Scheme()
+            platform, usual = agentcore.AgentCore(), SigV4Scheme()
         case FoundryProvider():
-            url, preset, scope = foundry.locate(provider.base_url, provider.agent), foundry.Foundry(), foundry.SCOPE
+            url, platform, scope = foundry.locate(provider.base_url, provider.agent), foundry.Foundry(), foundry.SCOPE
         case VertexProvider():
-            url, preset, usual = vertex.locate(provider.resource, provider.base_url), vertex.Vertex(), GoogleScheme()
+            url, platform, usual = vertex.locate(provider.resource, provider.base_url), vertex.Vertex(), GoogleScheme()
         case ElasticProvider():
-            url, preset = elastic.locate(provider.base_url, provider.space), elastic.Elastic()
+            url, platform = elastic.locate(provider.base_url, provider.space), elastic.Elastic()
             usual = ApiKeyScheme(env_var="ELASTIC_API_KEY")
     given = dict(overrides)
     headers, own = given.pop("headers", {}), given.pop("auth", None)
@@ -74,12 +74,7 @@ def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any
 
         folder = Path() if "trusted_keys" in given else config.folder
         given["trusted_keys"] = trusted_keys(given.get("trusted_keys", provider.trusted_keys), folder)
-    return Options(
-        url=url,
-        auth=Several(auths, config.env.variables),
-        preset=preset,
-        **settings | given,
-    )
+    return Options(url=url, auth=Several(auths), variables=config.env.variables, platform=platform, **settings | given)
 
 
 def auth_label(overrides: Mapping[str, Any]) -> list[str]:

@@ -56,7 +56,7 @@ async def _examine(report: "Report", agent: str, settings: "Settings", text: str
                     scratch: Settings = {**settings, "db": f"{folder}/doctor.db"}
                     await _send(report, open_connection(agent, scratch, logged=True, recover=False), text)
             return
-        found = await examine(link := backend.remote.link)
+        found = await examine(link := backend.remote)
         report.card, report.card_url, report.probes = found.card, found.card_url, found.probes
         report.timings["card"] = found.card_seconds
         report.flaws += found.flaws

@@ -22,7 +22,7 @@ _SETTINGS = {
 
 class SigV4(Auth):
     goes_last = True
-    _refused_with = (401, 403)  # AWS answers 403 to keys that are wrong or have expired.
+    refused_with = (401, 403)  # AWS answers 403 to keys that are wrong or have expired.
 
     def __init__(self, region: str | None, service: str, profile: str | None, credentials: Any) -> None:
         if find_spec("botocore") is None:
@@ -37,7 +37,9 @@ class SigV4(Auth):
         self.label = f"sigv4 {profile or ''}".strip()
 
     async def sign(self, request: Outgoing) -> None:
-        keys = await self._keys(request.variables)
+        found = self._found
+        is_fresh = found is not None and not (hasattr(found, "refresh_needed") and found.refresh_needed())
+        keys = found.get_frozen_credentials() if is_fresh else await asyncio.to_thread(self._load, request.variables)
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
 
@@ -56,13 +58,8 @@ class SigV4(Auth):
     def forget(self, refused: Outgoing) -> None:
         self._found = None
 
-    async def _keys(self, variables: Mapping[str, str]) -> Any:
-        found = self._found
-        if found is not None and not (hasattr(found, "refresh_needed") and found.refresh_needed()):
-            return found.get_frozen_credentials()
-        return await asyncio.to_thread(self._load, variables)  # It may read files, run a program or call STS.
-
     def _load(self, variables: Mapping[str, str]) -> Any:
+        """It may read files, run a program or call STS."""
         from botocore.credentials import Credentials
         from botocore.exceptions import BotoCoreError, ClientError
 

@@ -1,32 +1,35 @@
 """What every sort of credential does: sign a request, and forget what an agent refused."""
 
+import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakSet
 
 from yarl import URL
 
-from anya2a._client.auth.trust import Trust
+from anya2a._client.auth.trust import File, Trust
 from anya2a._model.card import Card
+from anya2a._model.errors import UsageError
 
 #: Posts a form with headers to a URL, and returns the status and body.
 PostForm = Callable[[str, Mapping[str, str], Mapping[str, str]], Awaitable[tuple[int, bytes]]]
 
 
-@dataclass(slots=True, repr=False)
 class Outgoing:
-    """A request to the agent's own origin, for credentials to add to."""
+    """A request, for credentials to add to."""
 
-    method: str
-    url: URL
-    headers: dict[str, str]
-    body: bytes | None
     #: The agent's card, once it has been read.
-    card: Card | None
-    post_form: PostForm
-    variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
-    #: Each secret that was added, so that it can be kept out of errors.
-    secrets: list[str] = field(default_factory=list)
+    card: Card | None = None
+    variables: Mapping[str, str] = os.environ
+    #: The connection that makes the request ends these when it closes.
+    tasks: WeakSet[asyncio.Task[Any]]
+
+    def __init__(self, method: str, url: URL, headers: dict[str, str], body: bytes | None, post_form: PostForm) -> None:
+        self.method, self.url, self.headers, self.body = method, url, headers, body
+        self.post_form = post_form
+        #: Each secret that was added, so that it can be kept out of errors.
+        self.secrets: list[str] = []
 
     def set_header(self, name: str, secret: str, prefix: str = "") -> None:
         for other in [other for other in self.headers if other.lower() == name.lower()]:
@@ -43,7 +46,7 @@ class Auth:
     #: It signs the finished request, so it goes after the others.
     goes_last = False
     #: The statuses with which a server says that these credentials are no good.
-    _refused_with: tuple[int, ...] = (401,)
+    refused_with: tuple[int, ...] = (401,)
 
     def __repr__(self) -> str:
         return f"<anya2a.auth {self.label}>"
@@ -57,18 +60,13 @@ class Auth:
     def tls(self, *, own_origin: bool) -> Trust | None:
         return None
 
-    def _variables(self) -> Mapping[str, str]:
-        """Where secrets and proxies are looked up."""
-        return os.environ
-
 
 class Several(Auth):
-    def __init__(self, auths: Sequence[Auth], variables: Callable[[], Mapping[str, str]] = lambda: os.environ) -> None:
-        self._read_variables = variables
+    def __init__(self, auths: Sequence[Auth]) -> None:
         self._auths = sorted(auths, key=lambda auth: auth.goes_last)
         self.label = " + ".join(auth.label for auth in self._auths) or "none"
         self.goes_last = any(auth.goes_last for auth in auths)
-        self._refused_with = tuple({401, *(status for auth in auths for status in auth._refused_with)})
+        self.refused_with = tuple({401, *(status for auth in auths for status in auth.refused_with)})
 
     async def sign(self, request: Outgoing) -> None:
         for auth in self._auths:
@@ -78,8 +76,17 @@ class Several(Auth):
         for auth in self._auths:
             auth.forget(refused)
 
-    def _variables(self) -> Mapping[str, str]:
-        return self._read_variables()
-
     def tls(self, *, own_origin: bool) -> Trust | None:
         return next((trust for auth in self._auths if (trust := auth.tls(own_origin=own_origin))), None)
+
+
+class Tls(Auth):
+    def __init__(self, ca: File | None, cert: File | None, key: File | None, password: str | None) -> None:
+        if not (ca or cert) or (key and not cert):
+            raise UsageError("TLS takes a CA, a client certificate, or both. A key needs its certificate.")
+        self.label = "client certificate" if cert else "private CA"
+        self._own = Trust(ca, cert, key, password)
+        self._others = Trust(ca) if cert else self._own  # Which are not shown our certificate.
+
+    def tls(self, *, own_origin: bool) -> Trust:
+        return self._own if own_origin else self._others

@@ -3,8 +3,9 @@
 import asyncio
 import json
 import os
+import time
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,11 @@ from yarl import URL
 
 from anya2a._client.auth.base import Outgoing
 from anya2a._client.auth.proxies import proxy_for
-from anya2a._client.auth.sources import Expiring
+from anya2a._client.auth.sources import UNSTATED_LIFE, Expiring
 from anya2a._model.errors import Refused, Unreachable, UsageError
 
 CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
-_TOKEN_SECONDS = 6
+_TOKEN_SECONDS = 6  # As for connecting to an agent. google-auth would wait two minutes.
 _KEY_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
 
 
@@ -50,10 +51,11 @@ class GoogleToken(Expiring):
         except GoogleAuthError as error:
             raise Refused(f"Cannot get a Google token: {error.args[0] if error.args else ''}") from None
         expiry = credentials.expiry  # In UTC, with no zone.
-        return credentials.token, (expiry.replace(tzinfo=UTC) - datetime.now(UTC)).total_seconds() if expiry else 300
+        return credentials.token, expiry.replace(tzinfo=UTC).timestamp() - time.time() if expiry else UNSTATED_LIFE
 
     def _load(self, key_file: str | None) -> Any:
         import google.auth.credentials
+        from google.oauth2 import credentials, service_account
 
         auth: Any = google.auth
         if self._credentials is None and key_file != os.environ.get(_KEY_FILE):  # It is named in a `.env`.
@@ -62,23 +64,17 @@ class GoogleToken(Expiring):
             return auth.default(self._scopes)[0]
         if not isinstance(self._credentials, str | os.PathLike):
             return auth.credentials.with_scopes_if_required(self._credentials, self._scopes)
+        # By its type, since google-auth's loader for any type also asks the network for a project.
+        loaders: dict[str, Any] = {
+            "service_account": service_account.Credentials.from_service_account_info,
+            "authorized_user": credentials.Credentials.from_authorized_user_info,
+        }
         try:
             info = json.loads(Path(self._credentials).read_bytes())
-            return _from_info(info, self._scopes)
+            if info.get("type") not in loaders:
+                raise Refused(f"This sort of Google credentials file is read only through {_KEY_FILE}.")
+            return loaders[info["type"]](info, scopes=self._scopes)
         except OSError as error:
             raise Refused(f"Cannot read the Google credentials {self._credentials}: {error.strerror}.") from None
         except (ValueError, TypeError, AttributeError):
             raise Refused(f"{self._credentials} is not a Google credentials file.") from None
-
-
-def _from_info(info: dict[str, Any], scopes: list[str]) -> Any:
-    """By its type, since google-auth's loader for any type also asks the network for a project."""
-    from google.oauth2 import credentials, service_account
-
-    loaders: dict[str, Any] = {
-        "service_account": service_account.Credentials.from_service_account_info,
-        "authorized_user": credentials.Credentials.from_authorized_user_info,
-    }
-    if info.get("type") not in loaders:
-        raise Refused("This sort of Google credentials file is read only through GOOGLE_APPLICATION_CREDENTIALS.")
-    return loaders[info["type"]](info, scopes=scopes)

@@ -3,16 +3,15 @@
 import base64
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote_plus
 
 from anya2a._client.auth.base import Outgoing
-from anya2a._client.auth.sources import Expiring, Source
+from anya2a._client.auth.sources import UNSTATED_LIFE, Expiring, Source
 from anya2a._model import exact
 from anya2a._model.errors import Refused, Unreachable
 
-#: Seconds that a token is used for when its issuer does not say how long it lasts.
-_UNSTATED_LIFE = 300.0
 #: Errors that are not about how the client proved who it is.
 _CLIENT_ACCEPTED = ("invalid_scope", "invalid_target", "invalid_resource", "unsupported_grant_type")
 
@@ -53,16 +52,14 @@ class ClientCredentials(Expiring):
 
 
 def _object(body: bytes) -> dict[str, Any]:
-    try:
-        reply = exact.loads(body)
-    except ValueError:
-        return {}
-    return reply if isinstance(reply, dict) else {}
+    with suppress(ValueError):
+        if isinstance(reply := exact.loads(body), dict):
+            return reply
+    return {}
 
 
 def _seconds(stated: Any) -> float:
-    try:
-        seconds = float(stated)  # Entra's older endpoint writes a string.
-    except (TypeError, ValueError, OverflowError):
-        return _UNSTATED_LIFE
-    return seconds if math.isfinite(seconds) else _UNSTATED_LIFE
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(seconds := float(stated)):  # Entra's older endpoint writes a string.
+            return seconds
+    return UNSTATED_LIFE

@@ -9,6 +9,7 @@ import shutil
 import time
 import weakref
 from abc import ABC, abstractmethod
+from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
@@ -19,10 +20,10 @@ logger = logging.getLogger("anya2a")
 
 TokenFunction = Callable[[], str | Awaitable[str | None] | None]
 
-#: Seconds that a command's token is used for, unless an agent refuses it sooner. `az` and `gcloud` hand out
-#: cached tokens, but none with less than five minutes to live.
-_COMMAND_TOKEN_SECONDS = 300
-_COMMAND_SECONDS = 60
+#: Seconds that a token is used for when its issuer does not say, unless an agent refuses it sooner. `az` and `gcloud`
+#: hand out cached tokens, but none with less than five minutes to live.
+UNSTATED_LIFE = 300.0
+_COMMAND_SECONDS = 60  # A command may have to start a runtime and then sign in over the network.
 
 
 class Source(ABC):
@@ -91,8 +92,7 @@ class Expiring(Source):
         self._token: str | None = None
         self._renew_at = self._expires_at = 0.0
         # Each blocking connection has an event loop of its own.
-        self._fetching: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Task[str]]
-        self._fetching = weakref.WeakKeyDictionary()
+        self._fetching = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Task[str]]()
 
     @abstractmethod
     async def fetch(self, request: Outgoing) -> tuple[str, float]:
@@ -103,11 +103,14 @@ class Expiring(Source):
         if self._token and time.time() < self._renew_at:
             return self._token
         loop = asyncio.get_running_loop()
-        if loop not in self._fetching:
-            self._fetching[loop] = loop.create_task(self._renew(request), name="anya2a-token")
-            self._fetching[loop].add_done_callback(self._fetched)
+        if not (fetching := self._fetching.get(loop)):
+            fetching = self._fetching[loop] = loop.create_task(self._renew(request), name="anya2a-token")
+            fetching.add_done_callback(self._fetched)
+            request.tasks.add(fetching)
+        await asyncio.wait([fetching])
         try:
-            return await asyncio.shield(self._fetching[loop])
+            # It is cancelled when the connection that began it closes, and that may be another than ours.
+            return await self.get(request) if fetching.cancelled() else fetching.result()
         except Error as error:
             if self._token and time.time() < self._expires_at:
                 return self._token  # Renewing early failed, and there is time to try again.
@@ -140,16 +143,10 @@ class Command(Expiring):
 
     async def fetch(self, request: Outgoing) -> tuple[str, float]:
         program, *arguments = self._command
-        pipe = asyncio.subprocess.PIPE
+        path = shutil.which(program) or program  # On Windows `az` and `gcloud` are .cmd files, which only this finds.
         try:
-            # On Windows `az` and `gcloud` are .cmd files, which only `which` finds.
             process = await asyncio.create_subprocess_exec(
-                shutil.which(program) or program,
-                *arguments,
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=pipe,
-                stderr=pipe,
-                env=request.variables,
+                path, *arguments, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=request.variables
             )
         except OSError as error:
             raise Refused(f"Cannot run {program} to get a token: {error.strerror}.") from None
@@ -166,7 +163,7 @@ class Command(Expiring):
             raise Refused(f"{program} gave no token, and exited with status {process.returncode}. {advice}".strip())
         if len(words) != 1:
             raise Refused(f"{program} must print the token and nothing else. It printed {len(words)} words.")
-        return words[0].strip('"'), _COMMAND_TOKEN_SECONDS
+        return words[0].strip('"'), UNSTATED_LIFE
 
 
 def source_of(

@@ -1,6 +1,11 @@
-"""Calls to one agent, on whichever route works."""
+"""Calls to one agent, on whichever route works.
+
+A call moves on to the next route only when the agent has said that it does not know the request. So trying routes
+never makes an agent act twice.
+"""
 
 import asyncio
+import logging
 import os
 import time
 import uuid
@@ -10,35 +15,38 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from anya2a._client.calls.route import HttpFailure, Replies, Route
+from anya2a._client.discovery.cards import checked_card
 from anya2a._client.discovery.routes import Discovery, discover
 from anya2a._client.http.addresses import shown
 from anya2a._client.http.session import Http
 from anya2a._client.options import Options
-from anya2a._model import origin
+from anya2a._model import exact, origin
 from anya2a._model.card import Card, Flaw, filter_skills
 from anya2a._model.errors import AgentError, BadReply, Code, Error
 from anya2a._model.idempotency import KEYS_EXTENSION
+from anya2a._model.limits import MAX_CARD
 from anya2a._model.questions import with_question
 from anya2a._model.task import Send, Task
 from anya2a._wire.bindings.table import dialect_named
-from anya2a._wire.call import Call, Op
+from anya2a._wire.call import Call, Op, with_message
+from anya2a._wire.cards.writer import OLD_EXTENDED_CARD
+
+logger = logging.getLogger("anya2a.cards")
 
 T = TypeVar("T")
 
 #: Seconds between the renewals that calls set off, for cards that may not be cached at all.
 _BETWEEN_RENEWALS = 1.0
-_RENEWAL_WAIT = 3.0
+_RENEWAL_WAIT = 3.0  # Seconds. Someone is waiting to see the card, and the stale one will nearly always do.
 
-#: Errors that turn a message away at the door, leaving its task as it was.
-_TURNED_AWAY = frozenset(
-    {
-        Code.TASK_NOT_FOUND,
-        Code.INVALID_REQUEST,
-        Code.INVALID_PARAMS,
-        Code.CONTENT_TYPE_NOT_SUPPORTED,
-        Code.EXTENSION_SUPPORT_REQUIRED,
-    }
-)
+#: Errors with which an agent declines a message, leaving its task as it was.
+_DECLINED = {
+    Code.TASK_NOT_FOUND,
+    Code.INVALID_REQUEST,
+    Code.INVALID_PARAMS,
+    Code.CONTENT_TYPE_NOT_SUPPORTED,
+    Code.EXTENSION_SUPPORT_REQUIRED,
+}
 
 
 class Link:
@@ -55,16 +63,19 @@ class Link:
         self._route: Route | None = None  # The one that the agent last took a message on.
         self._refuses_streams = self._streams_without_cr = False
 
-    async def close(self) -> None:
-        if self._finding:
-            self._finding.cancel()
-            await asyncio.wait([self._finding])
+    async def aclose(self) -> None:
         await self.http.close()
 
     async def found(self) -> Discovery:
         """The card and routes, for a call. One that has gone stale is used while it is renewed."""
         if self._found is None:
-            return await self._wait_for(self._find())
+            try:
+                return await asyncio.shield(self._find())
+            except Error as error:
+                # Each caller gets an error of its own, since each will put its task's id on it.
+                own = type(error).__new__(type(error), *error.args)
+                vars(own).update(vars(error), unsent=True)
+                raise own from None
         if time.monotonic() > self._fresh_until and time.monotonic() > self._found_at + _BETWEEN_RENEWALS:
             self._find()
         return self._found
@@ -75,27 +86,41 @@ class Link:
             await asyncio.wait([self._find()], timeout=_RENEWAL_WAIT)
         return filter_skills((await self.found()).card, self.options.allow_skills, self.options.block_skills)
 
+    async def extended_card(self) -> Card:
+        """The public card, if the agent claims no other or will not give it."""
+        public, options = await self.card(), self.options
+        if not public.extended_card:
+            return public
+        try:
+            card = checked_card(await self._fetch_extended(), options.trusted_keys, "The extended card")
+        except Error as error:
+            logger.warning("No extended card from %s: %s", shown(self.http.url), error)
+            return public
+        return filter_skills(options.platform.card(card), options.allow_skills, options.block_skills)
+
+    async def _fetch_extended(self) -> bytes:
+        route = await self.best_route()
+        if route.dialect.name == "0.2":  # It has no method for this.
+            path = route.url.raw_path.rpartition("/")[0] + OLD_EXTENDED_CARD
+            response = await self.http.get(route.url.with_path(path, encoded=True))
+            if response.status == 200:
+                return await response.read_all(self.options.patience, MAX_CARD)
+            response.close()
+        return exact.dumps(await self.call(Call(Op.EXTENDED_CARD), dict))
+
     def _find(self) -> asyncio.Task[Discovery]:
         """Callers that come at once share one discovery."""
         if self._finding is None:
             self._finding = asyncio.create_task(discover(self.http, self._found), name="anya2a-discovery")
             self._finding.add_done_callback(self._discovered)
+            self.http.tasks.add(self._finding)
         return self._finding
-
-    async def _wait_for(self, finding: asyncio.Task[Discovery]) -> Discovery:
-        try:
-            return await asyncio.shield(finding)
-        except Error as error:
-            # Each caller gets an error of its own, since each will put its task's id on it.
-            own = type(error).__new__(type(error), *error.args)
-            vars(own).update(vars(error), unsent=True)
-            raise own from None
 
     def _discovered(self, done: asyncio.Task[Discovery]) -> None:
         self._finding, self._found_at = None, time.monotonic()
         if not done.cancelled() and done.exception() is None:
             found = done.result()
-            if self.options.preset.holds_connections(found.card):
+            if self.options.platform.holds_connections(found.card):
                 self.http.transport.hold_connections()
             if self._found is None or (self._found.card, self._found.routes) != (found.card, found.routes):
                 self._route, self._refuses_streams = None, False
@@ -106,11 +131,8 @@ class Link:
         return self._route or found.routes[0]
 
     async def open(self, call: Call, wait: float | None) -> Replies:
-        """Make a call, and return its replies once the first has come. `wait` bounds the silence before that.
-
-        If the agent says that it does not know the request, it has not acted on it, so the next way is tried.
-        """
-        found, call = await self.found(), self.options.preset.call(_outgoing(call))
+        """Make a call, and return its replies once the first has come. `wait` bounds the silence before that."""
+        found, call = await self.found(), self.options.platform.call(_outgoing(call))
         refusals: list[AgentError] = []
         for route in self._routes(call, found):
             for way in self._ways(call, route, found):
@@ -120,7 +142,7 @@ class Link:
                     replies = await route.open(self.http, way, silence)
                 except AgentError as error:
                     if not _not_understood(error, route, way):
-                        error.unsent |= error.code in _TURNED_AWAY
+                        error.unsent |= error.code in _DECLINED
                         raise
                     refusals.append(error)
                     continue
@@ -128,12 +150,12 @@ class Link:
                 if call.send:
                     self._route = route
                     self._refuses_streams |= way.op is not call.op
-                    self._streams_without_cr = replies.streamed and not replies.has_cr
+                    self._streams_without_cr = replies.streamed and not replies.parser.has_cr
                 return replies
         refusals[0].unsent = True
         if call.send:
             self._fresh_until = 0  # The agent may have moved, and its card would say where to.
-        place = None if self.http.endpoint or self.options.preset.binding else found.fetched.place
+        place = None if self.http.endpoint or self.options.platform.binding else found.fetched.place
         if place and isinstance(refusals[0], HttpFailure):
             refusals[0].advise(f"The card at {shown(place)} gave that address. If it is wrong, set the endpoint.")
         raise refusals[0]
@@ -151,7 +173,7 @@ class Link:
         if call.op is not Op.STREAM or call.send is None:
             return [call]
         streamed = replace(call, send=replace(call.send, wait=True))
-        plain = replace(streamed if self.options.preset.sends_wait else call, op=Op.SEND)
+        plain = replace(streamed if self.options.platform.sends_wait else call, op=Op.SEND)
         return [streamed, plain] if found.card.streaming and not self._refuses_streams else [plain]
 
     async def streams(self) -> bool:
@@ -171,8 +193,9 @@ class Link:
 
     async def call(self, call: Call, expected: type[T]) -> T:
         """A call that has one reply."""
-        result = (await self.open(call, self.options.patience)).only()
-        if not isinstance(result, expected):
+        replies = await self.open(call, self.options.patience)
+        replies.close()
+        if not isinstance(result := replies.ahead, expected):
             raise BadReply(f"The agent answered with a {type(result).__name__}, not a {expected.__name__}.")
         return result
 
@@ -194,9 +217,7 @@ def _outgoing(call: Call) -> Call:
     if (send := call.send) is None:
         return call
     if send.question:
-        send = replace(
-            send, message=replace(send.message, metadata=with_question(send.message.metadata, send.question))
-        )
+        send = with_message(send, metadata=with_question(send.message.metadata, send.question))
     return replace(call, send=send, depth=origin.depth_here(os.environ))
 
 

@@ -1,18 +1,16 @@
 """One way to call an agent: an address and a dialect."""
 
 import time
-from typing import Any, cast
+from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 from yarl import URL
 
 from anya2a._client.http.addresses import shown, with_suffix
+from anya2a._client.http.response import Response
 from anya2a._client.http.session import Http, explanation
-from anya2a._client.http.transport import Response
-from anya2a._model import habits
-from anya2a._model.card import Flaw
-from anya2a._model.content import Message, TextPart
+from anya2a._model.content import TextPart
 from anya2a._model.errors import AgentError, BadReply, Code, Timeout, Unreachable
 from anya2a._model.task import ArtifactUpdate, Page, State, StatusUpdate, StreamEvent, Task
 from anya2a._model.trace import TRACE_HEADERS
@@ -63,39 +61,29 @@ class Replies:
         self._response = response
         self._begun = self._over = self._closed = self._has_decoded = False
         self._frames: list[bytes] = []  # The next is last.
-        self._parser = sse.Parser()
-        self._ahead: StreamEvent | None = None
+        self.parser = sse.Parser()
+        #: The event that has been read ahead, which `next` gives first. For a reply that is no stream, its document.
+        self.ahead: StreamEvent | None = None
         self.streamed = False
 
-    @property
-    def has_cr(self) -> bool:
-        return self._parser.has_cr
-
-    @property
-    def habits(self) -> dict[Flaw, None]:
-        return {habits.FRAMING: None} if self._parser.ill_formed and self.streamed else {}
-
-    def peek(self) -> StreamEvent | None:
-        """The event that has been read ahead, without taking it."""
-        return self._ahead
-
-    async def read_ahead(self, silence: float | None, *, idle: bool = False) -> None:
-        """Drop the event that was read ahead, and read another."""
-        self._ahead = None
-        self._ahead = await self.next(silence, idle=idle)
-
-    def only(self) -> Any:
-        """The one document of a reply that is not a stream."""
-        self.close()
-        return self._ahead
+    async def begun(self, wait: float | None) -> "Replies":
+        """Wait for the first event, since that is where a stream reports a call that it refuses."""
+        try:
+            self.ahead = await self.next(wait, idle=False)
+            if self.ahead is None:
+                raise Unreachable(f"{shown(self._response.url)} ended its stream without saying anything.")
+        except BaseException:
+            self.close()
+            raise
+        return self
 
     async def next(self, silence: float | None, *, idle: bool = True) -> StreamEvent | None:
         """The next event, or None at a clean end. After a Timeout it can be called again.
 
         With `idle`, it also raises Idle when `silence` seconds bring only heartbeats.
         """
-        if self._ahead is not None:
-            event, self._ahead = self._ahead, None
+        if self.ahead is not None:
+            event, self.ahead = self.ahead, None
             return event
         began = None
         while not self._frames:
@@ -113,18 +101,18 @@ class Replies:
                 # Lines of JSON. Some servers also end a lone document with a newline.
                 self.streamed = "application/json" not in self._response.headers.get("Content-Type", "")
             if chunk:
-                self._frames = self._parser.feed(chunk)[::-1]
+                self._frames = self.parser.feed(chunk)[::-1]
                 continue
             self._over = True
-            for frame in self._parser.finish():
+            for frame in self.parser.finish():
                 try:
                     return self._decode(frame)
                 except BadReply as error:
                     if sse.is_document(frame):
                         raise
                     raise Unreachable(f"The stream from {shown(self._response.url)} broke in mid-event.") from error
-            if self._parser.stray and not self._has_decoded:
-                raise self._bad("The agent's stream holds no events.", self._parser.stray)
+            if self.parser.stray and not self._has_decoded:
+                raise self._bad("The agent's stream holds no events.", self.parser.stray)
         return self._decode(self._frames.pop())
 
     async def _first_line(self, chunk: bytes) -> bytes:
@@ -141,7 +129,7 @@ class Replies:
     def close(self, *, nearly_over: bool = False) -> None:
         if not self._closed:
             self._closed = True
-            self._http.options.preset.closed(self._call)
+            self._http.options.platform.closed(self._call)
             self._response.close(nearly_over=nearly_over)
 
     def _begins_a_stream(self, chunk: bytes) -> bool:
@@ -160,19 +148,15 @@ class Replies:
             raise self._bad(f"{error.message.rstrip('.')}.", data) from None
         except AgentError as error:
             raise self._http.redacted(error) from None
-        if type(event) is ArtifactUpdate:
-            return self._http.options.preset.event(self._call, event)
+        if type(event) is ArtifactUpdate:  # Nearly every event, so it goes first.
+            return self._http.options.platform.event(self._call, event)
         if isinstance(event, (Page, dict)):
             return cast(StreamEvent, event)
-        if isinstance(event, (Task, StatusUpdate)) and event.status.message and event.status.state in _ENDED_BADLY:
-            event = replace(event, status=replace(event.status, message=self._redacted(event.status.message)))
-        return self._http.options.preset.event(self._call, event)
-
-    def _redacted(self, reason: Message) -> Message:
-        hide = self._http.hide
-        return replace(
-            reason, parts=tuple(replace(p, text=hide(p.text)) if isinstance(p, TextPart) else p for p in reason.parts)
-        )
+        if isinstance(event, (Task, StatusUpdate)) and event.status.state in _ENDED_BADLY and event.status.message:
+            said = event.status.message
+            parts = tuple(replace(p, text=self._http.hide(p.text)) if type(p) is TextPart else p for p in said.parts)
+            event = replace(event, status=replace(event.status, message=replace(said, parts=parts)))
+        return self._http.options.platform.event(self._call, event)
 
 
 class Route(Struct, frozen=True):
@@ -184,17 +168,16 @@ class Route(Struct, frozen=True):
 
     async def open(self, http: Http, call: Call, wait: float | None) -> Replies:
         """Make the call, and wait up to `wait` seconds for a successful reply to begin."""
-        preset = http.options.preset
-        *others, last = self.dialect.requests(call, self.tenant)
-        for request in (*others, last):
+        platform = http.options.platform
+        requests = self.dialect.requests(call, self.tenant)
+        for request in requests:
             url = with_suffix(self.url, request.path) if request.path else self.url
             url = url.update_query(request.query) if request.query else url
-            headers = {**request.headers, **extra} if (extra := preset.headers(call)) else request.headers
-            headers = {**headers, **trace} if (trace := TRACE_HEADERS.get()) else headers
+            headers = {**request.headers, **platform.headers(call), **(TRACE_HEADERS.get() or {})}
             response = await http.request(request.method, url, headers, request.body, is_read=not call.send, wait=wait)
             if 200 <= response.status < 300:
-                return await _begun(Replies(http, call, self.dialect, response), url, wait)
-            if request is last or response.status not in (404, 405):
+                return await Replies(http, call, self.dialect, response).begun(wait)
+            if request is requests[-1] or response.status not in (404, 405):
                 break
             response.close()
         body = await http.error_body(response)
@@ -203,16 +186,4 @@ class Route(Struct, frozen=True):
         # A proxy's 502 says nothing. A protocol error under that status is the agent's own word.
         if refusal and (stated is None or response.status not in (502, 504)):
             raise refusal
-        raise preset.failure(response.status, http.redacted(stated or HttpFailure(response, body)))
-
-
-async def _begun(replies: Replies, url: URL, wait: float | None) -> Replies:
-    """Wait for the first event, since that is where a stream reports a call that it refuses."""
-    try:
-        await replies.read_ahead(wait)
-        if replies.peek() is None:
-            raise Unreachable(f"{shown(url)} ended its stream without saying anything.")
-    except BaseException:
-        replies.close()
-        raise
-    return replies
+        raise platform.failure(response.status, http.redacted(stated or HttpFailure(response, body)))

@@ -26,7 +26,7 @@ from anya2a._wire.cards.writer import WELL_KNOWN
 if TYPE_CHECKING:
     from anya2a._wire.cards.signatures import Key
 
-#: Seconds that a card holds when its server does not say.
+#: Seconds that a card holds when its server does not say. A change shows soon, for one request in five minutes.
 DEFAULT_LIFE = 300.0
 
 
@@ -79,7 +79,7 @@ async def find_card(http: Http, earlier: Fetched | None) -> Fetched:
         if found and (place in own or _names(found, base)):
             return replace(found, source=base) if given else found
     tried = " or ".join(map(shown, own))
-    hint = "" if http.options.preset.binding else " On an anya2a gateway, /api/agents lists the agents."
+    hint = "" if http.options.platform.binding else " On an anya2a gateway, /api/agents lists the agents."
     raise problem or NoCard(f"There is no A2A agent at {shown(base)}: no card at {tried}.{hint}", unsent=True)
 
 
@@ -118,8 +118,8 @@ def _places(http: Http) -> tuple[list[URL], list[URL]]:
     url, options = http.url, http.options
     if isinstance(options.card, str):
         return [agent_url(options.card, options.allow_http)], []
-    if options.preset.card_paths:
-        return [with_suffix(url, path) for path in options.preset.card_paths], []
+    if options.platform.card_paths:
+        return [with_suffix(url, path) for path in options.platform.card_paths], []
     if base_url(url) != url:
         return [url], []
     path = url.raw_path.rstrip("/")
@@ -130,16 +130,15 @@ def _places(http: Http) -> tuple[list[URL], list[URL]]:
 
 async def _fetch(http: Http, place: URL, earlier: Fetched | None) -> Fetched | None:
     options = http.options
-    headers = {"Accept": "application/json", **options.preset.headers(None), **(earlier.validators if earlier else {})}
-    response = await http.request("GET", place, headers, None, is_read=True, wait=options.patience)
+    response = await http.get(place, earlier.validators if earlier else {})
     if response.status == 200:
         raw = await response.read_all(options.patience, MAX_CARD)
-        card = options.preset.card(checked_card(raw, options.trusted_keys, f"The card at {shown(place)}"))
+        card = options.platform.card(checked_card(raw, options.trusted_keys, f"The card at {shown(place)}"))
         pairs = (("If-None-Match", "ETag"), ("If-Modified-Since", "Last-Modified"))
         validators = {ask: response.headers[name] for ask, name in pairs if name in response.headers}
         stored = "no-store" not in response.headers.get("Cache-Control", "").lower()
         source = response.url.with_query(None)
-        return Fetched(card, source, place, life(response.headers), validators if stored else {})
+        return Fetched(card, source, place=place, life=life(response.headers), validators=validators if stored else {})
     response.close()
     if response.status == 304 and earlier:
         return replace(earlier, life=life(response.headers, earlier.life))

@@ -14,8 +14,8 @@ from anya2a._client.calls.route import HttpFailure, Route
 from anya2a._client.discovery.cards import NoCard
 from anya2a._client.discovery.routes import Discovery, ask_about_nothing
 from anya2a._client.http.addresses import shown
+from anya2a._client.http.response import Untrusted
 from anya2a._client.http.session import Http
-from anya2a._client.http.transport import Untrusted
 from anya2a._model.card import Card, Flaw
 from anya2a._model.errors import AgentError, BadReply, Code, Error, Refused, TaskNotFound
 from anya2a._wire.call import Op
@@ -52,8 +52,10 @@ async def examine(link: Link, *, discreet: bool = False) -> Examination:
     """With `discreet`, the probes and the flaws hold no address, and nothing that the agent answered."""
     began = time.perf_counter()
     found = await link.found()
-    card_seconds = time.perf_counter() - began
-    results = await asyncio.gather(*(_try(link.http, route) for route in found.routes))
+    seconds = time.perf_counter() - began
+    async with asyncio.TaskGroup() as group:
+        tries = [group.create_task(_try(link.http, route), name="anya2a-probe") for route in found.routes]
+    results = [each.result() for each in tries]
     # The client would stop at a refusal or a dead address, even if a later route works.
     fatal = results[0][1]
     probes = [] if fatal else _told_apart([probe for probe, _ in results])
@@ -63,7 +65,8 @@ async def examine(link: Link, *, discreet: bool = False) -> Examination:
         probes = [replace(each, url=_HIDDEN, remark=each.remark and _HIDDEN) for each in probes]
         stated = tuple(replace(each, problem=_PRIVATE.sub(_HIDDEN, each.problem)) for each in stated)
     flaws = (*stated, *_card_flaws(found, place), *(() if fatal else _route_flaws(probes)))
-    return Examination(found.card, shown(place) if place else None, card_seconds, tuple(probes), flaws, fatal)
+    url = shown(place) if place else None
+    return Examination(found.card, card_url=url, card_seconds=seconds, probes=tuple(probes), flaws=flaws, fatal=fatal)
 
 
 async def _try(http: Http, route: Route) -> tuple[Probe, Error | None]:
@@ -76,7 +79,8 @@ async def _try(http: Http, route: Route) -> tuple[Probe, Error | None]:
             speaks = _verdict(await ask_about_nothing(http, route, Op.GET_WEBHOOK))[0] or None
     except Error as error:
         seconds, speaks, remark, failure = time.perf_counter() - began, False, error.message, error
-    return Probe(shown_name(route), shown(route.url), route.claimed, speaks, seconds, remark), failure
+    name, url = shown_name(route), shown(route.url)
+    return Probe(name, url, claimed=route.claimed, speaks=speaks, seconds=seconds, remark=remark), failure
 
 
 def shown_name(route: Route) -> str:
@@ -102,12 +106,7 @@ def _told_apart(probes: list[Probe]) -> list[Probe]:
         for probe in probes
         if probe.speaks and not probe.dialect.startswith("1.") and "rest" not in probe.dialect
     }
-    return [
-        Probe(each.dialect, each.url, each.claimed, False, each.seconds)
-        if each.speaks is None and each.url in certain
-        else each
-        for each in probes
-    ]
+    return [replace(p, speaks=False, remark="") if p.speaks is None and p.url in certain else p for p in probes]
 
 
 def _card_flaws(found: Discovery, place: URL | None) -> list[Flaw]:

@@ -50,8 +50,8 @@ async def discover(http: Http, earlier: Discovery | None) -> Discovery:
     if earlier and earlier.fetched.card == fetched.card:
         return replace(earlier, fetched=fetched)
     card = http.card = fetched.card
-    interfaces = _usable(card, options.preset.binding, forced)
-    pinned = http.endpoint or (base if options.preset.binding else None)
+    interfaces = _usable(card, options.platform.binding, forced)
+    pinned = http.endpoint or (base if options.platform.binding else None)
     likely: list[Route] = []
     others: list[Route] = []
     for interface in interfaces:
@@ -64,7 +64,7 @@ async def discover(http: Http, earlier: Discovery | None) -> Discovery:
                 likely.append(Route(url, dialect, interface.tenant, claimed=True))
             elif not likely and interface.binding == "JSONRPC":
                 # 0.1 never used the newer card path, and no platform speaks it.
-                newer = fetched.source.path.endswith(WELL_KNOWN[0]) or options.preset.binding
+                newer = fetched.source.path.endswith(WELL_KNOWN[0]) or options.platform.binding
                 likely.append(Route(url, DIALECTS["0.2"] if newer else await _probe(http, url)))
             others += [] if forced else [Route(url, each, interface.tenant) for each in siblings(interface.binding)]
     routes = _distinct(likely + others)
@@ -114,7 +114,7 @@ async def _probe(http: Http, url: URL) -> Dialect:
 
 async def _cardless(http: Http, url: URL, forced: Dialect | None) -> tuple[Route, ...]:
     """An address with no card is an agent if it can say that a task does not exist."""
-    rest = http.options.preset.binding == "HTTP+JSON"
+    rest = http.options.platform.binding == "HTTP+JSON"
     for dialect in [forced] if forced else [DIALECTS[name] for name in (["1.0-rest"] if rest else ["1.0", "0.3"])]:
         error = await ask_about_nothing(http, Route(url, dialect), Op.GET)
         if forced and not isinstance(error, BadReply | HttpFailure):

@@ -1,6 +1,7 @@
 """Follow one turn of a remote task to its end, whatever happens to the connections.
 
-A stream that breaks is healed by resubscribing, then by polling.
+After a stream breaks, the rest comes from a new subscription or from polling. The message is never sent again here.
+The status that ends the turn is always the last update, even where the agent sent content after it.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from anya2a._model.marks import is_reasoning, is_token
 from anya2a._model.task import SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task, Update
 from anya2a._wire.call import Call, Op
 
+#: Seconds between polls. They start short, since most tasks end at once, and grow so that a long one costs little.
 _FIRST_POLL, _POLL_GROWTH, _LONGEST_POLL = 0.02, 1.5, 2.0
 #: Seconds for an agent to move on from a question that we answered, before we take it as asked again.
 #: An unchanged timestamp is good evidence that it has yet to look. Without one there is little.
@@ -41,7 +43,7 @@ class Follower:
         #: Nothing has followed the last message. If the stream ends there, so does the turn.
         self._ends_in_message = False
         #: A message that came alone. It is held back, since it may turn out to be the closing one.
-        self._last_word: Message | None = None
+        self._held_message: Message | None = None
         self._outage = outage
         self._resubscribes = True
 
@@ -57,7 +59,7 @@ class Follower:
                     async for update in updates:
                         yield update
             except Unreachable:
-                self._ends_in_message, self._last_word = False, None
+                self._ends_in_message, self._held_message = False, None
             else:
                 if (pause := progress.tentative) and not progress.is_stale(pause.status):
                     progress.outcome = pause  # The agent ended its stream there after all.
@@ -68,13 +70,13 @@ class Follower:
         if progress.outcome is None:
             if not progress.task_id:
                 raise BadReply("The agent left its task unfinished, and gave no id to ask after it with.")
-            async with aclosing(self._heal(polled=replies is not None and not replies.streamed)) as updates:
+            async with aclosing(self._recover(polled=replies is not None and not replies.streamed)) as updates:
                 async for update in updates:
                     yield update
         if progress.outcome:
             yield progress.outcome
 
-    async def _read(self, replies: Replies, joined: Task | None = None) -> AsyncGenerator[Update]:
+    async def _read(self, replies: Replies, joined: StreamEvent | None = None) -> AsyncGenerator[Update]:
         """`joined` is the snapshot that a subscription opens with."""
         progress, opening = self._progress, replies.streamed
         try:
@@ -89,7 +91,7 @@ class Follower:
                     return
                 if self._outage.since:
                     await self._outage.ended()
-                if joined and isinstance(event, ArtifactUpdate):
+                if type(joined) is Task and isinstance(event, ArtifactUpdate):
                     if _may_repeat(joined, event.artifact):
                         return  # A poll settles it, and the next subscription may join cleanly.
                     joined = None
@@ -113,17 +115,18 @@ class Follower:
                         if isinstance(late, StatusUpdate) and not late.provisional:
                             break
         finally:
-            self._link.habits |= replies.habits
+            if replies.streamed and replies.parser.ill_formed:
+                self._link.habits[habits.FRAMING] = None
             replies.close(nearly_over=progress.outcome is not None)
 
     def _hear(self, event: StreamEvent) -> list[Update]:
         """The messages that can be passed on, now that this event has come."""
-        messages, self._last_word = [self._last_word] if self._last_word else [], None
+        messages, self._held_message = [self._held_message] if self._held_message else [], None
         if isinstance(event, Message):
             if self._ends_in_message or is_token(event) or is_reasoning(event):
                 messages.append(event)
             else:
-                self._last_word = event
+                self._held_message = event
         self._ends_in_message = isinstance(event, Message)
         return [self._progress.heard(message) for message in messages]
 
@@ -162,17 +165,19 @@ class Follower:
             raise silence from None
         return task.status.state in SETTLED or self._progress.is_behind(task)
 
-    async def _heal(self, *, polled: bool) -> AsyncGenerator[Update]:
+    async def _recover(self, *, polled: bool) -> AsyncGenerator[Update]:
         progress = self._progress
         began, delay = time.monotonic(), _FIRST_POLL
         if polled:
             await asyncio.sleep(delay)
         while True:
             try:
-                if self._resubscribes and not self._ends_in_message and self._doubt is None:
-                    async with aclosing(self._resubscribe()) as updates:
+                if replies := await self._resubscribe():
+                    async with aclosing(self._read(replies, joined=replies.ahead)) as updates:
                         async for update in updates:
                             yield update
+                            if progress.tentative:
+                                break
                 # Even after a subscription that ended well, since nothing else vouches for the join.
                 for update in await self._poll():
                     yield update
@@ -185,7 +190,7 @@ class Follower:
                 error.unsent = False  # It was a read that failed. The message had gone.
                 if isinstance(error, TaskNotFound) and self._doubt:
                     raise self._doubt from error
-                missed = isinstance(error, TaskNotFound) and self._link.options.preset.gets_miss
+                missed = isinstance(error, TaskNotFound) and self._link.options.platform.gets_miss
                 if not (missed or self._outage.may_pass(error)):
                     raise
                 await self._outage.goes_on(error)
@@ -199,26 +204,23 @@ class Follower:
             delay = min(delay * _POLL_GROWTH, _LONGEST_POLL)
             await asyncio.sleep(delay)
 
-    async def _resubscribe(self) -> AsyncGenerator[Update]:
+    async def _resubscribe(self) -> Replies | None:
+        """A subscription that can be joined to what the caller has."""
         link, progress = self._link, self._progress
-        if progress.tentative or not await link.resubscribes():
-            return
+        unsure = self._ends_in_message or self._doubt or progress.tentative
+        if unsure or not (self._resubscribes and await link.resubscribes()):
+            return None
         try:
             replies = await link.open(Call(Op.SUBSCRIBE, progress.task_id), link.options.patience)
         except (AgentError, Timeout):
             self._resubscribes = False  # Often because the task has just ended.
-            return
-        first = replies.peek()
+            return None
         # Without a snapshot to start from, there is no telling where the subscription's chunks begin.
-        if not isinstance(first, Task) or progress.is_ahead(first):
-            replies.close()
-            self._resubscribes = isinstance(first, Task)
-            return
-        async with aclosing(self._read(replies, first)) as updates:
-            async for update in updates:
-                yield update
-                if progress.tentative:
-                    return
+        if isinstance(replies.ahead, Task) and not progress.is_ahead(replies.ahead):
+            return replies
+        replies.close()
+        self._resubscribes = isinstance(replies.ahead, Task)
+        return None
 
     async def _poll(self) -> list[Update]:
         progress = self._progress
@@ -233,16 +235,15 @@ class Follower:
                 state = progress.outcome.status.state if progress.outcome else State.COMPLETED
                 progress.outcome = self._conclusion(state)
         elif task.status.state is State.UNKNOWN:
-            raise AgentError(
-                task.status.message.text if task.status.message else "The agent has lost track of the task."
-            )
+            said = task.status.message
+            raise AgentError(said.text if said else "The agent has lost track of the task.")
         if not progress.tentative:
             self._doubt = None
         return updates
 
     def _conclusion(self, state: State = State.COMPLETED) -> StatusUpdate:
-        status = Status(state, self._last_word)
-        return StatusUpdate(status, None, self._progress.task_id, self._progress.context_id)
+        task_id, context_id = self._progress.task_id, self._progress.context_id
+        return StatusUpdate(Status(state, self._held_message), task_id=task_id, context_id=context_id)
 
 
 def _may_repeat(snapshot: Task, chunk: Artifact) -> bool:

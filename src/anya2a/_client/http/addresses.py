@@ -41,9 +41,14 @@ def with_suffix(url: URL, suffix: str) -> URL:
     return url.with_path(url.raw_path.rstrip("/") + suffix, encoded=True, keep_query=True)
 
 
+def bare(url: URL) -> URL:
+    """Without the parts that can hold a secret."""
+    return url.with_user(None).with_query(None)
+
+
 def shown(url: URL) -> str:
-    """The URL for messages and logs, without the parts that can hold a secret."""
-    return str(url.with_user(None).with_query(None))
+    """The URL for messages and logs."""
+    return str(bare(url))
 
 
 def endpoints(stated: str, base: URL, source: URL) -> list[URL]:

@@ -14,14 +14,15 @@ from yarl import URL
 from anya2a._client.auth.proxies import proxy_for
 from anya2a._client.auth.trust import Trust
 from anya2a._client.http.addresses import origin
-from anya2a._client.http.transport import Untrusted
+from anya2a._client.http.response import END_WAIT, Response, Untrusted, silent
 from anya2a._model import exact
-from anya2a._model.errors import BadReply, Code, Error, Timeout, Unreachable, UsageError
+from anya2a._model.errors import BadReply, Code, Error, Unreachable, UsageError
 from anya2a._wire.bindings import protobuf, sse
 from anya2a._wire.call import Call
 from anya2a._wire.dialects.fields import Malformed, present
 from anya2a._wire.dialects.v10 import V10
 
+#: The HTTP status on which the client acts as it should on each gRPC status. Any other is taken as 500.
 _STATUSES = {"UNAUTHENTICATED": 401, "PERMISSION_DENIED": 403, "NOT_FOUND": 404, "INVALID_ARGUMENT": 422}
 #: Only with `RetryInfo`, since the library itself gives these codes to calls that the agent may have taken.
 _RETRY_STATUSES = {"RESOURCE_EXHAUSTED": 429, "UNAVAILABLE": 503}
@@ -30,52 +31,32 @@ _METADATA = re.compile(r"[a-z0-9_.-]+(?<!-bin):[ -~]*")
 _OF_HTTP = ("content-type", "content-length", "accept", "host", "te", "connection")
 
 
-class GrpcResponse:
+class GrpcResponse(Response):
     """A unary reply is one JSON document, a stream is SSE, and a failure has REST's status and body."""
 
     def __init__(self, call: "grpc.aio.UnaryStreamCall[bytes, bytes]", method: str, url: URL, limit: int) -> None:
+        super().__init__(url, 200, {}, limit)
         self._call = call
         self._kind = protobuf.MESSAGES[method][1]
         self._streams = Call(V10.methods[method]).streams
-        self._limit = self._left = limit
-        self._reading: asyncio.Task[bytes] | None = None
-        self._first: bytes | None = None
+        self._reading: asyncio.Task[bytes] | None = None  # It is kept until its bytes are taken, and `close` ends it.
         self._over = False
-        self.url = url
-        self.status = 200
-        self.status_text = "gRPC OK"
-        self.headers: dict[str, str] = {}
 
-    async def begin(self, wait: float | None) -> None:
-        try:
-            self._first = await self.read_some(wait)
-        except BaseException:
-            self.close()
-            raise
-
-    async def read_some(self, patience: float | None) -> bytes:
-        if self._first is not None:
-            first, self._first = self._first, None
-            return first
-        if self._over:
-            return b""
+    async def peek(self, patience: float | None) -> bytes:
+        """The next bytes, without taking them. The status is known once the first have come."""
         # Cancelling a read would cancel the call, and it must be possible to read on after a Timeout.
         self._reading = reading = self._reading or asyncio.create_task(self._read(), name="anya2a-grpc-read")
-        await asyncio.wait([reading], timeout=patience)
-        if not reading.done():
-            raise Timeout(f"{self.url} was silent for {patience:g} seconds.")
-        self._reading = None
+        if not (reading.done() or (await asyncio.wait([reading], timeout=patience))[0]):
+            raise silent(self.url, patience)
         if reading.cancelled():
             raise Unreachable(f"The connection to {self.url} was closed.")
         return reading.result()
 
-    async def read_all(self, patience: float, limit: int | None = None) -> bytes:
-        return self.body
-
-    @property
-    def body(self) -> bytes:
-        """Only a unary reply or a failure is read whole, and either has come in one piece."""
-        return self._first or b""
+    async def read_some(self, patience: float | None) -> bytes:
+        if self._over and not self._reading:
+            return b""
+        chunk, self._reading = await self.peek(patience), None
+        return chunk
 
     def close(self, *, nearly_over: bool = False) -> None:
         self._over = True
@@ -83,12 +64,11 @@ class GrpcResponse:
             self._reading.exception()  # No one is left to be told.
         if nearly_over:
             # Some agents abort their work on a cancel, even one that only just beats the end of the stream.
-            asyncio.get_running_loop().call_later(1, self._call.cancel)
+            asyncio.get_running_loop().call_later(END_WAIT, self._call.cancel)
         else:
             self._call.cancel()
 
     async def _read(self) -> bytes:
-        begun = self._left < self._limit
         try:
             data = await self._call.read()
             if not self._streams:
@@ -96,13 +76,11 @@ class GrpcResponse:
         except grpc.aio.AioRpcError as error:
             self._over = True
             body = self._failure(error)
-            return sse.error_frame(body) if begun else body
+            return sse.error_frame(body) if self._size else body
         self._over = not (self._streams and isinstance(data, bytes))
         if not isinstance(data, bytes):
             return b""
-        self._left -= len(data) + 1
-        if self._left < 0:
-            raise self._too_large()
+        self._count(len(data) + 1)
         try:
             document = protobuf.decode(self._kind, data)
         except Malformed as error:
@@ -119,12 +97,9 @@ class GrpcResponse:
         elif name in _BROKEN and not details:
             raise Unreachable(f"The connection to {self.url} broke, or the agent is unavailable (gRPC {name}).")
         elif name == "RESOURCE_EXHAUSTED" and f"vs. {self._limit})" in said:
-            raise self._too_large()
+            self._count(self._limit + 1)  # The library has refused a message for its size.
         code = Code.METHOD_NOT_FOUND.value if name == "UNIMPLEMENTED" and not details else None
         return exact.dumps({"error": {"message": said, **present(code=code, details=details)}})
-
-    def _too_large(self) -> BadReply:
-        return BadReply(f"The reply from {self.url} is over the limit of {self._limit:,} bytes.")
 
 
 class GrpcTransport:
@@ -152,7 +127,11 @@ class GrpcTransport:
         # On the wire, a unary reply is a stream of one.
         method: grpc.aio.UnaryStreamMultiCallable[bytes, bytes] = channel.unary_stream(url.path)
         response = GrpcResponse(method(request, metadata=metadata), url.name, url.origin(), self._max_reply)
-        await response.begin(wait)
+        try:
+            await response.peek(wait)
+        except BaseException:
+            response.close()
+            raise
         return response
 
     async def _connected(self, url: URL, trust: Trust | None) -> grpc.aio.Channel:

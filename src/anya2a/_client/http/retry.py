@@ -9,7 +9,7 @@ from msgspec import Struct
 from anya2a._model.errors import UsageError
 
 #: An agent that asks for a longer wait than this is taken to have said no.
-LONGEST_RETRY_AFTER = 60.0
+_LONGEST_RETRY_AFTER = 60.0
 
 
 class Retry(Struct, frozen=True, kw_only=True):
@@ -34,6 +34,12 @@ class Retry(Struct, frozen=True, kw_only=True):
 def delay(policy: Retry, retries_so_far: int) -> float:
     base = min(policy.first_delay * 2.0 ** min(retries_so_far, 64), policy.longest_delay)
     return base * (1 + policy.jitter * random.random())  # noqa: S311
+
+
+def next_delay(policy: Retry, retries_so_far: int, asked: float = 0) -> float | None:
+    """Seconds to wait before another attempt, given those that the server `asked` for. None if there is to be none."""
+    allowed = retries_so_far < policy.count and asked <= _LONGEST_RETRY_AFTER
+    return max(asked, delay(policy, retries_so_far)) if allowed else None
 
 
 def retry_after(header: str | None) -> float:

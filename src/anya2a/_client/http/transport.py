@@ -4,117 +4,56 @@ None of aiohttp's exceptions is chained, since some quote the URL, and a URL may
 """
 
 import asyncio
-import os
-from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import aiohttp
 from yarl import URL
 
+from anya2a._client.auth.base import Outgoing
 from anya2a._client.auth.proxies import proxy_for
 from anya2a._client.auth.trust import Trust
 from anya2a._client.http.addresses import shown
-from anya2a._client.http.alarm import Alarm
-from anya2a._model.errors import BadReply, Timeout, Unreachable, UsageError
+from anya2a._client.http.response import END_WAIT, Response, Untrusted, silent
+from anya2a._model.errors import BadReply, Unreachable, UsageError
 from anya2a._model.limits import MIB
 from anya2a._wire.bindings.grpc import GRPC, NEEDS_EXTRA
 
 if TYPE_CHECKING:
     from anya2a._client.http.grpc import GrpcTransport
 
-T = TypeVar("T")
-
 _CONNECT_SECONDS = 6.0  # Four attempts and their delays fit in half a minute.
 # uvicorn and Node close an idle connection after 5 s. A send that races the close could not be sent again.
 _KEEP_ALIVE = 4.0
-_HELD_OPEN = 86400.0
+_HELD_OPEN = 86400.0  # A day, since aiohttp has no value for never.
 
 
-class Untrusted(Unreachable):
-    """TLS failed, and would again."""
-
-
-class Response(Protocol):
-    """A reply whose body is still to be read."""
-
-    url: URL
-    status: int
-
-    @property
-    def headers(self) -> Mapping[str, str]: ...
-
-    @property
-    def status_text(self) -> str:
-        """The status in its own protocol's words, for messages."""
-
-    @property
-    def body(self) -> bytes:
-        """What `read_all` has read."""
-
-    async def read_some(self, patience: float | None) -> bytes:
-        """The next bytes, or none at the end. After a Timeout it can be read on."""
-
-    async def read_all(self, patience: float, limit: int | None = None) -> bytes: ...
-
-    def close(self, *, nearly_over: bool = False) -> None:
-        """Stop reading. If the body is `nearly_over`, its end gets a moment to come, which saves the connection."""
-
-
-class _HttpResponse:
+class _HttpResponse(Response):
     def __init__(self, raw: aiohttp.ClientResponse, url: URL, limit: int, ending: set[aiohttp.ClientResponse]) -> None:
+        super().__init__(url, raw.status, raw.headers, limit)
         self._raw = raw
         self._ending = ending
-        self._limit = limit
-        self._size = 0
-        self._alarm = Alarm()
-        self._body: bytes | None = None
-        self.url = url
-        self.status = raw.status
-        self.headers = raw.headers
-
-    @property
-    def status_text(self) -> str:
-        return f"HTTP {self.status}"
-
-    @property
-    def body(self) -> bytes:
-        return self._body or b""
 
     async def read_some(self, patience: float | None) -> bytes:
         content = self._raw.content
         try:
             chunk = content.read_nowait()
             if not chunk and not content.at_eof():
-                with self._alarm.after(patience):
+                async with asyncio.timeout(patience):
                     chunk = await content.readany()
         except TimeoutError:
-            raise Timeout(f"{shown(self.url)} was silent for {patience:g} seconds.") from None
+            raise silent(self.url, patience) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
             raise Unreachable(f"The connection to {shown(self.url)} broke.") from None
-        self._size += len(chunk)
-        if self._size > self._limit:
-            raise BadReply(f"The reply from {shown(self.url)} is over the limit of {self._limit:,} bytes.")
+        self._count(len(chunk))
         return chunk
 
-    async def read_all(self, patience: float, limit: int | None = None) -> bytes:
-        if self._body is None:
-            self._limit = min(self._limit, limit or self._limit)
-            chunks = []
-            try:
-                while chunk := await self.read_some(patience):
-                    chunks.append(chunk)
-            finally:
-                self.close()
-            self._body = b"".join(chunks)
-        return self._body
-
     def close(self, *, nearly_over: bool = False) -> None:
-        self._alarm.close()
         if self._raw.content.is_eof():
             self._raw.release()
         elif nearly_over:
             self._ending.add(self._raw)
-            timer = asyncio.get_running_loop().call_later(1, self.close)
+            timer = asyncio.get_running_loop().call_later(END_WAIT, self.close)
             self._raw.content.on_eof(timer.cancel)
             self._raw.content.on_eof(lambda: self._ending.discard(self._raw))
         else:
@@ -123,9 +62,7 @@ class _HttpResponse:
 
 
 class Transport:
-    def __init__(
-        self, patience: float, max_reply: int, variables: Callable[[], Mapping[str, str]] = lambda: os.environ
-    ) -> None:
+    def __init__(self, patience: float, max_reply: int, variables: Callable[[], Mapping[str, str]]) -> None:
         self._variables = variables
         self._connect_seconds = min(patience, _CONNECT_SECONDS)
         self._max_reply = max_reply
@@ -150,31 +87,25 @@ class Transport:
         if self._keep_alive != _HELD_OPEN:
             self._keep_alive, self._session = _HELD_OPEN, None
 
-    async def exchange(
-        self,
-        method: str,
-        url: URL,
-        headers: Mapping[str, str],
-        body: bytes | None,
-        trust: Trust | None,
-        wait: float | None,
-    ) -> Response:
+    async def exchange(self, request: Outgoing, trust: Trust | None, wait: float | None) -> Response:
         """Send a request, and wait up to `wait` seconds for its reply to begin."""
+        method, url, headers, body = request.method, request.url, request.headers, request.body
         if method == GRPC:
             return await (self._grpc or self._open_grpc()).exchange(url, headers, body or b"", trust, wait)
         session, proxy, tls = self._session or self._open(), self._proxy(url), trust.context if trust else None
         try:
-            sending = session.request(
-                method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy, ssl=tls or True
-            )
-            return _HttpResponse(await _within(wait, sending), url, self._max_reply, self._ending)
+            async with asyncio.timeout(wait):
+                raw = await session.request(
+                    method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy, ssl=tls or True
+                )
+            return _HttpResponse(raw, url, self._max_reply, self._ending)
         except aiohttp.ConnectionTimeoutError:
             raise Unreachable(f"Cannot connect to {shown(url)}: no answer.", unsent=True) from None
         except aiohttp.ClientConnectorError as error:
             failure = Untrusted if isinstance(error, aiohttp.ClientSSLError) else Unreachable
             raise failure(f"Cannot connect to {shown(url)}: {_cause(error)}.", unsent=True) from None
         except TimeoutError:
-            raise Timeout(f"{shown(url)} was silent for {wait:g} seconds.") from None
+            raise silent(url, wait) from None
         except aiohttp.ClientHttpProxyError as error:
             raise Unreachable(f"The proxy refused {shown(url)} with HTTP {error.status}.", unsent=True) from None
         except (aiohttp.ClientResponseError, aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
@@ -213,13 +144,6 @@ class Transport:
         if key not in self._proxies:
             self._proxies[key] = proxy_for(url, self._variables())
         return self._proxies[key]
-
-
-async def _within(seconds: float | None, work: Awaitable[T]) -> T:
-    if seconds is None:
-        return await work
-    async with asyncio.timeout(seconds):
-        return await work
 
 
 def _cause(error: aiohttp.ClientConnectorError) -> str:

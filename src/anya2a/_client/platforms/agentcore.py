@@ -12,18 +12,19 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from anya2a._client.platforms.base import Preset
+from anya2a._client.platforms.base import Platform
+from anya2a._client.recent import Recent
 from anya2a._model.content import Message
 from anya2a._model.errors import AgentError, Error, Refused, Unreachable, UsageError
 from anya2a._model.task import StreamEvent, Task
-from anya2a._wire.call import Call
+from anya2a._wire.call import Call, with_message
 from anya2a._wire.cards.writer import WELL_KNOWN
 
 SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 
 _ARN = re.compile(r"arn:(aws[a-z-]*):bedrock-agentcore:([a-z0-9-]+):[0-9]{12}:runtime/([A-Za-z0-9_-]+)")
 _NO_SUCH_RUNTIME = (-32051, -32501)
-_REMEMBERED_IDS = 100_000
+_REMEMBERED_IDS = 100_000  # Some tens of MiB. A hub keeps the sessions of older ids in its log.
 
 
 def locate(arn: str, base_url: str | None, qualifier: str | None) -> tuple[str, str]:
@@ -37,18 +38,18 @@ def locate(arn: str, base_url: str | None, qualifier: str | None) -> tuple[str, 
     return f"{host.rstrip('/')}/runtimes/{quote(match[0], safe='')}/invocations{query}", region
 
 
-class AgentCore(Preset):
+class AgentCore(Platform):
     card_paths = WELL_KNOWN
     binding = "JSONRPC"
 
     def __init__(self) -> None:
-        self._sessions: dict[str, str] = {}
+        self._sessions = Recent[str](_REMEMBERED_IDS)
         self._spare = str(uuid.uuid4())  # For the card, and for tasks that we know nothing of.
 
     def call(self, call: Call) -> Call:
         if call.send is None or call.send.message.context_id or call.send.message.task_id:
             return call
-        return replace(call, send=replace(call.send, message=replace(call.send.message, context_id=str(uuid.uuid4()))))
+        return replace(call, send=with_message(call.send, context_id=str(uuid.uuid4())))
 
     def headers(self, call: Call | None) -> Mapping[str, str]:
         return {SESSION_HEADER: self._session(call) if call else self._spare}
@@ -85,8 +86,6 @@ class AgentCore(Preset):
     def recall(self, task_id: str | None, context_id: str | None, note: str) -> None:
         for key in filter(None, (task_id, context_id)):
             self._sessions[key] = note
-        while len(self._sessions) > _REMEMBERED_IDS:
-            del self._sessions[next(iter(self._sessions))]
 
     def _session(self, call: Call) -> str:
         message = call.send.message if call.send else None

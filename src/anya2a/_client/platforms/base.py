@@ -8,10 +8,10 @@ from anya2a._model.card import Card
 from anya2a._model.content import DataPart, FilePart, TextPart, data_as_text
 from anya2a._model.errors import AgentError, Code, Error
 from anya2a._model.task import StreamEvent
-from anya2a._wire.call import Call
+from anya2a._wire.call import Call, with_message
 
 
-class Preset:
+class Platform:
     #: What to add to the agent's URL to get its card, best first. None means the well-known paths.
     card_paths: tuple[str, ...] | None = None
     #: The one binding that it serves. Setting it also means that the URL is called whatever the card says.
@@ -20,6 +20,9 @@ class Preset:
     sends_wait = False
     #: A get may miss a task that exists.
     gets_miss = False
+    streams = True
+    #: Its name, if it reads only text. Data then goes as JSON, and a file is refused rather than ignored.
+    text_only: str | None = None
     asks_questions = True
     cancels = True
     #: Its questions are requests for approval, which only this process can answer.
@@ -30,10 +33,19 @@ class Preset:
         return False
 
     def card(self, card: Card) -> Card:
-        return card
+        return card if self.streams else replace(card, streaming=False)
 
     def call(self, call: Call) -> Call:
-        return call
+        if not self.text_only or call.send is None:
+            return call
+        message = call.send.message
+        if any(isinstance(part, FilePart) for part in message.parts):
+            problem = f"{self.text_only} takes text and data, not files."
+            error = AgentError(problem, code=Code.CONTENT_TYPE_NOT_SUPPORTED)
+            error.unsent = True
+            raise error
+        parts = tuple(TextPart(data_as_text([part])) if isinstance(part, DataPart) else part for part in message.parts)
+        return replace(call, send=with_message(call.send, parts=parts))
 
     def headers(self, call: Call | None) -> Mapping[str, str]:
         """Headers for a call, or with None for the card."""
@@ -62,16 +74,3 @@ class Preset:
 
     def recall(self, task_id: str | None, context_id: str | None, note: str) -> None:
         """Take back what `note` gave."""
-
-
-def text_only(call: Call, platform: str) -> Call:
-    """For platforms that read only text: data goes as JSON, and a file is refused rather than ignored."""
-    if call.send is None or all(isinstance(part, TextPart) for part in call.send.message.parts):
-        return call
-    message = call.send.message
-    if any(isinstance(part, FilePart) for part in message.parts):
-        error = AgentError(f"{platform} takes text and data, not files.", code=Code.CONTENT_TYPE_NOT_SUPPORTED)
-        error.unsent = True
-        raise error
-    parts = tuple(TextPart(data_as_text([part])) if isinstance(part, DataPart) else part for part in message.parts)
-    return replace(call, send=replace(call.send, message=replace(message, parts=parts)))

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from anya2a._client.http.addresses import shown, with_suffix
 from anya2a._client.options import Options
-from anya2a._client.platforms.base import Preset, text_only
+from anya2a._client.platforms.base import Platform
 from anya2a._model import exact
-from anya2a._model.card import Card
 from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import Unreachable
 from anya2a._model.task import State, Status, StreamEvent, Task
@@ -34,7 +33,7 @@ async def list_agents(root: Options) -> list[str]:
     http = Http(root)
     try:
         url = with_suffix(http.url, "/agents")
-        response = await http.request("GET", url, root.preset.headers(None), None, is_read=True, wait=root.patience)
+        response = await http.get(url)
         body = await response.read_all(root.patience)
         if refusal := http.refusal(response):
             raise refusal
@@ -46,19 +45,15 @@ async def list_agents(root: Options) -> list[str]:
         await http.close()
 
 
-class Elastic(Preset):
+class Elastic(Platform):
     card_paths = (".json",)
     binding = "JSONRPC"
     sends_wait = True
     asks_questions = False
     cancels = False
-
-    def card(self, card: Card) -> Card:
-        """A stream of Kibana 9.6 names a task and may ask a question, but it stores no task to get or to answer."""
-        return replace(card, streaming=False)
-
-    def call(self, call: Call) -> Call:
-        return text_only(call, "Kibana")
+    #: A stream of Kibana 9.6 names a task and may ask a question, but it stores no task to get or to answer.
+    streams = False
+    text_only = "Kibana"
 
     def headers(self, call: Call | None) -> Mapping[str, str]:
         return {"kbn-xsrf": "true"}

@@ -2,12 +2,8 @@
 
 from urllib.parse import quote
 
-from msgspec.structs import replace
-
-from anya2a._client.platforms.base import Preset, text_only
-from anya2a._model.card import Card
+from anya2a._client.platforms.base import Platform
 from anya2a._model.errors import UsageError
-from anya2a._wire.call import Call
 
 SCOPE = "https://ai.azure.com/.default"
 
@@ -23,13 +19,9 @@ def locate(base_url: str, agent: str | None) -> str:
     return f"{url}/agents/{quote(agent, safe='')}{_ENDPOINT}"
 
 
-class Foundry(Preset):
+class Foundry(Platform):
     card_paths = ("/agentCard/v1.0", "/agentCard/v0.3")
     binding = "JSONRPC"
     sends_wait = True
-
-    def card(self, card: Card) -> Card:
-        return replace(card, streaming=False)
-
-    def call(self, call: Call) -> Call:
-        return text_only(call, "Foundry")
+    streams = False
+    text_only = "Foundry"

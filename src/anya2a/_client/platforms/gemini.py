@@ -1,4 +1,4 @@
-"""Gemini CLI's A2A server. Its events give it away, so this is the preset of every agent at a plain URL.
+"""Gemini CLI's A2A server. Its events give it away, so this is the platform of every agent at a plain URL.
 
 It writes its answer in status messages and keeps no copy. Every turn ends in `input-required`, whether or not it
 asks anything. Its memory follows the task, not the context. All that is put into the usual terms here.
@@ -10,14 +10,15 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from anya2a._client.platforms.base import Preset
+from anya2a._client.platforms.base import Platform
+from anya2a._client.recent import Recent
 from anya2a._model.approval import ToolUse, approves
 from anya2a._model.card import Card
 from anya2a._model.content import OWN_KEY, Artifact, DataPart, Message, TextPart
 from anya2a._model.task import TERMINAL, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task
 from anya2a._wire.call import Call, Op
 
-_REMEMBERED = 10_000
+_REMEMBERED = 10_000  # More conversations than one CLI will hold. A hub keeps older ones in its log.
 _TOOL_STATUS = {"validating": "started", "success": "completed", "error": "failed", "cancelled": "failed"}
 _UNFINISHED = "-"
 _CUT_OFF = Status(
@@ -26,7 +27,7 @@ _CUT_OFF = Status(
 )
 
 
-class _Talk(Struct):
+class _Conversation(Struct):
     """One of its tasks, which holds a whole conversation."""
 
     task_id: str
@@ -39,11 +40,11 @@ class _Talk(Struct):
     artifact_id: str | None = None
 
 
-class GeminiAware(Preset):
+class GeminiAware(Platform):
     def __init__(self) -> None:
-        self._tasks: dict[str, _Talk] = {}
-        self._contexts: dict[str, _Talk] = {}
-        self._streams: dict[str, _Talk] = {}  # By the id of the message that they answer.
+        self._tasks = Recent[_Conversation](_REMEMBERED)
+        self._contexts = Recent[_Conversation](_REMEMBERED)
+        self._streams: dict[str, _Conversation] = {}  # By the id of the message that they answer.
 
     def holds_connections(self, card: Card) -> bool:
         return card.name == "Gemini SDLC Agent"
@@ -87,25 +88,22 @@ class GeminiAware(Preset):
 
     def recall(self, task_id: str | None, context_id: str | None, note: str) -> None:
         if note != _UNFINISHED:
-            talk = self._tasks.setdefault(note, _Talk(note, Status(State.COMPLETED), ready=True))
+            talk = self._tasks.setdefault(note, _Conversation(note, Status(State.COMPLETED), ready=True))
             self._contexts.setdefault(context_id or "", talk)
         elif task_id:
-            self._tasks.setdefault(task_id, _Talk(task_id, _CUT_OFF))
+            self._tasks.setdefault(task_id, _Conversation(task_id, _CUT_OFF))
 
-    def _talk(self, call: Call, task_id: str, context_id: str) -> _Talk:
+    def _talk(self, call: Call, task_id: str, context_id: str) -> _Conversation:
         self.approvals = True
-        talk = self._tasks.setdefault(task_id, _Talk(task_id))
+        talk = self._tasks.setdefault(task_id, _Conversation(task_id))
         self._contexts.setdefault(context_id, talk)
         if call.send and call.op is Op.STREAM and call.send.message.id not in self._streams:
             self._streams[call.send.message.id] = self._contexts[context_id] = talk
             talk.ending, talk.ready, talk.error, talk.artifact_id = None, False, None, None
-        for known in (self._tasks, self._contexts):
-            while len(known) > _REMEMBERED:
-                del known[next(iter(known))]
         return talk
 
 
-def _translated(talk: _Talk, kind: Any, event: StatusUpdate) -> StatusUpdate | ArtifactUpdate:
+def _translated(talk: _Conversation, kind: Any, event: StatusUpdate) -> StatusUpdate | ArtifactUpdate:
     status, said = event.status, event.status.message
     data = next((part.data for part in said.parts if isinstance(part, DataPart)), None) if said else None
     if status.state in TERMINAL:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from anya2a._client.platforms.base import Preset
+from anya2a._client.platforms.base import Platform
 from anya2a._model.errors import UsageError
 from anya2a._wire.call import Call
 
@@ -18,7 +18,7 @@ def locate(resource: str, base_url: str | None) -> str:
     return f"{host.rstrip('/')}/v1beta1/{match[0]}/a2a"
 
 
-class Vertex(Preset):
+class Vertex(Platform):
     #: The template for A2A 1.0 has only the last, and only if its author gave it one.
     card_paths = ("/v1/card", "/card", "/extendedAgentCard")
     binding = "HTTP+JSON"
