@@ -1,4 +1,4 @@
-"""The platform presets, against stand-ins. No live cloud is called."""
+"""The platforms, against stand-ins. No live cloud is called."""
 
 import json
 from datetime import datetime

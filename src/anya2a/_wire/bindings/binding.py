@@ -17,7 +17,7 @@ from anya2a._model.origin import DEPTH_HEADER
 from anya2a._model.questions import question_in, with_question
 from anya2a._model.task import ArtifactUpdate, StreamEvent, Task
 from anya2a._wire.bindings import sse
-from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
+from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result, with_message
 from anya2a._wire.dialects.codec import Codec
 from anya2a._wire.dialects.fields import Json, Malformed
 from anya2a._wire.dialects.shortcuts import ChunkWriter
@@ -59,18 +59,13 @@ class Dialect(ABC):
     def read_error(self, document: Any, status: int) -> AgentError | None:
         """The protocol error in a reply or a frame, if it holds one."""
 
-    @abstractmethod
-    def unwrap(self, document: Any) -> Any: ...
+    def unwrap(self, document: Any) -> Any:
+        return document
 
     def headers(self, call: Call) -> dict[str, str]:
-        headers = self.protocol_headers(call)
+        headers = self.codec.write_headers(call.send.extensions if call.send else ())
         headers["Accept"] = "text/event-stream, application/json" if call.streams else "application/json"
         headers["Content-Type"] = "application/json"
-        return headers
-
-    def protocol_headers(self, call: Call) -> dict[str, str]:
-        """Those that every binding carries."""
-        headers = self.codec.write_headers(call.send.extensions if call.send else ())
         if call.send and call.send.key:
             headers[KEY_HEADER] = call.send.key
         if call.depth:
@@ -138,8 +133,7 @@ class Exchange(ABC):
         if key := key_in(self.headers):
             send = replace(send, key=key)
         if question := question_in(send.message.metadata):
-            message = replace(send.message, metadata=with_question(send.message.metadata, None))
-            send = replace(send, message=message, question=question)
+            send = replace(with_message(send, metadata=with_question(send.message.metadata, None)), question=question)
         return call if send is call.send else replace(call, send=send)
 
     def concerns(self, call: Call, task: Task) -> Call:
@@ -155,9 +149,8 @@ class Exchange(ABC):
         if type(event) is ArtifactUpdate:
             self._chunks = self._chunks or ChunkWriter()
             return sse.frame(self._chunks.write(event, self._artifact_update), event.cursor)
-        *earlier, last = self.codec.write_frames(call, event)
-        closing = sse.frame(self.wrap(last), event.cursor)
-        return b"".join([*(sse.frame(self.wrap(each)) for each in earlier), closing]) if earlier else closing
+        *earlier, last = map(self.wrap, self.codec.write_frames(call, event))
+        return b"".join(map(sse.frame, earlier)) + sse.frame(last, event.cursor)
 
     def _artifact_update(self, update: ArtifactUpdate) -> bytes:
         return self.wrap(self.codec.write_frames(_ANY_STREAM, update)[0])

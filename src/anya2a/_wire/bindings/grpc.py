@@ -18,7 +18,5 @@ class GrpcDialect(RestDialect):
     binding = GRPC
 
     def requests(self, call: Call, tenant: str | None) -> list[HttpRequest]:
-        method = next(name for name, op in self.codec.methods.items() if op is call.op)
-        headers = self.protocol_headers(call)
         body = exact.dumps(self.codec.write_params(call) | present(tenant=tenant))
-        return [HttpRequest(GRPC, f"/{SERVICE}/{method}", {}, headers, body)]
+        return [HttpRequest(GRPC, f"/{SERVICE}/{self.codec.method_of(call.op)}", {}, self.headers(call), body)]

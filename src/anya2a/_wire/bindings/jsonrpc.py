@@ -22,18 +22,12 @@ _CODECS: dict[str, Codec] = {"1.0": V10(), "0.3": V03(), "0.1": V01()}
 class RpcDialect(Dialect):
     binding = "JSONRPC"
 
-    def __init__(self, name: str, codec: Codec) -> None:
-        super().__init__(name, codec)
-        self._methods = {op: method for method, op in reversed(list(codec.methods.items()))}
-
     def requests(self, call: Call, tenant: str | None) -> list[HttpRequest]:
-        if call.op not in self._methods:
-            raise AgentError(f"A2A {self.name} has no way to {call.op.name.lower()}.", code=Code.UNSUPPORTED_OPERATION)
-        params = self.codec.write_params(call)
+        method, params = self.codec.method_of(call.op), self.codec.write_params(call)
         if tenant and self.codec.version == "1.0":
             params["tenant"] = tenant
         # Each request has an HTTP exchange to itself, so ids are never matched. fasta2a answers under a new one.
-        body = exact.dumps({"jsonrpc": "2.0", "id": "1", "method": self._methods[call.op], "params": params})
+        body = exact.dumps({"jsonrpc": "2.0", "id": "1", "method": method, "params": params})
         return [HttpRequest("POST", "", {}, self.headers(call), body)]
 
     def read(self, op: Op, data: bytes, codec: Codec) -> Result | StreamEvent | Json:
@@ -44,7 +38,7 @@ class RpcDialect(Dialect):
         error = document.get("error") if type(document) is dict else None
         if type(error) is dict and type(code := error.get("code")) is int and (status == 200 or code != status):
             data = read_error_data(error.get("data"))
-            return agent_error(self.codec.read_code(code), str(error.get("message") or code), data)
+            return agent_error(self.codec.codes_in.get(code, code), str(error.get("message") or code), data)
         if error and status == 200:
             return AgentError(str(error.get("message", error) if type(error) is dict else error))
         return None
@@ -59,8 +53,8 @@ class RpcExchange(Exchange):
         self._id: Any = None
         self._op: Op | None = None
         self._params: Any = None
-        self._version = pinned or self.stated or "0.3"
-        self.codec = _CODECS.get("0.3" if self._version == "0.2" else self._version, _CODECS["1.0"])
+        version = pinned or self.stated or "0.3"
+        self.codec = _CODECS.get("0.3" if version == "0.2" else version, _CODECS["1.0"])
 
     def route(self, body: bytes) -> tuple[Op, Any]:
         request = self.parse(body)
@@ -114,7 +108,8 @@ class RpcExchange(Exchange):
         return exact.dumps({"jsonrpc": "2.0", "id": self._id, "result": result})
 
     def error(self, error: Error) -> HttpReply:
-        body: dict[str, Any] = {"code": self.codec.write_code(code_of(error)), "message": error.plain}
+        code = code_of(error)
+        body: Json = {"code": int(self.codec.codes_out.get(code, code)), "message": error.plain}
         if (data := self.codec.write_error_data(error)) is not None:
             body["data"] = data
         return HttpReply(200, exact.dumps({"jsonrpc": "2.0", "id": self._id, "error": body}))

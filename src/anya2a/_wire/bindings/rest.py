@@ -10,7 +10,7 @@ from anya2a._model.errors import AgentError, Code, Error, agent_error
 from anya2a._wire.bindings.binding import Dialect, Exchange, NotJson
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op
 from anya2a._wire.dialects.codec import code_of
-from anya2a._wire.dialects.v03_rest import V03Rest, V03RestPython
+from anya2a._wire.dialects.v03 import V03Rest, V03RestPython
 from anya2a._wire.dialects.v10 import V10, read_error_data
 
 
@@ -108,9 +108,6 @@ class RestDialect(Dialect):
             code = Code.METHOD_NOT_FOUND  # It is the route that was not found.
         code = code or _BY_STATUS.get(status, Code.INTERNAL_ERROR)
         return agent_error(code, str(message or f"HTTP {status}"), read_error_data(data))
-
-    def unwrap(self, document: Any) -> Any:
-        return document
 
 
 def _stated_code(error: dict[str, Any], details: Any) -> int | None:

@@ -7,8 +7,7 @@ from anya2a._wire.bindings.grpc import GRPC, GrpcDialect
 from anya2a._wire.bindings.jsonrpc import RpcDialect
 from anya2a._wire.bindings.rest import RestDialect
 from anya2a._wire.dialects.v01 import V01, V01FastA2A
-from anya2a._wire.dialects.v03 import V02, V03
-from anya2a._wire.dialects.v03_rest import V03Rest, V03RestPython
+from anya2a._wire.dialects.v03 import V02, V03, V03Rest, V03RestPython
 from anya2a._wire.dialects.v10 import V10
 
 #: Best first. The last two are for peers that depart from their version, and no card can name them.
@@ -48,6 +47,5 @@ def dialect_of(interface: Interface) -> Dialect | None:
 
 def siblings(binding: str) -> list[Dialect]:
     """What to try on a binding when a card's version is missing or wrong."""
-    return [
-        DIALECTS[name] for name in ("1.0", "0.2", "0.1", "1.0-rest", "0.3-rest") if DIALECTS[name].binding == binding
-    ]
+    guesses = (DIALECTS[name] for name in ("1.0", "0.2", "0.1", "1.0-rest", "0.3-rest"))
+    return [each for each in guesses if each.binding == binding]

@@ -69,7 +69,7 @@ class _CardReader:
             self._flaw("It has no capabilities object, so streaming is taken to be off.", "Add capabilities.")
         if missing := [key for key in _EXPECTED if key not in card]:
             self._flaw(f"It lacks {', '.join(missing)}.", "Add them. Strict clients refuse the card.", minor=True)
-        provider = self._object(card.get("provider"))
+        provider, extensions = self._object(card.get("provider")), self._objects(capabilities.get("extensions"))
         extended = self._flag(capabilities, "extendedAgentCard") or self._flag(
             card, "supportsAuthenticatedExtendedCard"
         )
@@ -84,7 +84,7 @@ class _CardReader:
             streaming=self._flag(capabilities, "streaming"),
             push_notifications=self._flag(capabilities, "pushNotifications"),
             extended_card=extended,
-            extensions=self._extensions(capabilities),
+            extensions=tuple(self._extension(entry) for entry in extensions if _text(entry.get("uri"))),
             security_schemes=self._schemes(card.get("securitySchemes")),
             security=_requirements(card.get("securityRequirements") or card.get("security")),
             organization=_text(provider.get("organization")) or None,
@@ -130,27 +130,27 @@ class _CardReader:
         if not identifier:
             self._flaw("A skill has no id, so its name stands in.", "Give each skill an id.")
         identifier = identifier or name or f"skill-{number}"
-        lists = (_texts(skill.get(key)) for key in ("tags", "examples", "inputModes", "outputModes"))
-        return Skill(identifier, name or identifier, _text(skill.get("description")), *lists)
-
-    def _extensions(self, capabilities: Json) -> tuple[Extension, ...]:
-        entries = [self._object(entry) for entry in _items(capabilities.get("extensions"))]
-        return tuple(
-            Extension(
-                _text(entry["uri"]),
-                _text(entry.get("description")),
-                self._flag(entry, "required"),
-                entry["params"] if type(entry.get("params")) is dict else None,
-            )
-            for entry in entries
-            if _text(entry.get("uri"))
+        return Skill(
+            id=identifier,
+            name=name or identifier,
+            description=_text(skill.get("description")),
+            tags=_texts(skill.get("tags")),
+            examples=_texts(skill.get("examples")),
+            input_modes=_texts(skill.get("inputModes")),
+            output_modes=_texts(skill.get("outputModes")),
         )
+
+    def _objects(self, value: Any) -> list[Json]:
+        return [fields for entry in _items(value) if (fields := self._object(entry))]
+
+    def _extension(self, entry: Json) -> Extension:
+        params = entry["params"] if type(entry.get("params")) is dict else None
+        return Extension(_text(entry["uri"]), _text(entry.get("description")), self._flag(entry, "required"), params)
 
     def _interfaces(self, card: Json) -> tuple[Interface, ...]:
         declared = major_minor(_text(card.get("protocolVersion")))
-        entries = [self._object(entry) for entry in _items(card.get("supportedInterfaces"))]
-        if interfaces := [_interface(entry, declared or "1.0") for entry in entries if entry]:
-            return tuple(interfaces)
+        if entries := self._objects(card.get("supportedInterfaces")):
+            return tuple(_interface(entry, declared or "1.0") for entry in entries)
         version = declared
         if declared and not declared.startswith("0."):
             problem = f"It declares version {declared} but has no supportedInterfaces."
@@ -161,8 +161,8 @@ class _CardReader:
         elif not declared and "authentication" in card:
             version = "0.1"
         entries = [{"url": card.get("url"), "transport": card.get("preferredTransport")}]
-        entries += [self._object(entry) for entry in _items(card.get("additionalInterfaces"))]
-        return tuple(dict.fromkeys(_interface(entry, version) for entry in entries if entry))
+        entries += self._objects(card.get("additionalInterfaces"))
+        return tuple(dict.fromkeys(_interface(entry, version) for entry in entries))
 
     def _schemes(self, value: Any) -> dict[str, SecurityScheme] | None:
         schemes = {}

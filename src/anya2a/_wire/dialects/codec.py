@@ -1,10 +1,13 @@
-"""What a codec is, and the writing that the dialects since 0.2 share."""
+"""What a codec is, and the writing that the dialects share.
+
+Where dialects differ only in a name or a number, that is a class variable here, with its value in 1.0.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from anya2a._model.content import Artifact, DataPart, Message, Metadata, Part
+from anya2a._model.content import Artifact, Message, Part
 from anya2a._model.errors import AgentError, Code, Error
 from anya2a._model.task import (
     SETTLED,
@@ -33,10 +36,24 @@ class Codec(reader.Reader, ABC):
     marks_final: ClassVar[bool] = True
     #: The client, not the server, gives a new task its id.
     client_names_tasks: ClassVar[bool] = False
+    parts_key: ClassVar[str] = "parts"
+    #: The lists of a message or an artifact that it has no field for.
+    lacks: ClassVar[tuple[str, ...]] = ()
+    #: The states that it has no name for, each with the nearest that it has.
+    nearest_states: ClassVar[Mapping[State, State]] = {}
+    #: Its JSON-RPC error numbers as 1.0 numbers them, and the other way.
+    codes_in: ClassVar[Mapping[int, int]] = {}
+    codes_out: ClassVar[Mapping[int, int]] = {}
 
     def fresh(self) -> Self:
         """A codec for one exchange. Only 0.1 needs to remember anything between events."""
         return self
+
+    def method_of(self, op: Op) -> str:
+        for method, each in self.methods.items():
+            if each is op:
+                return method
+        raise AgentError(f"A2A {self.version} has no way to {op.name.lower()}.", code=Code.UNSUPPORTED_OPERATION)
 
     # Content
 
@@ -44,34 +61,29 @@ class Codec(reader.Reader, ABC):
     def write_part(self, part: Part) -> Json: ...
 
     def write_message(self, message: Message) -> Json:
-        out: Json = {"messageId": message.id, "role": self.roles[message.role], "parts": self.write_parts(message)}
+        parts = [self.write_part(part) for part in message.parts]
+        out: Json = {"messageId": message.id, "role": self.roles[message.role], self.parts_key: parts}
         if message.task_id:
             out["taskId"] = message.task_id
         if message.context_id:
             out["contextId"] = message.context_id
-        if message.extensions:
-            out["extensions"] = message.extensions
-        return write_metadata(out, message.metadata, self.shapes, reader.MESSAGE, self.place_references(message, out))
-
-    def place_references(self, message: Message, out: Json) -> Json | None:
-        """Write the referenced tasks, or return them to be parked."""
-        if message.reference_task_ids:
-            out["referenceTaskIds"] = message.reference_task_ids
-        return None
-
-    def write_parts(self, holder: Message | Artifact) -> list[Json]:
-        return [self.write_part(part) for part in holder.parts]
+        if message.extensions or message.reference_task_ids:
+            out |= present(extensions=message.extensions, referenceTaskIds=message.reference_task_ids)
+        return write_metadata(out, message.metadata, self.shapes, reader.MESSAGE, self._take_spare(out))
 
     def write_artifact(self, artifact: Artifact) -> Json:
-        out: Json = {"artifactId": artifact.id, "parts": self.write_parts(artifact)}
+        out: Json = {"artifactId": artifact.id, "parts": [self.write_part(part) for part in artifact.parts]}
         if artifact.name or artifact.description or artifact.extensions:
             out |= present(name=artifact.name, description=artifact.description, extensions=artifact.extensions)
-        return write_metadata(out, artifact.metadata, self.shapes, reader.ARTIFACT)
+        return write_metadata(out, artifact.metadata, self.shapes, reader.ARTIFACT, self._take_spare(out))
+
+    def _take_spare(self, out: Json) -> Json | None:
+        return {key: out.pop(key) for key in self.lacks if key in out} if self.lacks else None
 
     # Replies
 
     def write_status(self, status: Status) -> Json:
-        out: Json = {"state": self.states[status.state]}
+        out: Json = {"state": self.states[self.nearest_states.get(status.state, status.state)]}
         if status.message:
             out["message"] = self.write_message(status.message)
         if status.timestamp:
@@ -84,7 +96,7 @@ class Codec(reader.Reader, ABC):
             out["artifacts"] = [self.write_artifact(artifact) for artifact in task.artifacts]
         if task.history:
             out["history"] = [self.write_message(message) for message in task.history]
-        return write_metadata(out, task.metadata, self.shapes, reader.TASK)
+        return write_metadata(out, task.metadata, self.shapes, reader.TASK, self._true_state(task.status))
 
     def write_update(self, update: StatusUpdate | ArtifactUpdate) -> Json:
         out: Json = {"taskId": update.task_id, "contextId": update.context_id}
@@ -92,13 +104,13 @@ class Codec(reader.Reader, ABC):
             out["status"] = self.write_status(update.status)
             if self.marks_final:
                 out["final"] = update.status.state in SETTLED
-        else:
-            out["artifact"] = self.write_artifact(update.artifact)
-            if update.append:
-                out["append"] = True
-            if update.last_chunk:
-                out["lastChunk"] = True
+            return write_metadata(out, update.metadata, self.shapes, reader.UPDATE, self._true_state(update.status))
+        out["artifact"] = self.write_artifact(update.artifact)
+        out |= present(append=update.append, lastChunk=update.last_chunk)
         return write_metadata(out, update.metadata, self.shapes, reader.UPDATE)
+
+    def _true_state(self, status: Status) -> Json | None:
+        return {"state": status.state.value} if status.state in self.nearest_states else None
 
     def write_event(self, event: StreamEvent) -> Json:
         if isinstance(event, ArtifactUpdate):
@@ -154,13 +166,6 @@ class Codec(reader.Reader, ABC):
 
     # Errors
 
-    def read_code(self, code: int) -> int:
-        """A JSON-RPC error number of this dialect, as 1.0 numbers it."""
-        return code
-
-    def write_code(self, code: int) -> int:
-        return code
-
     def write_error_data(self, error: Error) -> Any:
         data = error.data if isinstance(error, AgentError) else None
         if error.task_id and (data is None or type(data) is dict):
@@ -170,15 +175,3 @@ class Codec(reader.Reader, ABC):
 
 def code_of(error: Error) -> int:
     return error.code if isinstance(error, AgentError) else Code.INTERNAL_ERROR.value
-
-
-def object_data(part: DataPart) -> tuple[Json, Metadata | None]:
-    """A part's data and metadata for the dialects before 1.0, whose data is always an object."""
-    if type(part.data) is dict:
-        return part.data, part.metadata
-    return {"value": part.data}, {**(part.metadata or {}), reader.WRAPPED_DATA: True}
-
-
-def park_file_fields(part: Part) -> Json | None:
-    """Before 1.0, only a file part has a name and a media type."""
-    return present(mediaType=part.media_type, filename=part.filename) if part.media_type or part.filename else None

@@ -72,7 +72,7 @@ _ROLES: dict[str | int, Literal["user", "agent"]] = {
 
 #: How a2a-sdk 1.x marks data that it wrapped as `{"value": ...}` for dialects that take only objects.
 WRAPPED_DATA = "data_part_compat"
-MAX_PAGE = 100
+MAX_PAGE = 100  # The bound that A2A 1.0 sets.
 
 
 def read_state(value: Any) -> State | None:
@@ -90,14 +90,16 @@ class Reader:
     shapes: ClassVar[str]
     #: Major and minor, as a card and the version header write it.
     version: ClassVar[str]
+    #: The values of `historyLength` that do not mean what they do in 1.0, where None keeps every message.
+    history_lengths: ClassVar[dict[int | None, int | None]] = {}
 
     # Content
 
     def read_part(self, value: Any, *, strict: bool = False) -> Part:
         fields = read_object(value, "a part", PART)
-        metadata, parked = read_metadata(fields, self.shapes, "mediaType", "filename")
-        media_type = read_string(fields, "mediaType") or read_string(parked, "mediaType")
-        filename = read_string(fields, "filename") or read_string(parked, "filename")
+        metadata, spare = read_metadata(fields, self.shapes, "mediaType", "filename")
+        media_type = read_string(fields, "mediaType") or read_string(spare, "mediaType")
+        filename = read_string(fields, "filename") or read_string(spare, "filename")
         kind = fields.get("kind") or fields.get("type")
         if (text := fields.get("text")) is not None and kind in (None, "text"):
             if type(text) is not str:
@@ -134,7 +136,7 @@ class Reader:
 
     def read_message(self, value: Any, *, strict: bool = False) -> Message:
         fields = read_object(value, "message", MESSAGE)
-        metadata, parked = read_metadata(fields, self.shapes, "referenceTaskIds", "extensions")
+        metadata, spare = read_metadata(fields, self.shapes, "referenceTaskIds", "extensions")
         role = _read_role(fields.get("role"))
         parts = read_list(fields, "parts") or read_list(fields, "content")
         if strict and role is None:
@@ -143,25 +145,25 @@ class Reader:
             raise Malformed("a message needs at least one part")
         identifier = read_id if strict else read_string
         return Message(
-            tuple([self.read_part(part, strict=strict) for part in parts]),
-            role or "agent",
-            identifier(fields, "messageId") or "",
-            identifier(fields, "taskId"),
-            identifier(fields, "contextId"),
-            read_strings(fields, "referenceTaskIds") or read_strings(parked, "referenceTaskIds"),
-            read_strings(fields, "extensions") or read_strings(parked, "extensions"),
-            metadata,
+            parts=tuple([self.read_part(part, strict=strict) for part in parts]),
+            role=role or "agent",
+            id=identifier(fields, "messageId") or "",
+            task_id=identifier(fields, "taskId"),
+            context_id=identifier(fields, "contextId"),
+            reference_task_ids=read_strings(fields, "referenceTaskIds") or read_strings(spare, "referenceTaskIds"),
+            extensions=read_strings(fields, "extensions") or read_strings(spare, "extensions"),
+            metadata=metadata,
         )
 
     def read_artifact(self, fields: Json, fallback_id: str) -> Artifact:
-        metadata, parked = read_metadata(fields, self.shapes, "extensions")
+        metadata, spare = read_metadata(fields, self.shapes, "extensions")
         return Artifact(
-            read_string(fields, "artifactId") or fallback_id,
-            tuple([self.read_part(part) for part in read_list(fields, "parts")]),
-            read_string(fields, "name"),
-            read_string(fields, "description"),
-            read_strings(fields, "extensions") or read_strings(parked, "extensions"),
-            metadata,
+            id=read_string(fields, "artifactId") or fallback_id,
+            parts=tuple([self.read_part(part) for part in read_list(fields, "parts")]),
+            name=read_string(fields, "name"),
+            description=read_string(fields, "description"),
+            extensions=read_strings(fields, "extensions") or read_strings(spare, "extensions"),
+            metadata=metadata,
         )
 
     def read_artifacts(self, values: list[Any]) -> tuple[Artifact, ...]:
@@ -178,46 +180,48 @@ class Reader:
 
     # Replies
 
-    def read_status(self, value: Any, parked: Json) -> Status:
+    def read_status(self, value: Any, spare: Json) -> Status:
         fields = read_object({"state": value} if type(value) is str else value, "status", STATUS)
         message = fields.get("message") or fields.get("update")
         if type(message) is str:
             message = {"parts": [{"text": message}]}
         return Status(
-            read_state(parked.get("state") or fields.get("state")) or State.UNKNOWN,
+            read_state(spare.get("state") or fields.get("state")) or State.UNKNOWN,
             self.read_message(message) if message else None,
             read_time(fields.get("timestamp")),
         )
 
     def read_task(self, value: Any) -> Task:
         fields = read_object(value, "task", TASK)
-        metadata, parked = read_metadata(fields, self.shapes, "state")
+        metadata, spare = read_metadata(fields, self.shapes, "state")
         artifacts = self.read_artifacts(read_list(fields, "artifacts"))
         status = fields.get("status")
         return Task(
-            read_string(fields, "id") or "",
-            read_string(fields, "contextId") or read_string(fields, "sessionId") or "",
+            id=read_string(fields, "id") or "",
+            context_id=read_string(fields, "contextId") or read_string(fields, "sessionId") or "",
             # The sample result in AgentCore's guide has artifacts and nothing else.
-            Status(State.COMPLETED) if status is None and artifacts else self.read_status(status, parked),
-            artifacts,
-            tuple([self.read_message(message) for message in read_list(fields, "history")]),
-            metadata,
+            status=Status(State.COMPLETED) if status is None and artifacts else self.read_status(status, spare),
+            artifacts=artifacts,
+            history=tuple([self.read_message(message) for message in read_list(fields, "history")]),
+            metadata=metadata,
         )
 
     def read_update(self, value: Any) -> StatusUpdate | ArtifactUpdate:
         fields = read_object(value, "an update", UPDATE)
-        metadata, parked = read_metadata(fields, self.shapes, "state")
+        metadata, spare = read_metadata(fields, self.shapes, "state")
         task_id = read_string(fields, "taskId") or read_string(fields, "id") or ""
         context_id = read_string(fields, "contextId") or read_string(fields, "sessionId") or ""
         if fields.get("artifact") is None:
-            status = self.read_status(fields.get("status"), parked)
-            return StatusUpdate(status, metadata, task_id, context_id, 0, read_flag(fields, "final") is False)
-        artifact, append, last = self.read_chunk(fields, read_object(fields["artifact"], "artifact", ARTIFACT))
-        return ArtifactUpdate(artifact, append, last, metadata, task_id, context_id)
+            status = self.read_status(fields.get("status"), spare)
+            goes_on = read_flag(fields, "final") is False
+            return StatusUpdate(status, metadata, task_id=task_id, context_id=context_id, provisional=goes_on)
+        artifact, flags = self.read_chunk(fields, read_object(fields["artifact"], "artifact", ARTIFACT))
+        append, last = bool(read_flag(flags, "append")), bool(read_flag(flags, "lastChunk"))
+        return ArtifactUpdate(artifact, append, last, metadata=metadata, task_id=task_id, context_id=context_id)
 
-    def read_chunk(self, update: Json, artifact: Json) -> tuple[Artifact, bool, bool]:
-        append, last = read_flag(update, "append"), read_flag(update, "lastChunk")
-        return self.read_artifact(artifact, "artifact-0"), bool(append), bool(last)
+    def read_chunk(self, update: Json, artifact: Json) -> tuple[Artifact, Json]:
+        """The artifact of an update, and the object that says whether it is appended and the last."""
+        return self.read_artifact(artifact, "artifact-0"), update
 
     def read_event(self, value: Any) -> StreamEvent:
         """The result of a send, or one event of a stream."""
@@ -280,10 +284,11 @@ class Reader:
             raise Malformed("message.messageId is required")
         wait = not read_flag(configuration, "returnImmediately") and read_flag(configuration, "blocking") is not False
         metadata, _ = read_metadata(params, self.shapes)
-        return Send(message, wait, read_strings(configuration, "acceptedOutputModes"), (), metadata)
+        return Send(message, wait, output_modes=read_strings(configuration, "acceptedOutputModes"), metadata=metadata)
 
     def read_history_length(self, fields: Json) -> int | None:
-        return read_count(fields, "historyLength")
+        stated = read_count(fields, "historyLength")
+        return self.history_lengths.get(stated, stated)
 
     def _read_query(self, fields: Json) -> Query:
         size = read_count(fields, "pageSize")
@@ -296,10 +301,10 @@ class Reader:
         if since is None and fields.get("statusTimestampAfter"):
             raise Malformed("statusTimestampAfter must be an ISO 8601 time")
         return Query(
-            read_id(fields, "contextId"),
-            None if state is State.UNKNOWN else state,
-            since,
-            size or 50,
-            read_string(fields, "pageToken") or "",
-            bool(read_flag(fields, "includeArtifacts")),
+            context_id=read_id(fields, "contextId"),
+            state=None if state is State.UNKNOWN else state,
+            since=since,
+            page_size=size or 50,
+            page_token=read_string(fields, "pageToken") or "",
+            artifacts=bool(read_flag(fields, "includeArtifacts")),
         )

@@ -46,7 +46,7 @@ class _Chunk(_Strict):
     def event(self) -> ArtifactUpdate:
         stated = self.artifact
         artifact = Artifact(stated.artifact_id or "artifact-0", (TextPart(stated.parts[0].text),), stated.name or None)
-        return ArtifactUpdate(artifact, self.append, self.last_chunk, None, self.task_id, self.context_id)
+        return ArtifactUpdate(artifact, self.append, self.last_chunk, task_id=self.task_id, context_id=self.context_id)
 
 
 class _Status(_Strict):
@@ -63,7 +63,7 @@ class _Change(_Strict):
 
     def event(self) -> StatusUpdate:
         status = Status(read_state(self.status.state) or State.UNKNOWN, None, read_time(self.status.timestamp))
-        return StatusUpdate(status, None, self.task_id, self.context_id, 0, not self.final)
+        return StatusUpdate(status, task_id=self.task_id, context_id=self.context_id, provisional=not self.final)
 
 
 class _WrappedChunk(_Strict):

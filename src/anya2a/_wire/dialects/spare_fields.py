@@ -10,25 +10,25 @@ from anya2a._wire.dialects.fields import UNKNOWN, Json, Malformed, camel
 _NOTHING: Json = {}
 
 
-def read_metadata(fields: Json, dialect: str, *parked_keys: str) -> tuple[Metadata | None, Json]:
-    """An object's metadata, and the values of `parked_keys` taken out of it."""
+def read_metadata(fields: Json, dialect: str, *spare_keys: str) -> tuple[Metadata | None, Json]:
+    """An object's metadata, and the values of `spare_keys` taken out of it."""
     metadata = fields.get("metadata")
     if metadata is not None and type(metadata) is not dict:
         raise Malformed("metadata must be an object")
     if UNKNOWN not in fields and (not metadata or OWN_KEY not in metadata):
         return metadata or None, _NOTHING
     own = _own(metadata)
-    parked = {key: own.pop(key) for key in parked_keys if key in own}
+    spare = {key: own.pop(key) for key in spare_keys if key in own}
     if UNKNOWN in fields:
         own["unknown"] = {**_unknown(own), dialect: fields[UNKNOWN]}
-    return _with_own(metadata, own), parked
+    return _with_own(metadata, own), spare
 
 
 def write_metadata(
-    out: Json, metadata: Metadata | None, dialect: str, known: frozenset[str], parked: Json | None = None
+    out: Json, metadata: Metadata | None, dialect: str, known: frozenset[str], spare: Json | None = None
 ) -> Json:
-    """Finish an object with its metadata, what it must park, and its unknown fields."""
-    if parked or (metadata and OWN_KEY in metadata):
+    """Finish an object with its metadata, the values that it has no field for, and its unknown fields."""
+    if spare or (metadata and OWN_KEY in metadata):
         own = _own(metadata)
         unknown = _unknown(own)
         own.pop("unknown", None)
@@ -37,7 +37,7 @@ def write_metadata(
             out.update({key: value for key, value in restored.items() if camel(key) not in known})
         if unknown:
             own["unknown"] = unknown
-        metadata = _with_own(metadata, {**own, **(parked or {})})
+        metadata = _with_own(metadata, {**own, **(spare or {})})
     if metadata:
         out["metadata"] = metadata
     return out

@@ -1,7 +1,6 @@
 """A2A 1.0: proto JSON, with the same bodies on JSON-RPC and REST."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from anya2a._model.content import DataPart, Part, TextPart
 from anya2a._model.errors import AgentError, Code, Error
@@ -13,7 +12,7 @@ from anya2a._wire.dialects.fields import Json, present
 from anya2a._wire.dialects.spare_fields import write_metadata
 
 _ERROR_INFO = "type.googleapis.com/google.rpc.ErrorInfo"
-_ERROR_DOMAIN = "a2a-protocol.org"
+_DOMAIN = "a2a-protocol.org"
 _ANY_VALUE = "type.googleapis.com/google.protobuf.Value"
 _REASONS = {code.value: code.name for code in Code}
 
@@ -21,7 +20,7 @@ _REASONS = {code.value: code.name for code in Code}
 class V10(Codec):
     shapes = version = "1.0"
     marks_final = False
-    methods: ClassVar[Mapping[str, Op]] = {
+    methods = {
         "SendMessage": Op.SEND,
         "SendStreamingMessage": Op.STREAM,
         "GetTask": Op.GET,
@@ -42,10 +41,8 @@ class V10(Codec):
             out = {"data": part.data}
         else:
             out = {"url": part.url} if part.content is None else {"raw": part.content}
-        if part.media_type:
-            out["mediaType"] = part.media_type
-        if part.filename:
-            out["filename"] = part.filename
+        if part.media_type or part.filename:
+            out |= present(mediaType=part.media_type, filename=part.filename)
         return write_metadata(out, part.metadata, self.shapes, reader.PART) if part.metadata else out
 
     def write_configuration(self, send: Send) -> Json:
@@ -60,9 +57,7 @@ class V10(Codec):
         if code not in _REASONS:
             metadata["code"] = str(code)  # REST has no other place for an agent's own number.
         reason = _REASONS.get(code, Code.INTERNAL_ERROR.name)
-        details: list[Any] = [
-            {"@type": _ERROR_INFO, "reason": reason, "domain": _ERROR_DOMAIN, **present(metadata=metadata)}
-        ]
+        details: list[Any] = [{"@type": _ERROR_INFO, "reason": reason, "domain": _DOMAIN, **present(metadata=metadata)}]
         data = error.data if isinstance(error, AgentError) else None
         if type(data) is list and all(type(item) is dict and "@type" in item for item in data):
             details += data
@@ -74,14 +69,14 @@ class V10(Codec):
 class V10FastA2A(V10):
     """fasta2a 2's client has the shapes of 1.0, with the methods, roles and states of 0.3."""
 
-    methods: ClassVar[Mapping[str, Op]] = {"message/send": Op.SEND, "message/stream": Op.STREAM, "tasks/get": Op.GET}
-    roles: ClassVar[Mapping[str, str]] = {"user": "user", "agent": "agent"}
-    states: ClassVar[Mapping[State, str]] = {state: state.value for state in State}
+    methods = {"message/send": Op.SEND, "message/stream": Op.STREAM, "tasks/get": Op.GET}
+    roles = {"user": "user", "agent": "agent"}
+    states = {state: state.value for state in State}
 
 
 def read_error_data(data: Any) -> Any:
     """An error's data, without the detail that only repeats its code and names the agent's own task."""
     if type(data) is not list or not all(type(item) is dict for item in data):
         return data
-    details = [item for item in data if item.get("domain") != _ERROR_DOMAIN]
+    details = [item for item in data if item.get("domain") != _DOMAIN]
     return details[0].get("value") if [item.get("@type") for item in details] == [_ANY_VALUE] else details or None

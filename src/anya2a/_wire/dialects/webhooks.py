@@ -11,7 +11,7 @@ from anya2a._wire.dialects.fields import Json, Malformed, present, read_id, read
 _CONFIG = frozenset({"id", "url", "token", "authentication", "taskId"})
 _AUTHENTICATION = frozenset({"scheme", "schemes", "credentials"})
 _PARAMS = _CONFIG | {"config", "configId", "pushNotificationConfig", "pushNotificationConfigId"}
-_MAX_FIELD = 4096
+_MAX_FIELD = 4096  # Each goes in a request line or a header, and servers commonly allow 8 KiB for one.
 
 
 def read_webhook(value: Any, version: str) -> Webhook:
@@ -26,7 +26,8 @@ def read_webhook(value: Any, version: str) -> Webhook:
     for name, text in (("url", url), ("token", token), ("scheme", scheme), ("credentials", credentials)):
         if text and not (len(text) <= _MAX_FIELD and text.isascii() and text.isprintable()):
             raise Malformed(f"a push notification config's {name} must be at most {_MAX_FIELD} ASCII characters")
-    return Webhook(url, read_id(fields, "id") or "", token, scheme, credentials, version)
+    config_id = read_id(fields, "id") or ""
+    return Webhook(url, config_id, token=token, scheme=scheme, credentials=credentials, version=version)
 
 
 def read_call(op: Op, params: Any, version: str) -> Call:
@@ -50,9 +51,8 @@ def read_call(op: Op, params: Any, version: str) -> Call:
 def write_webhook(webhook: Webhook, shapes: str) -> Json:
     config = present(id=webhook.id if shapes != "0.1" else None, url=webhook.url, token=webhook.token)
     if webhook.scheme or webhook.credentials:
-        scheme = (
-            {"scheme": webhook.scheme or "Bearer"} if shapes == "1.0" else {"schemes": [webhook.scheme or "Bearer"]}
-        )
+        name = webhook.scheme or "Bearer"
+        scheme: Json = {"scheme": name} if shapes == "1.0" else {"schemes": [name]}
         config["authentication"] = scheme | present(credentials=webhook.credentials)
     if shapes == "1.0":
         return {"taskId": webhook.task_id, **config}
