@@ -77,9 +77,10 @@ class Remote(Link):
     async def follow(self, known: Task, outage: Outage) -> AsyncGenerator[StreamEvent]:
         """The updates that take a caller who has `known` to the end of the turn."""
         try:
-            async with aclosing(Follower(self, Progress(known), outage).updates(None)) as updates:
-                async for update in updates:
-                    yield update
+            async with aclosing(Follower(self, Progress(known), outage).updates(None)) as batches:
+                async for updates in batches:
+                    for update in updates:
+                        yield update
         except Error as error:
             error.task_id = known.id
             raise
@@ -89,8 +90,8 @@ class Remote(Link):
     ) -> AsyncGenerator[StreamEvent]:
         """For a follow-up, `known` is the task as the caller has it, with the agent's own paused status."""
         outage = outage or Outage(self.options.patience)
-        if request.message.task_id in self._paused_in and not request.message.context_id:
-            request = with_message(request, context_id=self._paused_in[request.message.task_id])
+        if request.message.task_id and not request.message.context_id:
+            request = with_message(request, context_id=self._paused_in.get(request.message.task_id) or None)
         # An answer that may be a repeat has its reply in the task already. Only the agent knows where that begins.
         if request.message.task_id and known is None and not (request.key and await self.honours_keys()):
             request, known = await self._before_follow_up(request)
@@ -130,11 +131,12 @@ class Remote(Link):
                     known = replace(first, status=Status(State.WORKING))
                 yield known
             progress = Progress(known, question)
-            async with aclosing(Follower(self, progress, outage, messages, doubt).updates(replies)) as updates:
-                async for update in updates:
-                    if update is progress.outcome and update.status.state in PAUSED and known.context_id:
+            async with aclosing(Follower(self, progress, outage, messages, doubt).updates(replies)) as batches:
+                async for updates in batches:
+                    if progress.outcome and progress.outcome.status.state in PAUSED:
                         self._paused_in[known.id] = known.context_id
-                    yield update
+                    for update in updates:
+                        yield update
         except Error as error:
             error.task_id = message.task_id or (known.id if known and not error.unsent else None)
             if error.unsent or isinstance(error, OutcomeUnknown) or not isinstance(error, Unreachable):

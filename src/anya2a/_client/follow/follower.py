@@ -47,17 +47,16 @@ class Follower:
         self._outage = outage
         self._resubscribes = True
 
-    async def updates(self, replies: Replies | None) -> AsyncGenerator[Update]:
+    async def updates(self, replies: Replies | None) -> AsyncGenerator[list[Update]]:
         """What `replies` brings, then whatever else it takes to reach the end of the turn."""
         progress = self._progress
         for message in self._said:
-            for update in self._hear(message):
-                yield update
+            yield self._hear(message)
         if replies is not None:
             try:
-                async with aclosing(self._read(replies)) as updates:
-                    async for update in updates:
-                        yield update
+                async with aclosing(self._read(replies)) as batches:
+                    async for updates in batches:
+                        yield updates
             except Unreachable:
                 self._ends_in_message, self._held_message = False, None
             else:
@@ -65,18 +64,34 @@ class Follower:
                     progress.outcome = pause  # The agent ended its stream there after all.
             self._resubscribes = replies.streamed
             if replies.streamed and progress.task_id and progress.lacks_answer:
-                for update in await self._stored_answer():
-                    yield update
-        if progress.outcome is None:
-            if not progress.task_id:
-                raise BadReply("The agent left its task unfinished, and gave no id to ask after it with.")
-            async with aclosing(self._recover(polled=replies is not None and not replies.streamed)) as updates:
-                async for update in updates:
-                    yield update
-        if progress.outcome:
-            yield progress.outcome
+                yield await self._stored_answer()
+        if progress.outcome is None and not progress.task_id:
+            raise BadReply("The agent left its task unfinished, and gave no id to ask after it with.")
+        began, delay = time.monotonic(), _FIRST_POLL
+        if progress.outcome is None and replies is not None and not replies.streamed:
+            await asyncio.sleep(delay)
+        while progress.outcome is None:
+            try:
+                if subscription := await self._resubscribe():
+                    async with aclosing(self._read(subscription, joined=subscription.ahead)) as batches:
+                        async for updates in batches:
+                            yield updates
+                            if progress.tentative:
+                                break
+                # Even after a subscription that ended well, since nothing else vouches for the join.
+                yield await self._poll()
+            except (Unreachable, Timeout, AgentError) as error:
+                await self._read_failed(error)
+            pause = None if progress.outcome else progress.tentative
+            if pause and time.monotonic() - began > (_STALE_WAIT if pause.status.timestamp else _STALE_WAIT_UNDATED):
+                if self._doubt:
+                    raise self._doubt
+                progress.outcome = pause
+            if progress.outcome is None:
+                await asyncio.sleep(delay := min(delay * _POLL_GROWTH, _LONGEST_POLL))
+        yield [progress.outcome]
 
-    async def _read(self, replies: Replies, joined: StreamEvent | None = None) -> AsyncGenerator[Update]:
+    async def _read(self, replies: Replies, joined: StreamEvent | None = None) -> AsyncGenerator[list[Update]]:
         """`joined` is the snapshot that a subscription opens with."""
         progress, opening = self._progress, replies.streamed
         try:
@@ -95,23 +110,19 @@ class Follower:
                     if _may_repeat(joined, event.artifact):
                         return  # A poll settles it, and the next subscription may join cleanly.
                     joined = None
-                for update in self._hear(event):
-                    yield update
-                if isinstance(event, Message):
-                    continue
+                updates = self._hear(event)
                 if isinstance(event, Task):
                     # The answer to a follow-up may open with the task as it stood, still paused.
-                    updates = progress.snapshot(event, provisional=opening and progress.question is not None)
-                else:
-                    updates = progress.update(event)
-                opening = False
-                for update in updates:
-                    yield update
+                    updates += progress.snapshot(event, provisional=opening and progress.question is not None)
+                elif not isinstance(event, Message):
+                    updates += progress.update(event)
+                opening = opening and isinstance(event, Message)
+                if updates:
+                    yield updates
             if replies.streamed and progress.may_add:
                 with suppress(Error):
                     while late := await replies.next(_LATE_WAIT):
-                        for update in self._late(late):
-                            yield update
+                        yield self._late(late)
                         if isinstance(late, StatusUpdate) and not late.provisional:
                             break
         finally:
@@ -165,44 +176,18 @@ class Follower:
             raise silence from None
         return task.status.state in SETTLED or self._progress.is_behind(task)
 
-    async def _recover(self, *, polled: bool) -> AsyncGenerator[Update]:
-        progress = self._progress
-        began, delay = time.monotonic(), _FIRST_POLL
-        if polled:
-            await asyncio.sleep(delay)
-        while True:
-            try:
-                if replies := await self._resubscribe():
-                    async with aclosing(self._read(replies, joined=replies.ahead)) as updates:
-                        async for update in updates:
-                            yield update
-                            if progress.tentative:
-                                break
-                # Even after a subscription that ended well, since nothing else vouches for the join.
-                for update in await self._poll():
-                    yield update
-            except (Unreachable, Timeout, AgentError) as error:
-                if progress.outcome:
-                    return
-                if self._ends_in_message:
-                    progress.outcome = self._conclusion()
-                    return
-                error.unsent = False  # It was a read that failed. The message had gone.
-                if isinstance(error, TaskNotFound) and self._doubt:
-                    raise self._doubt from error
-                missed = isinstance(error, TaskNotFound) and self._link.options.platform.gets_miss
-                if not (missed or self._outage.may_pass(error)):
-                    raise
-                await self._outage.goes_on(error)
-            pause = progress.tentative
-            if pause and time.monotonic() - began > (_STALE_WAIT if pause.status.timestamp else _STALE_WAIT_UNDATED):
-                if self._doubt:
-                    raise self._doubt
-                progress.outcome = pause
-            if progress.outcome:
-                return
-            delay = min(delay * _POLL_GROWTH, _LONGEST_POLL)
-            await asyncio.sleep(delay)
+    async def _read_failed(self, error: Error) -> None:
+        """Return if the turn has its outcome all the same, or when it is time to try again."""
+        if self._ends_in_message or self._progress.outcome:
+            self._progress.outcome = self._progress.outcome or self._conclusion()
+            return
+        error.unsent = False  # It was a read that failed. The message had gone.
+        if isinstance(error, TaskNotFound) and self._doubt:
+            raise self._doubt from error
+        missed = isinstance(error, TaskNotFound) and self._link.options.platform.gets_miss
+        if not (missed or self._outage.may_pass(error)):
+            raise error
+        await self._outage.goes_on(error)
 
     async def _resubscribe(self) -> Replies | None:
         """A subscription that can be joined to what the caller has."""

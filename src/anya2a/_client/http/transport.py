@@ -6,6 +6,7 @@ None of aiohttp's exceptions is chained, since some quote the URL, and a URL may
 import asyncio
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 import aiohttp
 from yarl import URL
@@ -29,7 +30,7 @@ _HELD_OPEN = 86400.0  # A day, since aiohttp has no value for never.
 
 
 class _HttpResponse(Response):
-    def __init__(self, raw: aiohttp.ClientResponse, url: URL, limit: int, ending: set[aiohttp.ClientResponse]) -> None:
+    def __init__(self, raw: aiohttp.ClientResponse, url: URL, limit: int, ending: WeakSet[Response]) -> None:
         super().__init__(url, raw.status, raw.headers, limit)
         self._raw = raw
         self._ending = ending
@@ -52,12 +53,9 @@ class _HttpResponse(Response):
         if self._raw.content.is_eof():
             self._raw.release()
         elif nearly_over:
-            self._ending.add(self._raw)
-            timer = asyncio.get_running_loop().call_later(END_WAIT, self.close)
-            self._raw.content.on_eof(timer.cancel)
-            self._raw.content.on_eof(lambda: self._ending.discard(self._raw))
+            self._ending.add(self)
+            self._raw.content.on_eof(asyncio.get_running_loop().call_later(END_WAIT, self.close).cancel)
         else:
-            self._ending.discard(self._raw)
             self._raw.close()
 
 
@@ -71,7 +69,7 @@ class Transport:
         self._opened: list[aiohttp.ClientSession] = []
         self._grpc: GrpcTransport | None = None
         self._proxies: dict[tuple[str, str | None], str | None] = {}
-        self._ending: set[aiohttp.ClientResponse] = set()  # Replies whose last bytes are still to come.
+        self._ending = WeakSet[Response]()  # Replies whose last bytes are still to come.
 
     async def close(self) -> None:
         while self._ending:

@@ -35,13 +35,12 @@ class _Artifact(_Strict):
     name: str = ""
 
 
-class _Chunk(_Strict):
+class _Chunk(_Strict, tag_field="kind", tag="artifact-update"):
     task_id: str
     context_id: str
     artifact: _Artifact
     append: bool = False
     last_chunk: bool = False
-    kind: Literal["artifact-update"] = "artifact-update"
 
     def event(self) -> ArtifactUpdate:
         stated = self.artifact
@@ -54,24 +53,20 @@ class _Status(_Strict):
     timestamp: str = ""
 
 
-class _Change(_Strict):
+class _Change(_Strict, tag_field="kind", tag="status-update"):
     task_id: str
     context_id: str
     status: _Status
     final: bool = True  # Only a stated `false` means anything.
-    kind: Literal["status-update"] = "status-update"
 
     def event(self) -> StatusUpdate:
         status = Status(read_state(self.status.state) or State.UNKNOWN, None, read_time(self.status.timestamp))
         return StatusUpdate(status, task_id=self.task_id, context_id=self.context_id, provisional=not self.final)
 
 
-class _WrappedChunk(_Strict):
-    artifact_update: _Chunk
-
-
-class _WrappedChange(_Strict):
-    status_update: _Change
+class _Wrapped(_Strict):
+    artifact_update: _Chunk | None = None
+    status_update: _Change | None = None
 
 
 class _Frame(_Strict, Generic[T]):
@@ -80,22 +75,19 @@ class _Frame(_Strict, Generic[T]):
     result: T
 
 
-_chunk_10, _chunk_03 = Decoder(_Frame[_WrappedChunk]).decode, Decoder(_Frame[_Chunk]).decode
-_change_10, _change_03 = Decoder(_Frame[_WrappedChange]).decode, Decoder(_Frame[_Change]).decode
+_read_10, _read_03 = Decoder(_Frame[_Wrapped]).decode, Decoder(_Frame[_Chunk | _Change]).decode
 _MARK = secrets.token_hex(16)
 
 
 def read_plain(frame: bytes) -> ArtifactUpdate | StatusUpdate | None:
     """A JSON-RPC frame of 0.2 or later, if it is one part of text or a state, and nothing more."""
     try:
-        if b'"artifactUpdate"' in frame:
-            return _chunk_10(frame).result.artifact_update.event()
-        if b'"artifact-update"' in frame:
-            return _chunk_03(frame).result.event()
-        if b'"statusUpdate"' in frame:
-            return _change_10(frame).result.status_update.event()
-        if b'"status-update"' in frame:
-            return _change_03(frame).result.event()
+        if b'"artifactUpdate"' in frame or b'"statusUpdate"' in frame:
+            wrapped = _read_10(frame).result
+            update = wrapped.artifact_update or wrapped.status_update
+            return update.event() if update and not (wrapped.artifact_update and wrapped.status_update) else None
+        if b'-update"' in frame:
+            return _read_03(frame).result.event()
     except (msgspec.MsgspecError, ValueError):
         pass
     return None
