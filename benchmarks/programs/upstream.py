@@ -11,10 +11,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import json
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from anya2a._http.request import Request
 from benchmarks.programs.script import RELEASE, answer, card, terms
 from benchmarks.programs.serving import serve
 
