@@ -1,10 +1,10 @@
 """A stand-in for a language model. It streams an OpenAI-style chat completion at once, as `script` says."""
 
 from msgspec import json
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from anya2a._http.request import Request
 from benchmarks.programs.script import answer
 from benchmarks.programs.serving import serve
 

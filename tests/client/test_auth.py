@@ -129,6 +129,19 @@ async def test_a_token_that_cannot_be_had_says_why(credentials, why):
     assert SECRET not in str(error.value)
 
 
+async def test_closing_a_connection_ends_its_token_fetch_and_another_goes_on():
+    credentials = auth.bearer(command=[sys.executable, "-c", f"import time; time.sleep(0.5); print({SECRET!r})"])
+    with Script(send=[message("in")]) as script:
+        async with anya2a.connect(script.url, auth=credentials) as second:
+            async with anya2a.connect(script.url, auth=credentials, deadline=0.1) as first:
+                with pytest.raises(anya2a.Timeout):
+                    await first.ask("hi")
+                [fetch] = [each for each in asyncio.all_tasks() if each.get_name() == "anya2a-token"]
+                asking = asyncio.create_task(second.ask("hi"))
+                await asyncio.sleep(0.05)
+            assert (fetch.cancelled(), (await asking).text) == (True, "in")
+
+
 @pytest.mark.process
 async def test_a_commands_token_is_kept_until_it_is_refused(tmp_path):
     wanted = ["Bearer 1"]

@@ -1,1 +1,1 @@
-"""One remote agent: discovery, credentials, retries, and streams that heal."""
+"""One remote agent: discovery, credentials, retries, and the recovery of broken streams."""
