@@ -129,6 +129,7 @@ async def test_a_token_that_cannot_be_had_says_why(credentials, why):
     assert SECRET not in str(error.value)
 
 
+@pytest.mark.process
 async def test_closing_a_connection_ends_its_token_fetch_and_another_goes_on():
     credentials = auth.bearer(command=[sys.executable, "-c", f"import time; time.sleep(0.5); print({SECRET!r})"])
     with Script(send=[message("in")]) as script:
