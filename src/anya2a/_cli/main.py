@@ -1,5 +1,6 @@
 """The entry point: the list of commands, signals, log lines and exit statuses."""
 
+import gc
 import os
 import signal
 import sys
@@ -48,6 +49,7 @@ def app() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # Imports make many objects and no garbage, and collecting takes a tenth of a start.
     Environment.export_first_file()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Or it prints each failure that we go on to report.
     set_up_logs()

@@ -12,8 +12,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
-
 from anya2a._model.errors import UsageError
 
 logger = logging.getLogger("anya2a")
@@ -64,6 +62,8 @@ class Environment:
         if os.name == "posix" and info.st_mode & (stat.S_IRGRP | stat.S_IROTH) and path not in _warned_of:
             _warned_of.add(path)
             logger.warning("Other users can read %s. Run: chmod 600 %s", path, path)
+        from dotenv import dotenv_values  # Most commands find no file, and so start sooner.
+
         try:
             stated = {k: v for k, v in dotenv_values(path, encoding="utf-8-sig").items() if v is not None}
             if b"\0" in os.fsencode("".join([*stated, *stated.values()])):  # No program could be given it.

@@ -55,7 +55,9 @@ class App:
                 if caller.view.principal is STRANGER:
                     return await (await public_card(request, caller))(scope, receive, send)
                 handler = self.account_routes.find(request) or serve_a2a
-                async with self._site.accounts.while_valid(request.headers.get("authorization", "")):
+                if not self._site.accounts.required:
+                    return await (await handler(request, caller))(scope, receive, send)
+                async with self._site.accounts.while_valid(request.headers["authorization"]):
                     await (await handler(request, caller))(scope, receive, noting)
         except ClientDisconnect:
             pass

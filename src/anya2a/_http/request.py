@@ -4,9 +4,8 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from msgspec import Struct
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.requests import Request as StarletteRequest
-from starlette.types import Message, Receive, Scope, Send
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope
 
 from anya2a._model import exact
 from anya2a._model.errors import Declined
@@ -37,18 +36,19 @@ class Request(Struct, kw_only=True):
         return dict(parse_qsl(text.decode("latin-1"))) if text else {}
 
     async def body(self) -> bytes:
-        bodies = []
-
-        async def read(scope: Scope, receive: Receive, send: Send) -> None:
-            bodies.append(await StarletteRequest(scope, receive).body())
-
-        async def refuse(reply: Message) -> None:
-            """In place of Starlette's reply, which names no limit and is in no dialect."""
-            size = f"{self.max_body:,} bytes" if self.max_body % MIB else f"{self.max_body // MIB} MiB"
-            raise Declined("too large", f"The request is over the limit of {size}.")
-
-        await RequestBodyLimitMiddleware(read, self.max_body)(self.scope, self.receive, refuse)
-        return bodies[0]
+        """Starlette's body limit would take 3% of a send's CPU, and its reply names no limit and is in no dialect."""
+        length = self.headers.get("content-length", "")
+        stated, received, chunks = int(length[:19]) if length.isdecimal() else 0, 0, []
+        while max(stated, received) <= self.max_body:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            chunks.append(message.get("body", b""))
+            received += len(chunks[-1])
+            if not message.get("more_body") and received <= self.max_body:
+                return b"".join(chunks)
+        limit = f"{self.max_body:,} bytes" if self.max_body % MIB else f"{self.max_body // MIB} MiB"
+        raise Declined("too large", f"The request is over the limit of {limit}.")
 
     async def json(self) -> Any:
         try:

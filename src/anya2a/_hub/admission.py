@@ -5,7 +5,6 @@ does not, nothing is written, and the decision is made again.
 """
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -73,7 +72,7 @@ class Admission:
         self._principal = principal
         self._find = find
         self._request = request
-        self._depth = max(depth, origin.depth_here(os.environ)) + 1
+        self._depth = max(depth, origin.current().depth or scheduler.depth) + 1
         self._webhook = webhook
         self._link = chat.link if chat else None
         self._key = None

@@ -5,6 +5,7 @@ with nothing working on it.
 """
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
@@ -21,6 +22,7 @@ from anya2a._hub.events.journal import appending
 from anya2a._hub.events.stamps import saying, stamped
 from anya2a._hub.lease import Lease
 from anya2a._hub.run import INTERRUPTED, UNCONFIRMED, Run, Work
+from anya2a._model import origin
 from anya2a._model.access import Principal
 from anya2a._model.content import Message
 from anya2a._model.errors import Declined, StorageError, TaskNotFound, UsageError
@@ -71,6 +73,8 @@ class Scheduler:
         self.agents = agents
         self.find = find
         self.recovers, self.shared_log = options.recover, options.shared_log
+        #: The agents that had been passed through when this process was started.
+        self.depth = origin.depth_of_process(os.environ)
         self.feeds = Feeds(log)
         self.runs: dict[str, Run] = {}
         self.closing = False

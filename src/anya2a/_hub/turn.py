@@ -18,9 +18,8 @@ from anya2a._hub.background import despite_faults
 from anya2a._hub.events import snapshots
 from anya2a._hub.events.journal import EVENT_WEIGHT, Journal, LeaseLost
 from anya2a._hub.events.stamps import new_id, notice, placed, saying, stamped
-from anya2a._model import exact
 from anya2a._model.access import Principal
-from anya2a._model.content import Artifact, Content, Message, TextPart, as_parts, checked_json
+from anya2a._model.content import Artifact, Content, Message, TextPart, as_parts, checked_and_written
 from anya2a._model.errors import BadReply, Error, UsageError
 from anya2a._model.interfaces import Tasks, Turn
 from anya2a._model.phases import Move, Phase
@@ -194,13 +193,13 @@ class LiveTurn(Turn):
             await self._read_context()  # Other turns of the context run while this one waits.
         self._check_running()
         if task:
-            self.saved = checked_json({**self.saved, **task})
-            self._journal.change().saved = exact.dumps(self.saved)
+            self.saved, body = checked_and_written({**self.saved, **task})
+            self._journal.change().saved = body
             self.has_saved = True
         if context:
             # By its bytes, since the agent may have changed a list or a dict of `context_saved` in place.
-            self.context_saved = checked_json({**self.context_saved, **context})
-            if (body := exact.dumps(self.context_saved)) != self._context_body:
+            self.context_saved, body = checked_and_written({**self.context_saved, **context})
+            if body != self._context_body:
                 self._context_body = body
                 self._journal.change().context = Context(self.conversation, body)
         if wait:

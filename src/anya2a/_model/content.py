@@ -135,7 +135,12 @@ def _read_file(path: Path) -> FilePart:
 
 
 def checked_json(value: Any) -> Any:
+    return checked_and_written(value)[0]
+
+
+def checked_and_written(value: Any) -> tuple[Any, bytes]:
+    """The value as JSON gives it back, and that JSON."""
     try:
-        return exact.loads(exact.dumps(value))
+        return exact.loads(body := exact.dumps(value)), body
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"This content cannot be sent as JSON: {error}") from error

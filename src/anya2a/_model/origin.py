@@ -49,7 +49,11 @@ def serving_others(*, with_accounts: bool) -> Iterator[None]:
 
 
 def depth_here(environ: Mapping[str, str]) -> int:
-    return current().depth or _read_depth(environ.get(DEPTH_VARIABLE, ""))
+    return current().depth or depth_of_process(environ)
+
+
+def depth_of_process(environ: Mapping[str, str]) -> int:
+    return _read_depth(environ.get(DEPTH_VARIABLE, ""))
 
 
 def depth_in(headers: Mapping[str, str]) -> int:

@@ -9,7 +9,6 @@ from functools import cache, partial
 from pathlib import Path
 
 import prometheus_client as prometheus
-from prometheus_client.multiprocess import MultiProcessCollector
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 #: It names the workers' folder. `prometheus_client` reads it when it is imported.
@@ -49,6 +48,8 @@ class Metrics:
         return prometheus.generate_latest(self)
 
     def collect(self) -> Iterator[prometheus.Metric]:
+        from prometheus_client.multiprocess import MultiProcessCollector
+
         counts = MultiProcessCollector(None) if self._folder else self._registry  # type: ignore[no-untyped-call]
         for family in counts.collect():
             if family.name.startswith("anya2a_"):  # The folder also has those of any agent that uses the library.

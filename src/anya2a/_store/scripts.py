@@ -1,9 +1,9 @@
 """The SQL files: named queries, and migrations in order."""
 
 import re
-from importlib.resources import files
+from pathlib import Path
 
-_SQL = files(__package__) / "sql"
+_SQL = Path(__file__).parent / "sql"
 
 
 def named_queries(database: str) -> dict[str, str]:

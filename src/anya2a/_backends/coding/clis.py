@@ -11,7 +11,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from dotenv import dotenv_values
 from msgspec import Struct
 
 from anya2a._backends.process.variables import passed_on
@@ -43,6 +42,8 @@ class Cli(Struct, frozen=True, kw_only=True):
         ours = place.variables()
         env = {**passed_on(ours, self.variables), **given, **self.env, **(self.asking_env if asks else {})}
         if self is GEMINI:  # It takes the variables that it lacks from the nearest `.env`, which may be ours.
+            from dotenv import dotenv_values
+
             for path in filter(os.path.isfile, (folder / ".env" for folder in _and_above(cwd))):
                 with suppress(OSError, ValueError):
                     env = dict.fromkeys(dotenv_values(path, encoding="utf-8-sig").keys() & ours.keys(), "") | env

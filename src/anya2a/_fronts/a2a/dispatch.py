@@ -1,6 +1,6 @@
 """What each A2A operation does, whatever carried the call."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 from typing import Any, cast
 
 from msgspec import Struct
@@ -73,12 +73,12 @@ async def dispatch(
     return outcome
 
 
-async def _answer(tasks: HubTasks, call: Call) -> Result:
+def _answer(tasks: HubTasks, call: Call) -> Awaitable[Result]:
     if call.send is not None:
-        return await tasks.send(call.send, call.webhook)
+        return tasks.send(call.send, call.webhook)
     if call.op is Op.LIST:
-        return await tasks.list(replace(call.query or Query(), history=call.history))
-    return await (tasks.cancel(call.task_id) if call.op is Op.CANCEL else tasks.get(call.task_id, call.history))
+        return tasks.list(replace(call.query or Query(), history=call.history))
+    return tasks.cancel(call.task_id) if call.op is Op.CANCEL else tasks.get(call.task_id, call.history)
 
 
 async def _manage_webhook(tasks: HubTasks, call: Call) -> Webhook | list[Webhook] | None:

@@ -1,7 +1,7 @@
 """The console's files. They are the same for everyone, so they need no account."""
 
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 from starlette.responses import Response
 
@@ -29,7 +29,7 @@ _HEADERS = {
 
 @cache
 def _files() -> dict[str, bytes]:
-    folder = files(__package__) / "static"
+    folder = Path(__file__).parent / "static"
     return {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in _MEDIA_TYPES}
 
 
