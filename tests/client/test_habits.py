@@ -46,6 +46,10 @@ def artifact(*parts, id="a"):
     return {**chunk("", False), "artifact": {"artifactId": id, "parts": parts}}
 
 
+def bare(text):
+    return {key: value for key, value in chunk(text).items() if key != "append"}
+
+
 def so_far(tokens):
     return ["".join(tokens[:count]) for count in range(1, len(tokens) + 1)]
 
@@ -184,8 +188,22 @@ def test_of_snapshots_the_last_is_the_answer(agent, heard):
 
 
 def test_a_last_chunk_that_lacks_append_does_not_replace_the_rest(agent, heard):
-    agent.play(task(), chunk("Six", False), chunk(" times seven"), {**chunk(" is 42.", False), "lastChunk": True}, DONE)
+    agent.play(task(), chunk("Six", False), chunk(" times seven"), {**bare(" is 42."), "lastChunk": True}, DONE)
     assert heard((*WHOLE, *STREAMED)) == {ANSWER}
+
+
+@pytest.mark.parametrize("tokens", ["It| costs| |1|0|0|0| euros", "Par|is| is| sun|ny"])
+def test_chunks_that_all_lack_append_are_joined(agent, heard, tokens):
+    agent.play(task(), *map(bare, tokens.split("|")), DONE)
+    assert heard((*WHOLE, *STREAMED)) == {tokens.replace("|", "")}
+
+
+def test_a_stated_replacement_is_never_joined(agent, gateway, heard):
+    agent.play(task(), chunk("Count: 9", False), chunk(" 10 items", False), DONE)
+    assert heard(WHOLE) == {"10 items"}
+    for dialect in ("0.1", "0.3", "0.3-rest", "1.0-rest"):
+        with anya2a.connect_sync(gateway.base("sums"), dialect=dialect) as relayed:
+            assert [each.text for each in relayed.ask("go").artifacts] == [" 10 items"]
 
 
 def test_whole_messages_are_not_glued_together(agent, heard):
@@ -327,6 +345,7 @@ def mix(dice):
     body = dice.choice(
         [
             chunks,
+            [*map(bare, tokens)],
             [chunk(each, False) for each in so_far(tokens)],
             [chunk(token, id=str(number)) for number, token in enumerate(tokens)],
             [*map(agno, tokens)],

@@ -199,18 +199,65 @@ def test_a_relay_may_restart_at_any_point(case):
         assert [each.text for each in fold(after, BLANK).artifacts] == [read(after)[0].text] == [text]
 
 
+def bare(*texts, omits="yes"):
+    return [replace(whole(text), omits_append=omits) for text in texts]
+
+
+def assert_artifact(updates, text):
+    once = relayed(updates)
+    assert read(updates)[0].text == read(once)[0].text == fold(once, BLANK).artifacts[0].text == text
+    assert {update.omits_append for update in once} == {"no"}
+
+
+@pytest.mark.parametrize("omits", ["yes", "maybe"])
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        "It| is| is|.",
+        "It| costs| |1|0|0|0| euros",
+        "Par|is| is| sun|ny",
+        "1|1|0|0| euros",
+        "i|Phone| it| is",
+        "un|believ|able|!",
+        "It| is| sunny. |It| is| warm.|\n|It is dry.",
+        "It is sunny. |It is warm. |Take a hat.",
+        "巴黎|今天|是晴天|。|明天会下雨。",
+        "巴黎今天|天气晴朗|。|明天下雨",
+        "It| is|",
+    ],
+)
+def test_chunks_that_plainly_lack_append_are_all_joined(tokens, omits):
+    assert_artifact(bare(*tokens.split("|"), omits=omits), tokens.replace("|", ""))
+    assert_artifact(bare(*tokens.split("|"), tokens.replace("|", ""), omits=omits), tokens.replace("|", ""))
+
+
+@pytest.mark.parametrize("texts", [("Roses are red\n", "Violets are blue\n"), ("今天天气很好。", "明天会下雨。")])
+def test_a_chunk_that_could_go_on_is_joined_only_if_its_append_is_surely_missing(texts):
+    assert_artifact(bare(*texts), "".join(texts))
+    assert_artifact(bare(*texts, omits="maybe"), texts[-1])
+
+
 @pytest.mark.parametrize(
     ("updates", "text"),
     [
-        ([whole("It"), chunk(" is"), whole(" 42.")], "It is 42."),
-        ([whole("It"), whole(" is"), whole(" is"), whole(".")], "It is is."),
-        ([whole("Wait."), chunk(" It"), chunk(" is"), whole(" It is")], " It is"),
-        ([whole(" It"), whole(" It is")], " It is"),
-        ([replace(whole("It"), last_chunk=True), whole(" is")], " is"),
+        ([whole("It"), chunk(" is"), *bare(" 42.")], "It is 42."),
+        ([whole("Wait."), chunk(" It"), chunk(" is"), *bare(" It is")], " It is"),
+        ([whole("Wait"), chunk(" a bit. "), *bare("It is 42.")], "It is 42."),
+        ([replace(whole("It"), last_chunk=True), *bare(" is")], " is"),
+        (bare(" It", " It is"), " It is"),
+        (bare("It ", "It is ", "It is 41 ", "It was 42"), "It was 42"),
+        (bare("It", " is", " 41", "It is 42."), "It is 42."),
+        (bare("draft", "final"), "final"),
+        (bare("1", "2", "3"), "3"),
+        (bare("Searching...", "It", " is"), "It is"),
+        (bare("Let me check.", "It is 42."), "It is 42."),
+        (bare("# Plan\nGo by bus\n", "# Plan\nGo by train\n"), "# Plan\nGo by train\n"),
+        ([whole("Count: 9"), whole(" 10 items")], " 10 items"),
+        ([*bare("It", " is"), whole(" 42")], " 42"),
     ],
 )
-def test_a_chunk_is_given_append_only_where_it_plainly_lacks_it(updates, text):
-    assert read(updates)[0].text == fold(relayed(updates), BLANK).artifacts[0].text == text
+def test_a_replacement_is_told_from_a_chunk(updates, text):
+    assert_artifact(updates, text)
 
 
 def test_reasoning_is_kept_and_shown_apart():

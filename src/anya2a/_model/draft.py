@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from anya2a._model import habits
 from anya2a._model.card import Flaw
+from anya2a._model.chunks import Chunks
 from anya2a._model.content import Artifact, FilePart, Message, Part, TextPart, data_as_text, text_of
 from anya2a._model.fold import DRAFT_ID, withdrawal
 from anya2a._model.marks import content_of, is_notice, is_reasoning, is_token, is_tool_use
@@ -34,7 +35,7 @@ class Draft:
         self._attached: list[Part] = []
         self._open: str | None = None  # The id of the draft that has been begun, here or by a relay before us.
         self._has_artifact = self._has_text = False
-        self._ends: dict[str, tuple[str, str]] = {}  # The first and the last chunk of each artifact that is open.
+        self._chunks: dict[str, Chunks] = {}  # Of each artifact that is open.
 
     def resume(self, task: Task) -> None:
         """Take in what came out of an earlier `Draft` of this turn."""
@@ -67,15 +68,13 @@ class Draft:
         return [update]
 
     def _appended(self, update: ArtifactUpdate) -> ArtifactUpdate:
-        """An answer does not begin in mid-sentence, so such a text is the next chunk unless it holds an earlier one."""
-        key, text = update.artifact.id, update.artifact.text
-        first, last = self._ends.pop(key, ("", ""))
-        goes_on = first and not update.append and continues("", text) and not key.startswith(DRAFT_ID)
-        if goes_on and not (text.startswith(first) or (len(text) > len(last) and text.endswith(last))):
-            update, self.habits[habits.NO_APPEND] = replace(update, append=True), None
+        key = update.artifact.id
+        if key.startswith(DRAFT_ID):
+            return update if update.omits_append == "no" else replace(update, omits_append="no")
+        chunks = self._chunks.pop(key, None) or Chunks(self.habits)
         if not update.last_chunk:
-            self._ends[key] = (update.append and first) or text, text or last
-        return update
+            self._chunks[key] = chunks
+        return chunks.add(update)
 
     def _artifact(self, update: ArtifactUpdate) -> list[Update]:
         artifact = update.artifact

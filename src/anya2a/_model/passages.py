@@ -15,7 +15,9 @@ _SENTENCE_ENDS = tuple(f".!?…:\n{_WIDE_ENDS}")
 #: No message begins with one space, or with a mark that closes something.
 _MID_SENTENCE = re.compile(rf" (?![ *•-])|[.,;:!?](?!\.*\w)|['\u2019](s|t|m|d|re|ve|ll)\b|[\u3001\uff0c{_WIDE_ENDS}]")
 #: Chinese, Japanese and Thai put no spaces between words, so only its shortness shows a token.
-_UNSPACED_TOKENS = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{1,3}")
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
+_UNSPACED_TOKENS = re.compile(rf"[{_UNSPACED}]{{1,3}}")
+_SEAM = re.compile(rf"[\n\u3001\uff0c{_WIDE_ENDS}{_UNSPACED}]")
 
 
 def continues(before: str, text: str) -> bool:
@@ -24,6 +26,18 @@ def continues(before: str, text: str) -> bool:
         return False
     unspaced = _UNSPACED_TOKENS.fullmatch(before) and _UNSPACED_TOKENS.fullmatch(text)
     return bool(before.endswith(" ") or _MID_SENTENCE.match(text) or unspaced)
+
+
+def ends_in_seam(text: str) -> bool:
+    """Whether more could follow it with no space between, though nothing says that more will."""
+    return bool(_SEAM.match(text[-1:]))
+
+
+def revises(old: str, new: str) -> bool:
+    """Whether two texts begin so alike that the new one is another version of the old."""
+    least = 3 if _UNSPACED_TOKENS.match(old) else len("It is ")
+    shared = max(min(len(old), len(new)) // 2 + 1, least)
+    return len(old) >= shared and new.startswith(old[:shared])
 
 
 class Passages:

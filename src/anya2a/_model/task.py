@@ -5,6 +5,7 @@ The log stores `LogEvent`s as JSON, so their tags and field names are part of th
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal
 
 from anya2a._model.content import Artifact, Message, Metadata, Value
 
@@ -68,6 +69,8 @@ class ArtifactUpdate(Value, frozen=True, tag="artifact"):
     task_id: str = ""
     context_id: str = ""
     cursor: int = 0
+    #: The wire had no `append`. It is "maybe" in protobuf, which leaves out a false one too. A `Draft` settles it.
+    omits_append: Literal["no", "yes", "maybe"] = "no"
 
 
 class Send(Value, frozen=True, tag="send"):

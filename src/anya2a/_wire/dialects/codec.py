@@ -106,7 +106,9 @@ class Codec(reader.Reader, ABC):
                 out["final"] = update.status.state in SETTLED
             return write_metadata(out, update.metadata, self.shapes, reader.UPDATE, self._true_state(update.status))
         out["artifact"] = self.write_artifact(update.artifact)
-        out |= present(append=update.append, lastChunk=update.last_chunk)
+        if update.omits_append == "no":
+            out["append"] = update.append  # Even if false, so that a reader need not guess.
+        out |= present(lastChunk=update.last_chunk)
         return write_metadata(out, update.metadata, self.shapes, reader.UPDATE)
 
     def _true_state(self, status: Status) -> Json | None:

@@ -90,6 +90,8 @@ class Reader:
     shapes: ClassVar[str]
     #: Major and minor, as a card and the version header write it.
     version: ClassVar[str]
+    #: It is protobuf's JSON, in which a false flag and a missing one look alike.
+    omits_false: ClassVar[bool] = True
     #: The values of `historyLength` that do not mean what they do in 1.0, where None keeps every message.
     history_lengths: ClassVar[dict[int | None, int | None]] = {}
 
@@ -216,8 +218,9 @@ class Reader:
             goes_on = read_flag(fields, "final") is False
             return StatusUpdate(status, metadata, task_id=task_id, context_id=context_id, provisional=goes_on)
         artifact, flags = self.read_chunk(fields, read_object(fields["artifact"], "artifact", ARTIFACT))
-        append, last = bool(read_flag(flags, "append")), bool(read_flag(flags, "lastChunk"))
-        return ArtifactUpdate(artifact, append, last, metadata=metadata, task_id=task_id, context_id=context_id)
+        append, last = read_flag(flags, "append"), bool(read_flag(flags, "lastChunk"))
+        update = ArtifactUpdate(artifact, bool(append), last, metadata, task_id, context_id)
+        return replace(update, omits_append="maybe" if self.omits_false else "yes") if append is None else update
 
     def read_chunk(self, update: Json, artifact: Json) -> tuple[Artifact, Json]:
         """The artifact of an update, and the object that says whether it is appended and the last."""

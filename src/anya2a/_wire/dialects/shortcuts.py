@@ -39,7 +39,7 @@ class _Chunk(_Strict, tag_field="kind", tag="artifact-update"):
     task_id: str
     context_id: str
     artifact: _Artifact
-    append: bool = False
+    append: bool  # What a missing one means depends on the dialect.
     last_chunk: bool = False
 
     def event(self) -> ArtifactUpdate:

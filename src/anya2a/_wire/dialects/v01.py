@@ -126,9 +126,9 @@ class V01(V03):
         return _without(super().write_task(task), "kind", "contextId") | present(sessionId=task.context_id)
 
     def write_update(self, update: StatusUpdate | ArtifactUpdate) -> Json:
-        out = _without(super().write_update(update), "taskId", "contextId", "append", "lastChunk")
+        out = _without(super().write_update(update), "taskId", "contextId")
         if isinstance(update, ArtifactUpdate):
-            out["artifact"] |= present(append=update.append, lastChunk=update.last_chunk)
+            out["artifact"] |= {flag: out.pop(flag) for flag in ("append", "lastChunk") if flag in out}
         return {"id": update.task_id, **out}
 
     def write_frames(self, call: Call, event: Task | StatusUpdate | ArtifactUpdate) -> list[Json]:

@@ -52,6 +52,7 @@ class V03(_Before10):
     """On JSON-RPC, objects say what they are in `kind`."""
 
     shapes = version = "0.3"
+    omits_false = False
     roles = {"user": "user", "agent": "agent"}
     states = {state: state.value for state in State}
     methods = {
