@@ -48,10 +48,10 @@ async def test_an_answer_comes_once(agent, name, peers, tmp_path):
     assert peers[name].times_heard(text) == 1
 
 
-@pytest.mark.parametrize(("name", "question"), [("a2a-min", "Which city?"), ("fasta2a", "The agent needs more input.")])
-async def test_a_question_is_answered_in_the_same_task(agent, question):
+@each_agent
+async def test_a_question_is_answered_in_the_same_task(agent):
     asked = await agent.ask("ask")
-    assert (asked.state, asked.text, asked.question) == ("input-required", "Which city?", question)
+    assert (asked.state, asked.text, asked.question) == ("input-required", "Which city?", "Which city?")
     reply = await agent.ask("Oslo", task=asked.task_id)
     assert (reply.state, reply.text, reply.task_id) == ("completed", "Sunny in Oslo.", asked.task_id)
 

@@ -141,6 +141,56 @@ CASES = {
         "It is 42",
         "It| is 4|2^",
     ),
+    "a new id for each snapshot": (
+        [*(whole(text, id=text) for text in ("I", "It", "It is", "It is 41", "It is 42")), done()],
+        "It is 42",
+        "I|t| is| 41|It is 42^",
+    ),
+    "two named artifacts that begin alike": (
+        [*(ArtifactUpdate(Artifact(text, parts(text), text)) for text in ("Paris", "Paris is big")), done()],
+        "Paris\nParis is big",
+        "Paris|\nParis is big^",
+    ),
+    "snapshots under new ids that change": (
+        [*working("It", "It is", "It is 41, I think", "It is 42", "It is 42."), done()],
+        "It is 42.",
+        "It is 41, I think|It is 42|.^",
+    ),
+    "snapshots under new ids that shrink": (
+        [*working("It", "It is 42 or", "It is 42"), done()],
+        "It is 42",
+        "^It is 42",
+    ),
+    "whole messages that begin alike": (
+        [*working("It is 41 here.", "It is 42 there."), done()],
+        "It is 41 here.\nIt is 42 there.",
+        "^It is 41 here.\nIt is 42 there.",
+    ),
+    "a working status, then a sign-off": ([*working("It is 42."), done("Done.")], "It is 42.", "^It is 42."),
+    "a message, then a sign-off": ([Message(parts("42")), done("Task completed successfully.")], "42", "^42"),
+    "a file and a message, then a sign-off": ([chunk(FILE), *working("42"), done("All done!")], "42", "^42"),
+    "tokens, then another sign-off": ([*working("It", " is"), done("Response generated.")], "It is", "It is^"),
+    "a sign-off in a working status": ([*working("It is 42.", "Done."), done()], "It is 42.", "^It is 42."),
+    "progress, then only a sign-off": ([*working("Working on it", "Dimming..."), done("Done.")], "Done.", "^Done."),
+    "a promise, then only a sign-off": ([*working("I'll dim them."), done("Done.")], "Done.", "^Done."),
+    "tokens, then an afterword": (
+        [*working("It", " is 42."), done("Fertig.")],
+        "It is 42.\nFertig.",
+        "It is 42.^\nFertig.",
+    ),
+    "an opener, then a message": ([*working("Processing your request.", "It is."), done()], "It is.", "^It is."),
+    "an opener, then tokens": ([*working("Working on it", "It", " is"), done()], "It is", "It is^"),
+    "an opener, then a number": ([*working("Thinking", "42"), done()], "42", "^42"),
+    "tokens that begin like an opener": ([*working("Thinking", " helps"), done()], "Thinking helps", "Thinking helps^"),
+    "an answer that begins like an opener": (
+        [*working("Checking the oil is easy."), done("Done.")],
+        "Checking the oil is easy.",
+        "^Checking the oil is easy.",
+    ),
+    "a message, then progress": ([*working("It is 42. ", "Finalizing..."), done()], "It is 42. ", "^It is 42. "),
+    "a number, then progress": ([*working("42", "Saving..."), done()], "42", "^42"),
+    "an answer that trails off": ([*working("Hm.", "Maybe..."), done()], "Hm.\nMaybe...", "^Hm.\nMaybe..."),
+    "only progress": ([*working("Searching...", "Reading..."), done()], "Reading...", "^Reading..."),
 }
 
 
@@ -275,10 +325,42 @@ def test_beside_an_artifact_a_file_in_a_status_is_delivered_and_data_is_progress
     assert answer.attached == [FILE]
 
 
-def test_a_question_in_the_history_is_shown_and_becomes_no_artifact_of_the_task():
-    passed = relayed([Message(parts("Which?")), status("input-required")])
-    task = fold(passed, BLANK)
-    assert (read(passed)[0].text, reply_of(task).text, task.artifacts) == ("Which?", "Which?", ())
+@pytest.mark.parametrize(
+    ("updates", "question", "artifacts"),
+    [
+        ([Message(parts("Which?"))], "Which?", []),
+        (working("Searching...", "Name a city."), "Name a city.", []),
+        (working("Which", " one?"), "Which one?", ["Which one?"]),
+        ([whole("A or B."), *working("Which", " one?")], "Which one?", ["A or B."]),
+        ([whole("A or B."), *working("Saved the list.")], "The agent needs more input.", ["A or B."]),
+        (working("Searching..."), "The agent needs more input.", []),
+    ],
+)
+def test_what_is_said_before_a_bare_pause_is_its_question(updates, question, artifacts):
+    updates = [*updates, status("input-required")]
+    passed = relayed(updates)
+    replies = [
+        read(updates)[0].reply(),
+        read(passed)[0].reply(),
+        *(reply_of(fold(it, BLANK)) for it in (updates, passed)),
+    ]
+    assert {(reply.question, reply.text) for reply in replies} == {(question, "".join(artifacts) or question)}
+    assert [each.text for each in fold(passed, BLANK).artifacts] == artifacts
+
+
+@pytest.mark.parametrize(
+    ("asked", "said", "text"),
+    [
+        ("6 x 7?", ["6 x 7?", "It is 42."], "It is 42."),
+        ("6 x 7?", ["6 x 7?", " It", " is"], " It is"),
+        ("go", ["go", "42"], "42"),
+        ("Hello", ["Hello", " there"], "Hello there"),
+        ("Say this", ["Say this"], "Say this"),
+    ],
+)
+def test_an_echo_in_the_agents_role_is_left_out_unless_it_is_the_answer(asked, said, text):
+    start, updates = replace(BLANK, history=(Message(parts(asked), "user"),)), [*working(*said), done()]
+    assert reply_of(fold(updates, start)).text == read(relayed(updates, Draft("-1", asked)))[0].text == text
 
 
 def test_a_reply_of_several_messages_is_read_in_the_same_way():
@@ -300,6 +382,8 @@ def test_a_reply_of_several_messages_is_read_in_the_same_way():
         ("an echo of the user", [habits.ECHO, habits.IN_MESSAGES]),
         ("whole again under another id", [habits.REPEATED]),
         ("a new id for each chunk", [habits.CHUNK_IDS]),
+        ("a new id for each snapshot", [habits.SNAPSHOT_IDS, habits.REWRITTEN]),
+        ("a working status, then a sign-off", [habits.IN_MESSAGES]),
         ("nothing", [habits.NO_ANSWER]),
     ],
 )

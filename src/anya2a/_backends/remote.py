@@ -170,7 +170,7 @@ class RemoteAgent(Agent):
                 await outage.goes_on(error)
 
     async def _relay(self, turn: Turn, events: AsyncGenerator[StreamEvent], *, resumed: bool = False) -> None:
-        is_answer, draft = turn.is_answer, Draft(f"-{turn.task_id}-{turn.number}")
+        is_answer, draft = turn.is_answer, Draft(f"-{turn.task_id}-{turn.number}", turn.message.text)
         if resumed:
             draft.resume(await turn.task())
         try:

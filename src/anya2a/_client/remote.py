@@ -107,7 +107,7 @@ class Remote(Link):
             request = named(request)
             known = Task(request.task_name or "", request.message.context_id or "", Status(State.SUBMITTED))
         if known:
-            yield known
+            yield _having(known, message)
         replies, doubt = None, None
         try:
             try:
@@ -129,7 +129,7 @@ class Remote(Link):
                 known = Task(task_id or "", context_id, Status(State.SUBMITTED))
                 if message.task_id == task_id and isinstance(first, Task) and replies and replies.streamed:
                     known = replace(first, status=Status(State.WORKING))
-                yield known
+                yield _having(known, message)
             progress = Progress(known, question)
             async with aclosing(Follower(self, progress, outage, messages, doubt).updates(replies)) as batches:
                 async for updates in batches:
@@ -183,6 +183,13 @@ class Remote(Link):
             raise already_ended(task_id, task.status.state, task.context_id)
         # In A2A 0.1, a message to a task that has ended goes on with its conversation.
         return with_message(request, task_id=None, context_id=message.context_id or task.context_id or None), None
+
+
+def _having(task: Task, message: Message) -> Task:
+    """With the message in its history, by which a reader knows an echo of it."""
+    return (
+        task if any(each.id == message.id for each in task.history) else replace(task, history=(*task.history, message))
+    )
 
 
 def _with_ids(request: Send) -> Send:

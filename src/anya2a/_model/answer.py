@@ -12,11 +12,12 @@ from msgspec.structs import astuple, replace
 
 from anya2a._model import habits
 from anya2a._model.approval import tool_note
+from anya2a._model.card import Flaw
 from anya2a._model.content import Artifact, Message, Metadata, Part, TextPart, Value, data_as_text, text_of
 from anya2a._model.draft import Draft, since_last_user_message, words_of
 from anya2a._model.fold import Fold, withdraws
 from anya2a._model.marks import content_of, is_notice, is_tool_use, reasoning_in
-from anya2a._model.passages import continues
+from anya2a._model.passages import continues, revises
 from anya2a._model.questions import question_in
 from anya2a._model.task import (
     PAUSED,
@@ -106,7 +107,7 @@ class Answer:
         self._earlier: dict[str, str] = {}  # Text from earlier turns, by artifact.
         self._begin_turn()
 
-    def _begin_turn(self) -> None:
+    def _begin_turn(self, asked: str = "") -> None:
         #: The files and data that came in this turn.
         self.attached: list[Part] = []
         #: The latest report of progress, question or reason.
@@ -114,9 +115,7 @@ class Answer:
         #: The text for an output that cannot take any back. It only ever grows.
         self.piped: list[str] = []
         self._settled = False
-        self._draft = Draft()
-        #: What had to be read around.
-        self.habits = self._draft.habits
+        self._draft = Draft(asked=asked)
         self._said: dict[str, list[str]] = {}  # The answer's text, by artifact.
         self._joined: set[str] = set()  # Artifacts that go on from the one before, with no line break.
         self._last_said = ""
@@ -127,6 +126,11 @@ class Answer:
         self._tool_use: list[Part] = []  # The last record of it. An agent may give a tool's result and nothing else.
         self._from_messages: list[Artifact] = []
         self._usage: dict[str, float] = {}
+
+    @property
+    def habits(self) -> dict[Flaw, None]:
+        """What had to be read around."""
+        return self._draft.habits
 
     @classmethod
     def within(cls, task_id: str = "", context_id: str = "") -> "Answer":
@@ -139,7 +143,7 @@ class Answer:
         if isinstance(event, Send) or (self._settled and self._fold.status.state in PAUSED):
             for key, pieces in self._said.items():
                 self._earlier[key] = self._earlier.get(key, "") + "".join(pieces)
-            self._begin_turn()
+            self._begin_turn(event.message.text if isinstance(event, Send) else "")
             self._fold.add(StatusUpdate(Status(State.WORKING)))
         steps = [] if isinstance(event, Send) else self._read(event)
         for step in steps:
@@ -186,6 +190,8 @@ class Answer:
         return "".join(texts).removeprefix("\n")
 
     def _open(self, task: Task) -> list[Event]:
+        if not self._opened:
+            self._draft = Draft(asked=next((each.text for each in reversed(task.history) if each.role == "user"), ""))
         self._fold, self._opened = Fold(task), True
         self.task_id, self.context_id = task.id or None, task.context_id or None
         if not self._whole_task:
@@ -225,7 +231,12 @@ class Answer:
             events.append(self._event("reasoning", note=thought))
         if len(parts) < len(artifact.parts):
             self._tool_use = list(filter(is_tool_use, artifact.parts)) or self._tool_use
-        events += (self._say if update.append else self._rewrite)(artifact.id, text_of(parts, ""))
+        text = text_of(parts, "")
+        is_snapshot = artifact.id not in self._said and self._supersedes(artifact, text)
+        if is_snapshot:
+            self._said[artifact.id], self._last_said = self._said.pop(self._last_said), artifact.id
+            self.habits[habits.SNAPSHOT_IDS] = None
+        events += (self._say if update.append and not is_snapshot else self._rewrite)(artifact.id, text)
         others: list[Part] = [part for part in parts if type(part) is not TextPart]
         if others:
             known = self._other_parts.setdefault(artifact.id, [])
@@ -253,6 +264,22 @@ class Answer:
             return self._say(key, text)
         self._said[key] = [text]
         return self._replace()
+
+    def _supersedes(self, artifact: Artifact, text: str) -> bool:
+        """Whether a new artifact is the last one again, as it now stands."""
+        key = self._last_said
+        if not text or key != next(reversed(self._said), None) or key in self._joined or artifact.id in self._earlier:
+            return False
+        old = "".join(self._said[key])
+        if habits.SNAPSHOT_IDS in self.habits and (text == old or revises(old, text)):
+            return self._is_named(key, artifact.name)
+        # A short token may well begin like the one before it: "1", "12".
+        unlikely = len(old) > 3 or " " in text.strip() or (old.isalpha() and not old.islower())
+        return unlikely and text.startswith(old) and text.strip() != old.strip() and self._is_named(key, artifact.name)
+
+    def _is_named(self, key: str, name: str | None) -> bool:
+        artifact = self._fold.artifact(key)
+        return artifact is not None and artifact.name == name
 
     def _is_repeat(self, text: str) -> bool:
         """Whether it is the chunks again, whole. A short text may well be in two artifacts on purpose."""

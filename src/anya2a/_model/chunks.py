@@ -10,6 +10,7 @@ from anya2a._model import habits
 from anya2a._model.card import Flaw
 from anya2a._model.content import TextPart
 from anya2a._model.passages import continues, ends_in_seam, revises
+from anya2a._model.remarks import ELLIPSES
 from anya2a._model.task import ArtifactUpdate
 
 #: Characters in the longest text that is taken for a piece of a word, with nothing else to show it.
@@ -73,6 +74,6 @@ class Chunks:
         grew = bool(old) and len(text) > len(old) and text.startswith(old)
         begins = text[:1].isupper() and len(old) > _TOKEN
         in_tokens = not (stated or grew or begins) and " " not in text and " " not in old.strip()
-        self._replaced = self._replaced + old if in_tokens and not old.endswith(("...", "…")) else ""
+        self._replaced = self._replaced + old if in_tokens and not old.endswith(ELLIPSES) else ""
         self._habit = "repeats" if grew and len(old) > 3 else "" if self._habit == "omits" else self._habit
         self._pieces, self._size = [], 0

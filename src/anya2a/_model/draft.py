@@ -5,8 +5,6 @@ except that a chunk which plainly lacks `append` is given it. A second `Draft` f
 so a relay and its readers agree.
 """
 
-import re
-
 from msgspec.structs import replace
 
 from anya2a._model import habits
@@ -15,23 +13,23 @@ from anya2a._model.chunks import Chunks
 from anya2a._model.content import Artifact, FilePart, Message, Part, TextPart, data_as_text, text_of
 from anya2a._model.fold import DRAFT_ID, withdrawal
 from anya2a._model.marks import content_of, is_notice, is_reasoning, is_token, is_tool_use
-from anya2a._model.passages import Passages, continues
+from anya2a._model.passages import Passages, continues, revises
+from anya2a._model.remarks import signs_off
 from anya2a._model.task import PAUSED, SETTLED, ArtifactUpdate, State, Status, StatusUpdate, Task, Update
-
-_SIGN_OFF = re.compile(r"\W*((the )?task )?(is |has )?(done|completed?|finished|success)( successfully)?\W*", re.I)
 
 
 class Draft:
     """One turn. A message comes out bare if its text is in the draft, and otherwise as a working status."""
 
-    def __init__(self, relayed_as: str = "") -> None:
-        """A relay gives a name for the turn, since it stores the draft beside those of other turns."""
+    def __init__(self, relayed_as: str = "", asked: str = "") -> None:
+        """A relay names the turn, since it stores the draft beside those of other turns. `asked` is the user's text."""
         self.id = DRAFT_ID + relayed_as
         self._relays = bool(relayed_as)
         self.habits: dict[Flaw, None] = {}
         #: The ids of the artifacts that are marked as reasoning. Their later chunks need not be.
         self.reasoning: set[str] = set()
-        self._passages = Passages(self.habits)
+        self._passages = Passages(self.habits, asked)
+        self._later = Passages({})  # What is said once the answer is in an artifact.
         self._attached: list[Part] = []
         self._open: str | None = None  # The id of the draft that has been begun, here or by a relay before us.
         self._has_artifact = self._has_text = False
@@ -83,8 +81,10 @@ class Draft:
         if (self._has_text and not self._open) or artifact.id in self.reasoning:
             return [update]
         if artifact.id.startswith(DRAFT_ID):
+            # A relay knows what the user said, so it may have left out what we took for the start of the answer.
+            ours = [withdrawal(self.id)] if self._open == self.id != artifact.id else []
             self._has_text, self._open = True, None if update.last_chunk else artifact.id
-            return [update]
+            return [*ours, update]
         parts = content_of(artifact)
         self._has_artifact |= any(type(part) is not TextPart for part in parts)
         if not text_of(parts, "").strip():
@@ -96,6 +96,8 @@ class Draft:
         parts, passages = content_of(message), self._passages
         self._attached += [part for part in parts if type(part) is not TextPart]
         text = _text(parts)
+        if text and self._has_text and not self._open:
+            self._later.add(text, message.id, token=is_token(message))
         is_text = bool(text) and not self._has_text and not passages.is_progress(text)
         gained = passages.add(text, message.id, token=is_token(message)) if is_text else ""
         if not is_text or any(map(is_tool_use, message.parts)):
@@ -108,29 +110,35 @@ class Draft:
             part = TextPart(gained if append and gained else passages.text)
             chunks, self._open = [ArtifactUpdate(Artifact(self.id, (part,)), append, False, update.metadata)], self.id
         if rest := tuple(part for part in message.parts if type(part) is not TextPart or part not in parts):
-            return [*chunks, replace(update, status=replace(update.status, message=replace(message, parts=rest)))]
+            return [*chunks, _with_message(update, replace(message, parts=rest))]
         return [*chunks, message]
 
     def _close(self, update: StatusUpdate) -> list[Update]:
         state, closing = update.status.state, update.status.message
         parts = content_of(closing) if closing and not is_notice(closing) else ()
-        before: list[Update] = []
+        said, before = _text(parts), list[Update]()
+        only_text = closing is None or all(type(part) is TextPart for part in closing.parts)
+        is_bare = only_text and not (closing and closing.text)
+        if state in PAUSED and is_bare and (question := self._question()):
+            self.habits[habits.BARE_PAUSE] = None
+            update = _with_message(update, Message((TextPart(question),), id=self.id + "-question"))
         if self._open == self.id and not self._has_text:
             last = ArtifactUpdate(Artifact(self.id, (TextPart(""),)), True, True)
-            if closing and state is State.COMPLETED and (text := _text(parts)):
-                last = self._last_chunk(text)
-                if all(type(part) is TextPart for part in closing.parts):
-                    before, parts = [closing], ()
-                    update = replace(update, status=replace(update.status, message=None))
+            if closing and state is State.COMPLETED and said:
+                last = self._last_chunk(said)
+                if only_text:
+                    before, parts, update = [closing], (), _with_message(update, None)
             before, self._open, self._has_text = [last, *before], None, True
-        # What was said before a bare pause is likely its question. A reader shows it, but it is no artifact to keep.
+        # What came before a bare pause goes with its question. A reader shows it, but it is no artifact to keep.
         asked_before = state in PAUSED and closing is None and not self._relays
-        if parts or not (state is State.COMPLETED or asked_before):
+        text = "" if self._has_text or state in PAUSED else self._passages.answer if said else self._passages.text
+        signed_off = signs_off(text, said)
+        if (parts and not signed_off) or not (state is State.COMPLETED or asked_before):
             return [*before, update]
-        text = "" if self._has_text else self._passages.text
         has_own = self._has_artifact or (self._has_text and not before)
         # Beside an agent's own artifacts, data in a status is progress.
         attached = [part for part in self._attached if not has_own or type(part) is FilePart]
+        closing_parts = [part for part in parts if type(part) is not TextPart]
         self._attached, self._passages = [], Passages(self.habits)
         if not (parts := (*([TextPart(text)] if text else []), *attached)):
             return [*before, update]
@@ -138,17 +146,35 @@ class Draft:
             self.habits[habits.IN_MESSAGES] = None
             return [*before, ArtifactUpdate(Artifact(self.id + "-parts" * bool(before), parts), False, True), update]
         if state is State.COMPLETED:
-            update = replace(update, status=replace(update.status, message=Message(parts, id=self.id)))
+            before += [closing] if closing and signed_off else []
+            update = _with_message(update, Message((*parts, *closing_parts), id=self.id))
         return [*before, update]
 
+    def _question(self) -> str:
+        """What was said before a pause that has no words. Beside an artifact, it must read as a question."""
+        if not self._has_text:
+            return self._passages.answer
+        last = self._later.answer.rstrip().rpartition("\n")[2]
+        return last if "?" in last or "\uff1f" in last else ""
+
     def _last_chunk(self, closing: str) -> ArtifactUpdate:
-        """A closing message is the answer, unless it only ends the draft's last sentence, or signs off."""
+        """A closing message is the answer, unless it signs off, ends the draft's last sentence, or is an afterword."""
         draft = self._passages.text
-        if closing.startswith(draft) or _SIGN_OFF.fullmatch(closing):
+        is_over = draft.rstrip().endswith((".", "!", "?", "\u3002"))
+        is_other = closing.strip(". \n") not in draft and not revises(draft, closing)
+        if closing.startswith(draft) or signs_off(draft, closing):
             text, append = closing[len(draft) :] if closing.startswith(draft) else "", True
+        elif continues(draft, closing) and not draft.endswith((". ", "! ", "? ")):
+            text, append = closing, True
+        elif is_over and is_other and len(closing) < len(draft):
+            text, append = "\n" * (not draft.endswith("\n")) + closing, True
         else:
-            text, append = closing, continues(draft, closing) and not draft.endswith((". ", "! ", "? "))
+            text, append = closing, False
         return ArtifactUpdate(Artifact(self.id, (TextPart(text),)), append, True)
+
+
+def _with_message(update: StatusUpdate, message: Message | None) -> StatusUpdate:
+    return replace(update, status=replace(update.status, message=message))
 
 
 def _text(parts: tuple[Part, ...]) -> str:
