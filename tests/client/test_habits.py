@@ -18,7 +18,7 @@ from anya2a._wiring.voice import voice_for
 from tests.support import readers
 from tests.support.caller import Caller, fetch
 from tests.support.databases import sql
-from tests.support.fronts import over_mcp
+from tests.support.fronts import mcp_call, over_mcp
 from tests.support.processes import Gateway, eventually, run_cli
 from tests.support.scripts import CARD_PATH, Script, card, chunk, message, status, task
 from tests.support.site import Site, result, rpc_error
@@ -161,10 +161,28 @@ def test_tokens_are_given_before_the_turn_ends(agent, heard, token, front):
     assert heard([front]) == {ANSWER}
 
 
-def test_a_question_that_was_streamed_is_not_put_twice(agent, heard, tmp_path):
-    agent.play(task(), working("Which"), working(" one?"), status("input-required", "Which one?"))
-    assert heard([readers.chat_whole, readers.chat_streamed]) == {"Which one?"}
+@pytest.mark.parametrize(
+    "events",
+    [
+        [working("Which"), working(" one?"), status("input-required", "Which one?")],
+        [working("Which"), working(" one?"), status("input-required")],
+        [working("Which one?"), status("input-required")],
+    ],
+)
+def test_a_question_that_was_streamed_is_put_once(agent, gateway, heard, tmp_path, events):
+    agent.play(task(), *events)
+    assert heard([readers.chat_whole, readers.chat_streamed, voice]) == {"Which one?"}
     assert run_cli(tmp_path, "send", agent.url, "go").stdout == "Which one?\n"
+    result = mcp_call(gateway, None, "send_message", {"agent_id": "sums", "message": "go"})
+    assert result["content"][0]["text"].startswith("The agent asks: Which one?\n[input-required]")
+
+
+def test_a_pipe_is_not_shown_the_first_tokens_as_progress(agent, tmp_path):
+    agent.play(task(), *map(working, ("Searching...", "Par", "is", " is", " big")), DONE)
+    done = run_cli(tmp_path, "send", agent.url, "go")
+    assert (done.stdout, re.findall(r"\[working\] (.*)", done.stderr)) == ("Paris is big\n", ["Searching..."])
+    agent.play(task(), working("50%"), artifact("42"), DONE)
+    assert run_cli(tmp_path, "send", agent.url, "go").stderr.endswith("[working] 50%\n")
 
 
 def test_a_gateway_that_is_killed_among_the_tokens_gives_each_once(agent, tmp_path):
@@ -348,6 +366,7 @@ def mix(dice):
             [*map(bare, tokens)],
             [chunk(each, False) for each in so_far(tokens)],
             [chunk(token, id=str(number)) for number, token in enumerate(tokens)],
+            [chunk(each, False, id=str(number)) for number, each in enumerate(so_far(tokens))],
             [*map(agno, tokens)],
             [*map(working, tokens)],
             [*map(working, tokens), working(text)],
@@ -359,11 +378,11 @@ def mix(dice):
         [working(THOUGHT), agno("Hm, ", "reasoning"), artifact(THOUGHT, id="r"), status("working")], 2
     ):
         body.insert(dice.randint(0, len(body)), noise)
-    before = [
-        each for each in (working("go", role="user"), working("Searching..."), working(CALL)) if dice.random() < 0.5
-    ]
+    echo, opener = working("go", role=dice.choice(["user", "agent"])), dice.choice(["Searching...", "Working on it"])
+    before = [each for each in (echo, working(opener), working(CALL)) if dice.random() < 0.5]
     again = [artifact(THOUGHT, text, id="whole")]
-    ending = dice.choice([[DONE], [status("completed", text)], [*again, DONE], [*again, status("completed", "Done.")]])
+    closing = dice.choice([DONE, *(status("completed", each) for each in (text, "Done.", "Response generated."))])
+    ending = [*dice.choice([[], [working("Finalizing...")], again]), closing]
     return text, [dice.choice([task(), status("working")]), *before, *body, *ending]
 
 

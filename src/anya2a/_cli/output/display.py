@@ -10,6 +10,7 @@ from anya2a._model.answer import NO_ANSWER, Event, Reply
 from anya2a._model.content import FilePart, TextPart, data_as_text
 from anya2a._model.errors import Error
 from anya2a._model.marks import content_of
+from anya2a._model.remarks import is_report
 from anya2a._model.task import PAUSED, SETTLED, State
 from anya2a._wire.dialects.v10 import V10
 
@@ -26,8 +27,12 @@ class _Plain:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._line_open = False
+        self._held: list[Event] = []  # Single words, which what comes next may show to be the answer's first tokens.
 
     def event(self, event: Event) -> None:
+        if said := event.text or (event.note if event.kind == "question" else ""):
+            self._held = [each for each in self._held if each.note.strip() not in said]
+            self._release()
         if event.starts_over:
             self.end()
             warn("The agent rewrote its answer. The new one follows.")
@@ -38,9 +43,17 @@ class _Plain:
             if not event.repeats:
                 self._write(event.note)
         elif event.note and event.state not in SETTLED:
+            self._held.append(event)
+            if event.kind == "reasoning" or " " in event.note.strip() or is_report(event.note):
+                self._release()
+
+    def _release(self) -> None:
+        for event in self._held:
             warn(f"[{'reasoning' if event.kind == 'reasoning' else event.state}] {one_line(event.note)}")
+        self._held = []
 
     def end(self) -> None:
+        self._release()
         if self._line_open:
             self._write("\n")
 
