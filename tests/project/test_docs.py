@@ -14,6 +14,7 @@ from tests.support.caller import Caller
 from tests.support.cli_reference import reference
 from tests.support.model import ScriptedModel, call, results
 from tests.support.processes import ROOT, Gateway, Server, run_cli, scratch_env
+from tests.support.scripts import Script, chunk, status, task
 from tests.support.standin import StandIn
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -69,6 +70,13 @@ def test_the_client_example_answers_a_question_and_streams_in_the_same_context(c
     asked, answered, streamed = concierge.received
     assert asked.task_id == answered.task_id != streamed.task_id
     assert asked.context_id == streamed.context_id
+
+
+def test_the_client_example_shows_a_rewrite_and_a_question(tmp_path):
+    events = [task(), chunk("Sun"), chunk("Rain", False), status("input-required", "Where?")]
+    with Script(stream=[[task("completed", "Booked.")], events]) as script:
+        printed = run_python(example("python.md", 0, script), tmp_path)
+    assert printed == "completed Booked.\nSun\n[The agent rewrote its answer.]\nRain\nWhere?\n"
 
 
 def test_the_log_example_answers_from_another_process(concierge, tmp_path):
