@@ -87,7 +87,7 @@ def test_the_agents_own_task_id_works_too(cli, agent):
     [
         (["send", "scripted", "fail"], 1, "quota spent"),
         (["send", "remote", "refuse -32602"], 1, "not like that"),
-        (["tasks", "get", "nothing"], 1, "Task not found"),
+        (["tasks", "get", "nothing"], 1, "The log has no task 'nothing'"),
         (["send", "scripted"], 2, "Missing argument"),
         (["send", "nobody", "hi"], 2, "scripted, remote, unset"),
         (["send", "unset", "hi"], 2, "NOT_SET is not set"),

@@ -43,6 +43,8 @@ def test_a_card_that_claims_too_much_gets_each_flaw_with_its_fix(tmp_path):
 
         status, report = doctor(tmp_path, script.url, "--send", "ping")
         assert (status, report["sent"]["text"], set(report["timings"])) == (0, "pong", {"card", "firstText", "turn"})
+        assert {probe["dialect"]: probe["speaks"] for probe in report["dialects"]}["0.3"] is True
+        assert None not in [probe["speaks"] for probe in report["dialects"]]
         assert "refused a stream" in problems(report, "warning")
         shown = run_cli(tmp_path, "doctor", script.url).stdout
         assert ("Fix: Write them in camelCase" in shown, "\x1b" in shown) == (True, False)

@@ -43,7 +43,7 @@ async def _examine(report: "Report", agent: str, settings: "Settings", text: str
 
     from anya2a._api.connection import connection_to
     from anya2a._backends.remote import RemoteAgent
-    from anya2a._client.discovery.doctor import advice, examine, shown_name
+    from anya2a._client.discovery.doctor import advice, confirmed, examine, shown_name
     from anya2a._model.card import Flaw
     from anya2a._wiring.connect import find_agent, open_connection
 
@@ -65,7 +65,8 @@ async def _examine(report: "Report", agent: str, settings: "Settings", text: str
         if text:
             await _send(report, connection_to(backend.remote, settings.get("deadline")), text)
             report.flaws += link.habits
-            report.sent["dialect"] = shown_name(await link.best_route())
+            route = await link.best_route()
+            report.sent["dialect"], report.probes = shown_name(route), confirmed(report.probes, route)
             if found.card.streaming and not await link.streams():
                 fix = "Set streaming to false, or add it."
                 report.flaws.append(Flaw("Its card offers streaming, but it refused a stream.", fix))

@@ -118,6 +118,7 @@ def _connect(task_id: str, config: Path | None, db: str | None) -> "SyncConnecti
     from anya2a._api.connection import Connection, for_everyone
     from anya2a._api.sync import SyncConnection
     from anya2a._model import access
+    from anya2a._model.errors import TaskNotFound
     from anya2a._wiring.agents import add_agent_of_task
 
     mute("turns")
@@ -126,6 +127,8 @@ def _connect(task_id: str, config: Path | None, db: str | None) -> "SyncConnecti
     @asynccontextmanager
     async def opened() -> AsyncIterator[Any]:
         async with unopened as hub:
+            if not await hub.log.task(task_id):
+                raise TaskNotFound(f"The log has no task {task_id!r}. `anya2a tasks list` shows those that it has.")
             await add_agent_of_task(hub, task_id)
             yield for_everyone(hub.as_(access.MACHINE_USER).tasks())
 

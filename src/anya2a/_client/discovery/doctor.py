@@ -99,6 +99,12 @@ def _verdict(answer: AgentError | None) -> tuple[bool | None, str]:
     return answer.code not in _NOT_SPOKEN, f"{answer.code}: {answer.message}"
 
 
+def confirmed(probes: tuple[Probe, ...], route: Route) -> tuple[Probe, ...]:
+    """The probes, now that a message has gone by this route."""
+    used = shown_name(route), shown(route.url)
+    return tuple(_told_apart([replace(p, speaks=True) if (p.dialect, p.url) == used else p for p in probes]))
+
+
 def _told_apart(probes: list[Probe]) -> list[Probe]:
     """Where one of 0.1 and 0.3 is certain at an address, a shared get is no sign of the other."""
     certain = {
