@@ -1,7 +1,10 @@
 from anya2a import auth as auth
 from anya2a._api.connection import Connection as Connection
 from anya2a._api.sync import SyncConnection as SyncConnection
-from anya2a._client.http.retry import Retry as Retry
+from anya2a._backends.durable.marks import durable as durable
+from anya2a._backends.durable.marks import step as step
+from anya2a._backends.function.turn import Turn as Turn
+from anya2a._backends.function.turn import current_turn as current_turn
 from anya2a._model.answer import Event as Event
 from anya2a._model.answer import Reply as Reply
 from anya2a._model.card import Capabilities as Capabilities
@@ -21,7 +24,7 @@ from anya2a._model.errors import TaskNotFound as TaskNotFound
 from anya2a._model.errors import Timeout as Timeout
 from anya2a._model.errors import Unreachable as Unreachable
 from anya2a._model.errors import UsageError as UsageError
-from anya2a._model.interfaces import Turn as Turn
+from anya2a._model.retry import Retry as Retry
 from anya2a._model.task import State as State
 from anya2a._tools.conversation import Conversation as Conversation
 from anya2a._tools.results import ToolResult as ToolResult

@@ -1,21 +1,96 @@
-"""A scripted A2A agent on loopback, for your own tests."""
+"""For your own tests: a scripted A2A agent on loopback, and a way to run and to crash your own agent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Self
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
-from anya2a._backends.function.agent import FunctionAgent as _FunctionAgent
+from anya2a._api.connection import Connection
+from anya2a._api.sync import SyncConnection
+from anya2a._backends.function.running import Running as _Running
+from anya2a._backends.function.turn import Turn
+from anya2a._hub.under_test import UnderTest as _UnderTest
+from anya2a._model.access import LOCAL, Principal
+from anya2a._model.answer import Reply
 from anya2a._model.content import Content, Message
 from anya2a._model.errors import UsageError
-from anya2a._model.interfaces import Turn
 from anya2a._model.task import State
 from anya2a._serve.single_dialect import SingleDialectServer as _Server
-from anya2a._wiring.connect import STAND_INS as _STAND_INS
+from anya2a._wiring.targets import STAND_INS as _STAND_INS
+from anya2a._wiring.under_test import tasks_under_test as _tasks_under_test
 
-__all__ = ["ScriptedAgent", "fail", "question"]
+__all__ = ["Crash", "ScriptedAgent", "connect", "connect_sync", "crash_at_each_step", "fail", "question"]
+
+_Function = Callable[[Any], object]
 
 #: What the agent does with one message: answers with this, streams these pieces, or runs this function agent.
 Step = Content | tuple[Content, ...] | Callable[[Turn], object]
+
+
+def connect(
+    agent: _Function, *, caller: str = LOCAL, groups: Iterable[str] = (), agents: Mapping[str, _Function | str] = {}
+) -> Connection:
+    """Like `anya2a.connect`, on a scratch log. What the agent raises is raised, and its sleeps take no time.
+
+    It runs for the account `caller`. `agents` are those that it may call by name: functions, or URLs.
+    """
+    return _connect(agent, caller, groups, agents, _UnderTest())
+
+
+def connect_sync(
+    agent: _Function, *, caller: str = LOCAL, groups: Iterable[str] = (), agents: Mapping[str, _Function | str] = {}
+) -> SyncConnection:
+    return SyncConnection(connect(agent, caller=caller, groups=groups, agents=agents))
+
+
+@dataclass(frozen=True)
+class Crash:
+    """How a task ended that crashed once."""
+
+    #: Such as "before storing once charge", "during ask Book this?" or "after step summarise".
+    where: str
+    #: Its last reply. None if it raised.
+    reply: Reply | None
+    error: Exception | None = None
+
+
+async def crash_at_each_step(
+    agent: _Function,
+    *content: Content,
+    answers: Iterable[Content] = (),
+    caller: str = LOCAL,
+    groups: Iterable[str] = (),
+    agents: Mapping[str, _Function | str] = {},
+) -> AsyncIterator[Crash]:
+    """Send a durable agent the same message again and again, with a crash at a later place each time.
+
+    Its questions get the `answers` in order. The places are in the steps of the agent and of its durable children.
+    """
+    groups, answers = tuple(groups), tuple(answers)
+    for place in itertools.count():
+        test, reply, error = _UnderTest(crash_after=place), None, None
+        async with _connect(agent, caller, groups, agents, test) as connection:
+            try:
+                reply, unused = await connection.ask(*content), list(answers)
+                while reply.question and unused:
+                    reply = await connection.ask(unused.pop(0), task=reply.task_id, question=reply.question_id)
+            except Exception as raised:
+                if not test.crashed:
+                    raise
+                reply, error = None, raised
+        if not test.crashed and not place:
+            raise UsageError("There was no place to crash at. The agent must be durable, and reach a step.")
+        if not test.crashed:
+            return
+        yield Crash(test.crashed, reply, error)
+
+
+def _connect(
+    agent: _Function, caller: str, groups: Iterable[str], agents: Mapping[str, _Function | str], test: _UnderTest
+) -> Connection:
+    return Connection(partial(_tasks_under_test, agent, agents, Principal(caller, tuple(groups)), test), None)
 
 
 def question(text: str) -> Callable[[Turn], Awaitable[None]]:
@@ -75,7 +150,7 @@ class ScriptedAgent:
         self.received.append(turn.message)
         step = self._steps[min(len(self.received), len(self._steps)) - 1] if self._steps else turn.message.parts
         if callable(step):
-            await _FunctionAgent(step).run(turn)
+            await _Running(step, "", None, apart=False).call(turn)
         else:
             await turn.write(*step if isinstance(step, tuple) else [step], last=True)
 

@@ -275,7 +275,7 @@ async def test_pages_cover_every_task_once(db):
 
 async def test_a_turn_can_call_the_other_agents_as_its_owner(db):
     async def chief(turn):
-        return text_of(await (await turn.agent("a")).send(say("delegated")))
+        return (await turn.call("a", "delegated")).text
 
     async with open_hub(db, [function(name="a/default"), function(chief, "chief")], Options(recover=False)) as hub:
         assert text_of(await tasks_of(hub, "chief", "ann").send(say("go"))) == "delegated"

@@ -72,6 +72,7 @@ def test_a_copy_there_and_back_changes_no_row(old, cluster, tmp_path):
     connect(old).close()
     sql(old, "INSERT INTO inbox VALUES ('task', 'answer', '3', x'7b7d')")
     sql(old, "INSERT INTO sends VALUES ('digest', 'fingerprint', 'task', NULL)")
+    sql(old, "INSERT INTO steps VALUES ('task', 1, 'key', 'step', 'plan', 'done', 5, x'7b7d', NULL, 1, 6)")
     before, url = rows(old), cluster.database()
     assert all(before.values())
     done = run_cli(tmp_path, "db", "copy", old, url)

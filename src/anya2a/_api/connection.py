@@ -50,11 +50,16 @@ class Connection:
     """One agent. Get one from `anya2a.connect`, and use it in `async with`. Calls may run at the same time."""
 
     def __init__(
-        self, opener: Callable[[], AbstractAsyncContextManager[ForCaller]], deadline: float | None, label: str = ""
+        self,
+        opener: Callable[[], AbstractAsyncContextManager[ForCaller]],
+        deadline: float | None,
+        label: str = "",
+        target: object = None,
     ) -> None:
         self._opener = opener
         self.label = label  # Tells the agent from others, and holds no secret.
-        self._deadline = deadline
+        self.target = target  # What a hub makes the agent from, when a turn calls it.
+        self.deadline = deadline
         self._tasks: ForCaller | None = None
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
@@ -114,15 +119,7 @@ class Connection:
         idempotency_key: str | None = None,
     ) -> Stream:
         """Like `ask`, but gives the answer as it comes. The message is sent when iteration begins."""
-        if not content:
-            raise UsageError("A message needs some content.")
-        if question and not task:
-            raise UsageError("question needs task, the id of the task that asked it.")
-        if idempotency_key is not None and not is_key(idempotency_key):
-            raise UsageError(KEY_RULE)
-        extra = checked_json(dict(metadata)) if metadata else None
-        message = Message(as_parts(content), "user", "", task or None, context or None, metadata=extra)
-        request = Send(message, key=idempotency_key, question=question)
+        request = request_for(content, task, context, metadata, question, idempotency_key)
         return Stream(lambda answer: self._steps(answer, lambda tasks: tasks.stream(request), task))
 
     def watch(self, task: str) -> Stream:
@@ -169,7 +166,7 @@ class Connection:
     async def _steps(
         self, answer: Answer, begin: Callable[[Tasks], AsyncGenerator[StreamEvent]], task_id: str | None
     ) -> AsyncGenerator[Event]:
-        until = self._deadline and asyncio.get_running_loop().time() + self._deadline
+        until = self.deadline and asyncio.get_running_loop().time() + self.deadline
         async with aclosing(begin(await self.tasks())) as events:
             while True:
                 coming = anext(events, None)
@@ -184,7 +181,26 @@ class Connection:
             async with asyncio.timeout_at(until):
                 return await work
         except TimeoutError:
-            raise Timeout(f"The deadline of {self._deadline:g} s passed.", task_id=task_id) from None
+            raise Timeout(f"The deadline of {self.deadline:g} s passed.", task_id=task_id) from None
+
+
+def request_for(
+    content: tuple[Content, ...],
+    task: str | None,
+    context: str | None,
+    metadata: Mapping[str, Any] | None,
+    question: str | None,
+    key: str | None,
+) -> Send:
+    if not content:
+        raise UsageError("A message needs some content.")
+    if question and not task:
+        raise UsageError("question needs task, the id of the task that asked it.")
+    if key is not None and not is_key(key):
+        raise UsageError(KEY_RULE)
+    extra = checked_json(dict(metadata)) if metadata else None
+    message = Message(as_parts(content), "user", "", task or None, context or None, metadata=extra)
+    return Send(message, key=key, question=question)
 
 
 def for_everyone(tasks: Tasks) -> ForCaller:

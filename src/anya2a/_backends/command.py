@@ -12,7 +12,7 @@ from anya2a._backends.process.child import CHUNK, Child, as_input, find_program
 from anya2a._backends.process.variables import passed_on
 from anya2a._model.card import Card, simple_card
 from anya2a._model.errors import Quoted
-from anya2a._model.interfaces import Agent, Traits, Turn
+from anya2a._model.interfaces import Agent, BackendTurn, Traits
 from anya2a._model.settings import Place, Provider
 from anya2a._model.task import State
 
@@ -46,7 +46,7 @@ class CommandAgent(Agent):
     async def card(self) -> Card:
         return self._card
 
-    async def run(self, turn: Turn) -> None:
+    async def run(self, turn: BackendTurn) -> None:
         stdin = as_input(turn.message).encode()
         await turn.status(State.WORKING)
         child = await Child.start(self._command, self._cwd, self._environment())

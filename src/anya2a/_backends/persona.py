@@ -1,4 +1,8 @@
-"""A character that a language model plays. It keeps nothing itself: each turn reads the conversation from the log."""
+"""A character that a language model plays. It keeps nothing itself: each turn reads the conversation from the log.
+
+It is a durable function. Each response of its model is a step, which holds all that is needed to make the calls that it
+asks for, and each call is a child task. So a replay needs neither the model nor the tools' cards.
+"""
 
 import asyncio
 import logging
@@ -7,17 +11,23 @@ from contextlib import aclosing
 from contextvars import ContextVar
 from typing import Any
 
-from anya2a._api.connection import Connection, connection_to
+from anya2a._backends.durable.marks import Durability, step
+from anya2a._backends.function.running import Running
+from anya2a._backends.function.turn import Turn
 from anya2a._model.card import Capabilities, Card
-from anya2a._model.content import OWN_KEY, FilePart
+from anya2a._model.content import OWN_KEY, FilePart, Value
 from anya2a._model.errors import Error, Quoted
-from anya2a._model.interfaces import Agent, Turn
+from anya2a._model.interfaces import Agent, BackendTurn
 from anya2a._model.persona import Persona
 from anya2a._model.task import State, Status, StatusUpdate
-from anya2a._tools.conversation import ToolLoop
+from anya2a._tools import results
+from anya2a._tools.calling import call_tool
+from anya2a._tools.conversation import MAX_ROUNDS, mistake_in
 from anya2a._tools.model import CutOff, Model
 from anya2a._tools.objections import STANDARD_FIELDS
-from anya2a._tools.toolbox import Toolbox
+from anya2a._tools.response import Call, Response
+from anya2a._tools.results import ToolResult
+from anya2a._tools.skills import Tool, definitions, tools_of
 
 logger = logging.getLogger("anya2a")
 
@@ -51,6 +61,8 @@ class Models:
 
 
 class PersonaAgent(Agent):
+    durable = True
+
     def __init__(self, models: Models, load: Callable[[], Awaitable[Persona]]) -> None:
         self._models = models
         self._load = load
@@ -59,41 +71,99 @@ class PersonaAgent(Agent):
         return (await self._load()).card()
 
     async def capabilities(self) -> Capabilities:
-        return Capabilities(True, questions=False, durable_resume=False, cancel="firm", tool_calls=True)
+        return Capabilities(True, questions=False, durable_resume=True, cancel="firm", tool_calls=True)
 
     async def close(self) -> None:
         await self._models.close()
 
-    async def run(self, turn: Turn) -> None:
+    async def run(self, turn: BackendTurn) -> None:
         persona = await self._load()
         model, memory = await self._models.named(persona.model)
+        _depth.set(_depth.get() + 1)
+        play = _Play(turn, persona, model, memory)
+        await Running(play.answer, "", Durability(suspends=False, watched=False), apart=False).run(turn)
+
+
+class _Said(Value, frozen=True):
+    """One response of the model."""
+
+    message: dict[str, Any]
+    #: Each with its tool, or with what is wrong with it.
+    calls: list[tuple[Call, Tool | str]] = []
+
+
+class _Play:
+    """One turn."""
+
+    def __init__(self, backend: BackendTurn, persona: Persona, model: Model, memory: int) -> None:
+        self._backend, self._persona, self._model, self._memory = backend, persona, model, memory
+        self._tool_names = persona.tools if _depth.get() <= MAX_DEPTH else []
+        self._earlier: list[dict[str, Any]] = []
+        self._tools: dict[str, Tool] = {}
+        self._rounds: list[dict[str, Any]] = []
+        self._contexts: dict[str, str | None] = {}
+
+    async def answer(self, turn: Turn) -> None:
         if not turn.text:
             await turn.status(State.REJECTED, "This agent reads only text and data.")
             return
-        await turn.status(State.WORKING)
-        *earlier, latest = await _messages(turn, memory, persona.model)
-        _depth.set(_depth.get() + 1)
-        toolbox = await _toolbox(turn, persona.tools if _depth.get() <= MAX_DEPTH else [])
-        chat = ToolLoop(model, toolbox, persona.instructions, turn.conversation)
-        chat.messages += earlier
-        begun = len(chat.messages)
+        self._contexts = dict(turn.context_saved.get("contexts", {})) if self._persona.tools else {}
         try:
-            await _say(turn, chat, latest["content"])
+            for number in range(MAX_ROUNDS + 1):
+                said = await turn.step(step(self._respond, name="model", key=number), turn, number < MAX_ROUNDS)
+                self._rounds.append(said.message)
+                if not said.calls:
+                    break
+                await self._call_all(turn, said.calls)
         except Error as error:
             # Once a tool has run, an error about the model's address would wrongly say that nothing was done.
-            if type(error) is not Error and len(chat.messages) == begun and not isinstance(error, CutOff):
+            if type(error) is not Error and not self._rounds and not isinstance(error, CutOff):
                 raise
             logger.warning("Task %s: %s", turn.task_id, Quoted(error))  # It names the model's address.
             await turn.status(State.FAILED, error.plain if isinstance(error, CutOff) else _FAILED)
-        last = [{}, *(each for each in chat.messages[begun:] if each["role"] == "assistant")][-1]
+        last = [{}, *(each for each in self._rounds if each["role"] == "assistant")][-1]
         if attached := {key: value for key, value in last.items() if key not in STANDARD_FIELDS}:
             # The mark on the context spares other conversations a read for each earlier turn.
-            await turn.save({persona.model: attached}, context={"attached": True}, wait=False)
-        if contexts := {agent: context for (_, agent), context in toolbox.contexts.items()}:
-            await turn.save(context={"contexts": contexts}, wait=False)
+            await turn.save({self._persona.model: attached}, context={"attached": True}, wait=False)
+        if self._contexts:
+            await turn.save(context={"contexts": self._contexts}, wait=False)
+
+    async def _respond(self, turn: Turn, may_call: bool) -> _Said:
+        if not self._earlier:
+            instructions = self._persona.instructions
+            history = await _messages(self._backend, self._memory, self._persona.model)
+            self._earlier = [{"role": "system", "content": instructions}, *history] if instructions else history
+            self._tools = await _tools(self._backend, self._tool_names)
+        response, messages = Response(), [*self._earlier, *self._rounds]
+        offered = definitions(self._tools.values(), "openai")
+        # Each response is an artifact, which begins a line. A blank one parts it from the text before a tool call.
+        gap = "\n" if any(each["role"] == "assistant" and each["content"] for each in self._rounds) else ""
+        async with aclosing(self._model.respond(response, messages, offered, may_call=may_call)) as pieces:
+            async for piece in pieces:
+                await turn.write(gap + piece)
+                gap = ""
+        await turn.usage(**response.usage)
+        self._model.check_whole(response)
+        calls = response.calls() if may_call else []
+        plans = [(call, mistake_in(call, self._tools) or self._tools[call.name]) for call in calls]
+        return _Said(response.message(calls), plans)
+
+    async def _call_all(self, turn: Turn, calls: list[tuple[Call, Tool | str]]) -> None:
+        async def run(call: Call, tool: Tool | str) -> ToolResult:
+            if isinstance(tool, str):
+                return ToolResult(tool, is_error=True)
+            return await call_tool(tool, tool.agent_key, call.parsed(), self._contexts.get(tool.agent_key))
+
+        for call, _ in calls:
+            await turn.emit(StatusUpdate(Status(State.WORKING), {OWN_KEY: {"tool": {"name": call.name}}}))
+        for (call, tool), result in zip(calls, await asyncio.gather(*(run(*each) for each in calls)), strict=True):
+            self._rounds.append({"role": "tool", "tool_call_id": call.id, "content": result.text})
+            if result.reply and isinstance(tool, Tool):
+                self._contexts[tool.agent_key] = result.reply.context_id
+                await turn.write(*(part for part in results.attached(result.reply) if type(part) is FilePart))
 
 
-async def _messages(turn: Turn, memory: int, model: str) -> list[dict[str, Any]]:
+async def _messages(turn: BackendTurn, memory: int, model: str) -> list[dict[str, Any]]:
     """The conversation up to this turn's message, with what this model attached to its answers."""
     messages: list[dict[str, Any]] = []
     for said in [*(await turn.history(memory) if turn.context_chosen else []), turn.message]:
@@ -109,37 +179,15 @@ async def _messages(turn: Turn, memory: int, model: str) -> list[dict[str, Any]]
     return messages
 
 
-async def _say(turn: Turn, chat: ToolLoop, text: str) -> None:
-    gap = ""  # What parts the text before a tool call from the text after it.
-    spoke = False
-    async with aclosing(chat.stream(text)) as steps:
-        async for step in steps:
-            if step.kind == "text":
-                await turn.write(gap + step.text)
-                gap, spoke = "", True
-            elif step.kind == "call":
-                gap = "\n\n" if spoke else ""
-                await turn.emit(StatusUpdate(Status(State.WORKING), {OWN_KEY: {"tool": {"name": step.name}}}))
-            elif step.reply:
-                parts = [part for artifact in step.reply.artifacts for part in artifact.parts]
-                await turn.write(*(part for part in parts if type(part) is FilePart))
+async def _tools(turn: BackendTurn, names: list[str]) -> dict[str, Tool]:
+    """Those of the agents that the turn's owner may call now. One that is gone or down is left out."""
 
-
-async def _toolbox(turn: Turn, names: list[str]) -> Toolbox:
-    """The agents that the turn's owner may call now. One that is gone or down is left out."""
-    connections: dict[str, Connection] = {}
-    cards: dict[str, Card] = {}
-
-    async def add(name: str) -> None:
+    async def card_of(name: str) -> Card | None:
         try:
-            if tasks := await turn.agent(name):
-                cards[name] = await asyncio.wait_for(tasks.card(), _CARD_WAIT)
-                connections[name] = connection_to(tasks)
+            return await asyncio.wait_for(turn.card_of(name), _CARD_WAIT)
         except (Error, TimeoutError) as error:
             logger.warning("Task %s goes without the tool %s: %r", turn.task_id, name, error)
+            return None
 
-    await asyncio.gather(*map(add, names))
-    toolbox = Toolbox(None)
-    toolbox.fill(connections, {name: cards[name] for name in names if name in cards})
-    toolbox.contexts = {(turn.conversation, k): v for k, v in turn.context_saved.get("contexts", {}).items()}
-    return toolbox
+    cards = await asyncio.gather(*map(card_of, names))
+    return tools_of({name: card for name, card in zip(names, cards, strict=True) if card})

@@ -24,7 +24,7 @@ from anya2a._model.errors import (
     Unreachable,
 )
 from anya2a._model.fold import DRAFT_ID
-from anya2a._model.interfaces import Agent, Turn
+from anya2a._model.interfaces import Agent, BackendTurn
 from anya2a._model.questions import question_in, with_question
 from anya2a._model.task import PAUSED, TERMINAL, Send, State, StatusUpdate, StreamEvent, Task
 
@@ -61,7 +61,7 @@ class RemoteAgent(Agent):
         durable = theirs.streaming or not self._platform.sends_wait
         return replace(theirs, durable_resume=durable and not approvals, approvals=approvals)
 
-    async def run(self, turn: Turn) -> None:
+    async def run(self, turn: BackendTurn) -> None:
         self._recall(turn)
         try:
             await (self._answer if turn.is_answer else self._begin)(turn, await self._request(turn))
@@ -70,7 +70,7 @@ class RemoteAgent(Agent):
                 raise Undelivered(error) from error
             raise
 
-    async def resume(self, turn: Turn) -> None:
+    async def resume(self, turn: BackendTurn) -> None:
         if "task" not in turn.saved:
             await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
             return
@@ -82,7 +82,7 @@ class RemoteAgent(Agent):
         else:
             await self._relay(turn, self.remote.follow(known, outage), resumed=True)
 
-    async def cancel(self, turn: Turn) -> str | None:
+    async def cancel(self, turn: BackendTurn) -> str | None:
         for _ in range(_CANCEL_LOOKS if self._platform.cancels else 0):
             if "task" in turn.saved:
                 break
@@ -107,7 +107,7 @@ class RemoteAgent(Agent):
             return "Canceled in the log. The agent could not be reached, so it did not confirm that it stopped."
         return None
 
-    async def _request(self, turn: Turn) -> Send:
+    async def _request(self, turn: BackendTurn) -> Send:
         """The turn's request, in the agent's ids."""
         message = turn.message
         context = turn.saved.get("context") or turn.context_saved.get("context")
@@ -120,10 +120,10 @@ class RemoteAgent(Agent):
         key = (self._shares_ids and turn.request.key) or f"{turn.task_id}/{turn.number}"
         return replace(turn.request, message=message, key=key, question=turn.saved.get("question"))
 
-    def _outage(self, turn: Turn) -> Outage:
+    def _outage(self, turn: BackendTurn) -> Outage:
         return Outage(self.remote.options.patience, self._longest_outage, turn.agent_is_away)
 
-    async def _begin(self, turn: Turn, request: Send) -> None:
+    async def _begin(self, turn: BackendTurn, request: Send) -> None:
         try:
             await self._relay(turn, self.remote.stream(request, None, self._outage(turn)))
         except AgentError as error:
@@ -134,7 +134,7 @@ class RemoteAgent(Agent):
             request = replace(request, message=replace(request.message, context_id=None))
             await self._relay(turn, self.remote.stream(request, None, self._outage(turn)))
 
-    async def _answer(self, turn: Turn, request: Send) -> None:
+    async def _answer(self, turn: BackendTurn, request: Send) -> None:
         known = await self._known(turn)
         try:
             theirs = await self._theirs(known)
@@ -149,7 +149,7 @@ class RemoteAgent(Agent):
             known = replace(known, status=theirs.status, history=theirs.history)
             await self._relay(turn, self.remote.stream(request, known, self._outage(turn)))
 
-    async def _known(self, turn: Turn) -> Task:
+    async def _known(self, turn: BackendTurn) -> Task:
         """What the log has of the task, in the agent's ids."""
         ours = await turn.task()
         metadata = with_question(ours.metadata, None)
@@ -169,7 +169,7 @@ class RemoteAgent(Agent):
                     raise
                 await outage.goes_on(error)
 
-    async def _relay(self, turn: Turn, events: AsyncGenerator[StreamEvent], *, resumed: bool = False) -> None:
+    async def _relay(self, turn: BackendTurn, events: AsyncGenerator[StreamEvent], *, resumed: bool = False) -> None:
         is_answer, draft = turn.is_answer, Draft(f"-{turn.task_id}-{turn.number}", turn.message.text)
         if resumed:
             draft.resume(await turn.task())
@@ -195,12 +195,12 @@ class RemoteAgent(Agent):
                 raise  # It is the agent's answer to the message, not news of its task.
             await turn.status(State.FAILED, _FORGOTTEN)
 
-    async def _remember(self, turn: Turn, task_id: str | None, context_id: str | None) -> None:
+    async def _remember(self, turn: BackendTurn, task_id: str | None, context_id: str | None) -> None:
         known = {"context": context_id, "note": self._platform.note(task_id, context_id)}
         context = {key: value for key, value in known.items() if value}
         await turn.save({"task": task_id, **context} if task_id else None, context=context, wait=False)
 
-    def _recall(self, turn: Turn) -> None:
+    def _recall(self, turn: BackendTurn) -> None:
         for saved in (turn.context_saved, turn.saved):
             if "note" in saved:
                 self._platform.recall(saved.get("task"), saved.get("context"), saved["note"])

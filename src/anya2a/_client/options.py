@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, field
 
 from anya2a._client.auth.base import Auth
-from anya2a._client.http.retry import Retry
 from anya2a._client.platforms.base import Platform
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MAX_REPLY
+from anya2a._model.retry import Retry
 
 if TYPE_CHECKING:
     from anya2a._wire.cards.signatures import Key

@@ -93,7 +93,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
 
 
 class PersonaProvider(Provider, frozen=True, kw_only=True, tag="persona"):
-    traits = Traits(in_order=True, replies_in_message=True)
+    traits = Traits(in_order=True, replies_in_message=True, has_steps=True)
 
     #: A model, or the name of one in `models`. The default is the first of those.
     model: ModelSettings | str | None = None

@@ -35,20 +35,25 @@ class Request(Struct, kw_only=True):
         text = self.scope["query_string"]
         return dict(parse_qsl(text.decode("latin-1"))) if text else {}
 
-    async def body(self) -> bytes:
+    def check_length(self, received: int = 0) -> None:
         """Starlette's body limit would take 3% of a send's CPU, and its reply names no limit and is in no dialect."""
         length = self.headers.get("content-length", "")
-        stated, received, chunks = int(length[:19]) if length.isdecimal() else 0, 0, []
-        while max(stated, received) <= self.max_body:
+        if max(int(length[:19]) if length.isdecimal() else 0, received) > self.max_body:
+            limit = f"{self.max_body:,} bytes" if self.max_body % MIB else f"{self.max_body // MIB} MiB"
+            raise Declined("too large", f"The request is over the limit of {limit}.")
+
+    async def body(self) -> bytes:
+        received, chunks = 0, []
+        self.check_length()
+        while True:
             message = await self.receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
             chunks.append(message.get("body", b""))
-            received += len(chunks[-1])
-            if not message.get("more_body") and received <= self.max_body:
+            if (received := received + len(chunks[-1])) > self.max_body:
+                self.check_length(received)
+            if not message.get("more_body"):
                 return b"".join(chunks)
-        limit = f"{self.max_body:,} bytes" if self.max_body % MIB else f"{self.max_body // MIB} MiB"
-        raise Declined("too large", f"The request is over the limit of {limit}.")
 
     async def json(self) -> Any:
         try:

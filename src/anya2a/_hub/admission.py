@@ -19,14 +19,26 @@ from anya2a._hub.run import Run
 from anya2a._hub.scheduler import Scheduler
 from anya2a._model import exact, idempotency, origin
 from anya2a._model.access import Principal
-from anya2a._model.errors import AgentError, Code, Declined, Error, QuestionClosed, TaskNotFound, already_ended
+from anya2a._model.errors import (
+    AgentError,
+    Code,
+    Declined,
+    Error,
+    QuestionClosed,
+    TaskNotFound,
+    TurnOver,
+    already_ended,
+)
 from anya2a._model.fold import fold
 from anya2a._model.limits import MAX_HOPS, MAX_WEBHOOKS
 from anya2a._model.phases import Phase
-from anya2a._model.stored import ChatLink, Record
+from anya2a._model.steps import Durable, Kept
+from anya2a._model.stored import ChatLink, Record, reply_begins
 from anya2a._model.task import PAUSED, LogEvent, Send, State, Status, StatusUpdate, Task
+from anya2a._model.trace import TRACE_HEADERS
 from anya2a._model.webhook import Webhook
 from anya2a._store.admissions import Conflict, SendKey, Terms
+from anya2a._store.log import Log
 from anya2a._store.records import Append, Claim, check_id, freeze
 
 _LOOP = f"Refused: this request has passed through {MAX_HOPS} agents, the limit. It may be a loop."
@@ -42,6 +54,15 @@ class Chat(Struct, frozen=True):
     #: Of the request as it came. The message that is made from it depends on the link, which a repeat finds taken.
     fingerprint: str
     link: ChatLink | None = None
+
+
+class Child(Struct, frozen=True):
+    """What a turn's call adds to its message."""
+
+    deadline: int | None
+    #: If it is a retry: of which task, and with what.
+    first: str = ""
+    kept: list[Kept] = []
 
 
 class Accepted(Struct, frozen=True):
@@ -62,9 +83,10 @@ class Admission:
         find: Callable[[str], Awaitable[Record | None]],
         request: Send,
         *,
-        depth: int,
-        webhook: Webhook | None,
-        chat: Chat | None,
+        depth: int = 0,
+        webhook: Webhook | None = None,
+        chat: Chat | None = None,
+        child: Child | None = None,
     ) -> None:
         """`find` gives the task that the sender means by an id or a name."""
         self._scheduler, self._log = scheduler, scheduler.log
@@ -74,6 +96,7 @@ class Admission:
         self._request = request
         self._depth = max(depth, origin.current().depth or scheduler.depth) + 1
         self._webhook = webhook
+        self._child = child
         self._link = chat.link if chat else None
         self._key = None
         if request.key is not None:
@@ -101,6 +124,8 @@ class Admission:
                 return repeat
             if outcome is Conflict.LINK_TAKEN:
                 raise LinkTaken("The chat has gone on from there.")
+            if outcome is Conflict.PARENT_STOPPED:
+                raise TurnOver
             if outcome is Conflict.TOO_MANY_WEBHOOKS:
                 raise too_many_webhooks(self._request.task_name or self._request.message.task_id)
 
@@ -120,7 +145,7 @@ class Admission:
             # A2A 0.1 lets a caller use its name for a task again: a new task, in the same conversation.
             return await self._new_task(message.context_id or record.context_id)
         self._check_answer(record)
-        return await (self._next_turn(record) if record.holder is None else self._post_answer(record))
+        return await (self._post_answer(record) if record.holder or record.durable else self._next_turn(record))
 
     def _check_answer(self, record: Record) -> None:
         request, shown_id = self._request, self._request.task_name or record.id
@@ -131,9 +156,9 @@ class Admission:
             )
         if record.phase is Phase.ENDED:
             raise already_ended(shown_id, record.state, record.context_id)
-        if record.phase is not Phase.SUSPENDED or record.answered:
+        if record.question is None or record.answered:
             raise QuestionClosed("The task is still working. Wait for it, or cancel it.", shown_id)
-        if record.lapsed:
+        if record.lapsed and not record.durable:
             raise QuestionClosed("The task is interrupted: the process that asked has stopped.", shown_id)
         if request.question not in (None, record.question):
             why = "That question is closed, so the answer was not taken. The task now asks another."
@@ -160,6 +185,8 @@ class Admission:
             turn=1,
             opening=2,
             holder=self._scheduler.lease.holder,
+            durable=self._durable(),
+            deadline=self._child.deadline if self._child else None,
             head=2,
         )
         bound = bool(context_id) and hosted.traits.host_bound
@@ -182,19 +209,24 @@ class Admission:
         before = await snapshots.snapshot(self._log, seen)
         record = self._offered(seen) if self._is_elsewhere(seen) else self._scheduler.held_here(seen, self._hosted)
         record = replace(record, rights=exact.dumps(self._principal), depth=self._depth)
+        record = replace(record, durable=self._durable(), deadline=self._child.deadline if self._child else None)
         change, send, events = self._opening(seen, seen.head, State.WORKING, self._log.now())
         committing = partial(self._log.admissions.next_turn, seen, record, change, self._terms(record))
         return await self._start(record, committing, send, replace(fold(events, before), cursor=change.head))
 
     async def _post_answer(self, record: Record) -> Accepted | Conflict:
-        task = await self._working(record)
+        task = await working(self._log, replace(record, head=reply_begins(record.question, record.head)))
         posting = self._log.admissions.post_answer(record, freeze(self._stored(record))[1], self._terms(record))
         posting.add_done_callback(partial(self._tell_holder, record))  # Even if the sender has gone by then.
         return await asyncio.shield(posting) or Accepted(task, None, self._request.task_name)
 
     def _tell_holder(self, record: Record, posting: asyncio.Future[Conflict | None]) -> None:
-        if not (posting.exception() or posting.result()) and (run := self._scheduler.runs.get(record.id)):
-            run.turn.notice_answer(record.question)
+        if posting.exception() or posting.result():
+            return
+        if run := self._scheduler.runs.get(record.id):
+            run.turn.questions.notice_answer(record.question)
+        elif record.durable:
+            self._scheduler.background.start(self._scheduler.advance_by_id(record.id), "answered")
 
     async def _as_repeat(self) -> Accepted | None:
         if self._key is None or not (sent := await self._log.admissions.sent(self._key)):
@@ -205,8 +237,8 @@ class Admission:
             raise AgentError(why, code=Code.INVALID_PARAMS)
         if (record := await self._log.task(task_id)) is None:
             return None
-        task = await self._working(record if record.answered else replace(record, head=record.opening))
-        return Accepted(task, None, record.name)
+        head = reply_begins(record.question, record.head) if record.answered and record.question else record.opening
+        return Accepted(await working(self._log, replace(record, head=head)), None, record.name)
 
     async def _start(
         self, record: Record, committing: Callable[[], Awaitable[Claim | Conflict]], send: Send, task: Task
@@ -215,8 +247,8 @@ class Admission:
             self._scheduler.check_open()
             outcome: object = await committing()
         else:
-            run = self._hosted.run
-            outcome = await self._scheduler.start(self._hosted, record.owner, committing, run, send, new=True)
+            run, new = self._hosted.run, self._child is None  # A child has waited for room already.
+            outcome = await self._scheduler.start(self._hosted, record.owner, committing, run, send, new=new)
         if isinstance(outcome, Conflict):
             return outcome
         return Accepted(task, outcome if isinstance(outcome, Run) else None, self._request.task_name)
@@ -238,7 +270,14 @@ class Admission:
             link=self._link,
             in_order=traits.in_order,
             may_start=record.holder is not None and traits.concurrency is None,
+            kept=self._child.kept if self._child else [],
         )
+
+    def _durable(self) -> bytes | None:
+        if not self._hosted.is_durable():
+            return None
+        first = self._child.first if self._child else ""
+        return exact.dumps(Durable(self._hosted.code, first, dict(TRACE_HEADERS.get() or {})))
 
     def _stored(self, record: Record) -> Send:
         return replace(self._request, message=placed(self._request.message, record), task_name=None, question=None)
@@ -249,12 +288,13 @@ class Admission:
         send = appending(change, self._stored(record))
         return change, send, [send, appending(change, stamped(saying(state), record, now))]
 
-    async def _working(self, record: Record) -> Task:
-        """The task as of the record's head, with its question taken as answered."""
-        task = await snapshots.snapshot(self._log, record)
-        if task.status.state not in PAUSED:
-            return task
-        return fold([StatusUpdate(Status(State.WORKING, None, task.status.timestamp))], task)
+
+async def working(log: Log, record: Record) -> Task:
+    """The task as of the record's head, with its question taken as answered."""
+    task = await snapshots.snapshot(log, record)
+    if task.status.state not in PAUSED:
+        return task
+    return fold([StatusUpdate(Status(State.WORKING, None, task.status.timestamp))], task)
 
 
 def for_task(webhook: Webhook, task_id: str) -> Webhook:

@@ -23,9 +23,9 @@ class Background:
     def __init__(self) -> None:
         self.tasks: set[asyncio.Task[Any]] = set()
 
-    def start(self, work: Coroutine[Any, Any, T], name: str) -> asyncio.Task[T]:
-        # It belongs to no request, even if one began it, so it takes no trace or rights from one.
-        task = asyncio.create_task(work, name=f"anya2a-{name}", context=Context())
+    def start(self, work: Coroutine[Any, Any, T], name: str, context: Context | None = None) -> asyncio.Task[T]:
+        """Unless given a context, it belongs to no request, and takes no trace or rights from the one that began it."""
+        task = asyncio.create_task(work, name=f"anya2a-{name}", context=Context() if context is None else context)
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
         return task

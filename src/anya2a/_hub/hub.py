@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from anya2a._hub.agents.directory import Directory
 from anya2a._hub.agents.sources import Source
 from anya2a._hub.background import Background
-from anya2a._hub.scheduler import Options, Scheduler
+from anya2a._hub.children import TurnChildren
+from anya2a._hub.scheduler import MakeAgent, Options, Scheduler
 from anya2a._hub.view import View
 from anya2a._model.access import Principal
-from anya2a._model.interfaces import Tasks
+from anya2a._model.stored import Record
 from anya2a._store.log import Log
 
 #: Processes that share a database see each other's commits within this many seconds, and two reads.
@@ -21,10 +22,10 @@ _RETIRE_AFTER = 2
 
 
 class Hub:
-    def __init__(self, log: Log, sources: Iterable[Source], options: Options) -> None:
+    def __init__(self, log: Log, sources: Iterable[Source], make_agent: MakeAgent, options: Options) -> None:
         self.log = log
         self.agents = Directory(sources)
-        self.scheduler = Scheduler(log, self.agents, self._find, options)
+        self.scheduler = Scheduler(log, self.agents, self._children_of, make_agent, options)
         #: The ids of the agents that a reload has replaced or removed.
         self.retired: set[str] = set()
         self.background = Background()
@@ -59,7 +60,5 @@ class Hub:
         finally:
             await source.close()
 
-    async def _find(self, name: str, principal: Principal) -> Tasks | None:
-        view = self.as_(principal)
-        found = await view.find(name)
-        return view.tasks(found[0], outside=True) if len(found) == 1 else None
+    def _children_of(self, parent: Record, deadline: int | None) -> TurnChildren:
+        return TurnChildren(self.scheduler, parent, deadline)

@@ -7,7 +7,7 @@ unless the lease is lost or the turn is left for another process.
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from anya2a._hub.agents.hosted import Hosted
@@ -17,13 +17,14 @@ from anya2a._hub.events.feed import Feed
 from anya2a._hub.events.journal import Journal, LeaseLost
 from anya2a._hub.events.stamps import failure, saying
 from anya2a._hub.turn import LiveTurn, Services
-from anya2a._model.errors import AgentError, BadReply, Error, Quoted, Timeout, Undelivered
-from anya2a._model.interfaces import Turn
+from anya2a._model.errors import FAILED, AgentError, BadReply, Error, Failure, Quoted, Timeout, Undelivered
+from anya2a._model.interfaces import BackendTurn
 from anya2a._model.origin import ORIGIN, Origin
 from anya2a._model.phases import Move, Phase
 from anya2a._model.stored import Record
+from anya2a._model.stored_errors import cause_of
 from anya2a._model.task import TERMINAL, Send, State, StatusUpdate
-from anya2a._store.records import Claim
+from anya2a._store.records import Claim, Suspension
 
 logger = logging.getLogger("anya2a.turns")
 
@@ -35,7 +36,15 @@ CANCEL_WAIT = 8
 _UNWIND_WAIT = 3
 
 #: What a run does. None when it is there only to cancel a task that nothing is working on.
-Work = Callable[[Turn], Awaitable[None]] | None
+Work = Callable[[BackendTurn], Awaitable[None]] | None
+
+
+def interruption(hosted: Hosted) -> StatusUpdate:
+    advice = ""
+    if hosted.traits.has_steps:
+        with suppress(Error):
+            advice = hosted.agent().advice
+    return saying(State.FAILED, f"{INTERRUPTED} {advice}".rstrip())
 
 
 class Run:
@@ -48,9 +57,16 @@ class Run:
         self._cancel = claim.record.cancel
         self._stopping = self._undelivered = False
         self._outcome: StatusUpdate | None = None
+        self._suspension: Suspension | None = None
         self.hosted = hosted
         self.record: Record = claim.record
         self.turn = LiveTurn(services, self._journal, hosted, claim, request)
+        if claim.record.durable:
+            self.turn.on_suspend = self._suspend
+        #: What the agent's code raised, for the operator alone.
+        self.exception: BaseException | None = None
+        #: The turn is durable, and was let go of with its end still to come.
+        self.suspended = False
         #: What ended the turn, for its sender to be told.
         self.error: Error | None = None
         #: Another process began the turn.
@@ -62,7 +78,8 @@ class Run:
     def can_be_left(self) -> bool:
         """Another process could start the turn, or carry it on."""
         resumable = self.hosted.traits.resumes and (self.turn.has_saved or self.inherited)
-        return resumable or self._journal.phase is Phase.QUEUED
+        at_rest = bool(self.record.durable and self.turn.own_steps and self.turn.own_steps.at_rest)
+        return resumable or at_rest or self._journal.phase is Phase.QUEUED
 
     @property
     def given_up(self) -> bool:
@@ -73,7 +90,7 @@ class Run:
     def notice(self, record: Record) -> None:
         """Take in what the task's inbox holds."""
         if record.answered:
-            self.turn.notice_answer(record.question)
+            self.turn.questions.notice_answer(record.question)
         if record.cancel:
             self._cancel = True
             self._alerted.set()
@@ -82,8 +99,12 @@ class Run:
         """Stop without an outcome, because another process has the task or will take it."""
         self._stop()
 
+    def begin_no_step(self) -> None:
+        if self.record.durable and self.turn.own_steps:
+            self.turn.own_steps.closing = True
+
     def interrupt(self) -> None:
-        self._stop(saying(State.FAILED, INTERRUPTED))
+        self._stop(None if self.record.durable else interruption(self.hosted))
 
     async def supervise(self, work: Work) -> None:
         try:
@@ -97,7 +118,7 @@ class Run:
 
     async def stop_elsewhere(self) -> bool:
         """Tell the agent to stop work on a task that ends here whatever it answers. True if it did stop."""
-        self.turn.over = True
+        self.turn.stop()
         try:
             async with asyncio.timeout(_UNWIND_WAIT):
                 return await self.hosted.agent().cancel(self.turn) is None
@@ -108,18 +129,28 @@ class Run:
     def _stop(self, outcome: StatusUpdate | None = None, error: Error | None = None) -> None:
         if not self._stopping:
             self._stopping, self._outcome, self.error = True, outcome, error
+            self.turn.stop()
             self._alerted.set()
 
+    def _suspend(self, suspension: Suspension | None) -> None:
+        self._suspension = suspension
+        self._stop()
+
     def _overdue(self) -> None:
-        error = Timeout(f"The task ran past its deadline of {self.hosted.deadline:g} s.")
+        inherited = self.turn.deadline == self.record.deadline
+        which = (
+            "the deadline of the task that called it" if inherited else f"its deadline of {self.hosted.deadline:g} s"
+        )
+        error = Timeout(f"The task ran past {which}.")
         self._stop(saying(State.FAILED, error.message), error)
 
     async def _watch_over(self, worker: asyncio.Task[None]) -> None:
         loop, timer = asyncio.get_running_loop(), None
-        if self.hosted.deadline is not None and self.record.phase is not Phase.SUSPENDED:
-            left = self.hosted.deadline - (self._log.now() - self.record.started) / 1000
+        if self.turn.deadline is not None and (self.record.durable or self.record.phase is not Phase.SUSPENDED):
+            left = (self.turn.deadline - self._log.now()) / 1000
             # A turn resumed past its deadline still gets a moment to find that it had finished.
-            grace = min(self.hosted.deadline, 1) if self.record.phase is Phase.RUNNING else 0
+            resumed = self.record.phase is Phase.RUNNING and not self.record.durable
+            grace = min(self.hosted.deadline or 1, 1) if resumed else 0
             timer = loop.call_later(max(left, grace), self._overdue)
         try:
             while not self._stopping:
@@ -129,7 +160,7 @@ class Run:
                     await self._alerted.wait()
                     self._alerted.clear()
         finally:
-            self.turn.over = True
+            self.turn.stop()
             if timer:
                 timer.cancel()
             worker.cancel()
@@ -137,7 +168,7 @@ class Run:
             self.turn.count_until(worker)
             await asyncio.wait([worker], timeout=_UNWIND_WAIT)
 
-    async def _work(self, work: Callable[[Turn], Awaitable[None]]) -> None:
+    async def _work(self, work: Callable[[BackendTurn], Awaitable[None]]) -> None:
         record = self.record
         ORIGIN.set(Origin(record.principal, record.depth, record.id, record.root or record.id))
         try:
@@ -153,25 +184,31 @@ class Run:
             await self._fail(undelivered.error, undelivered=True)
         except Error as error:
             await self._fail(error)
+        except Failure as error:
+            if not (self._stopping or self.turn.excess):
+                logger.error("Task %s of %s: %s", record.id, self.hosted.id, error, exc_info=error.__cause__)
+                self.exception = error
+                self._stop(saying(State.FAILED, str(error)))
         except BaseException as error:  # Such as a CancelledError that the agent's own code let out.
             if isinstance(error, GeneratorExit) or (self.turn.over and not isinstance(error, Exception)):
                 raise
-            if self.turn.excess is None:
+            if self.turn.excess is None and not (self.turn.over and record.durable):
                 logger.exception("Task %s of %s failed", record.id, self.hosted.id)
+                self.exception = error
         else:
             if self.turn.excess is None:
                 self._stop(self.turn.outcome or saying(State.COMPLETED))
         finally:
             if self.turn.excess:
                 await self._fail(self.turn.excess)
-            self._stop(saying(State.FAILED, "The agent failed with an error. The details are in its log."))
+            self._stop(saying(State.FAILED, FAILED))
 
     async def _fail(self, error: Error, *, undelivered: bool = False) -> None:
         if self._stopping:
             return
         why = Quoted(error.message) if isinstance(error, AgentError) else error.message
         logger.warning("Task %s of %s: %s", self.record.id, self.hosted.id, why)
-        outcome = failure(error)
+        outcome, self.exception = failure(error), error
         if undelivered and self.turn.is_answer:
             # The answer never reached the agent, so its question stands.
             asked = await despite_faults(partial(snapshots.event_at, self._log, self.record.id, self.record.turn - 1))
@@ -200,7 +237,12 @@ class Run:
         """Commit the outcome, for as long as that takes."""
         try:
             if self._outcome is not None:
-                await self.turn.settle(self._outcome, undelivered=self._undelivered)
+                failed = self._outcome.status.state is State.FAILED
+                cause = cause_of(self.exception) if failed and self.exception else None
+                await self.turn.settle(self._outcome, undelivered=self._undelivered, cause=cause)
+            elif self.record.durable and self._journal.phase is not Phase.QUEUED:
+                self.suspended = True
+                self.turn.suspend(self._suspension)
             await self._journal.flush()
             self.settled = self._outcome.status.state if self._outcome else None
         except LeaseLost:

@@ -16,20 +16,26 @@ from msgspec.structs import replace
 
 from anya2a._hub.agents.directory import Directory
 from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.background import Background
 from anya2a._hub.events import snapshots
 from anya2a._hub.events.feed import Feeds
 from anya2a._hub.events.journal import appending
 from anya2a._hub.events.stamps import saying, stamped
 from anya2a._hub.lease import Lease
-from anya2a._hub.run import INTERRUPTED, UNCONFIRMED, Run, Work
+from anya2a._hub.replays import Replays
+from anya2a._hub.run import UNCONFIRMED, Run, Work, interruption
+from anya2a._hub.steps import Children
+from anya2a._hub.under_test import UnderTest
 from anya2a._model import origin
-from anya2a._model.access import Principal
+from anya2a._model.access import Access, Principal
 from anya2a._model.content import Message
-from anya2a._model.errors import Declined, StorageError, TaskNotFound, UsageError
-from anya2a._model.interfaces import Tasks, Turn
+from anya2a._model.errors import Declined, Error, StorageError, TaskNotFound, UsageError
+from anya2a._model.hosts import is_url
+from anya2a._model.interfaces import BackendTurn
 from anya2a._model.phases import Move, Phase, after
 from anya2a._model.stored import Record
-from anya2a._model.task import SETTLED, Send, State, StatusUpdate
+from anya2a._model.task import SETTLED, TERMINAL, LogEvent, Send, State, StatusUpdate
+from anya2a._model.trace import TRACE_HEADERS
 from anya2a._store.admissions import Conflict
 from anya2a._store.log import Log
 from anya2a._store.records import Append, Claim, read_events
@@ -44,9 +50,14 @@ DRAIN_SECONDS = 5.0
 #: Seconds after that for their outcomes to be stored: three for an agent to unwind, and one for the commit.
 _LAST_WRITES = 4.0
 
+#: Tasks that are read at once when many are due.
+_PAGE = 500
+
 _Claiming = Callable[[], Awaitable[Claim | Conflict | None]]
 #: Runs a turn. A gateway wraps the usual one, to count and trace them.
 Supervise = Callable[[Run, Work], Awaitable[None]]
+#: Makes an agent that the hub does not serve, from what a turn calls it. It raises UsageError if it cannot.
+MakeAgent = Callable[[object], Awaitable[tuple[Hosted, Access]]]
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -59,6 +70,7 @@ class Options(Struct, frozen=True, kw_only=True):
     #: Turns that one account may have running.
     most_running: int | None = None
     supervise: Supervise = Run.supervise
+    under_test: UnderTest | None = None
 
 
 class Scheduler:
@@ -66,19 +78,28 @@ class Scheduler:
         self,
         log: Log,
         agents: Directory,
-        find: Callable[[str, Principal], Awaitable[Tasks | None]],
+        children_of: Callable[[Record, int | None], Children],
+        make_agent: MakeAgent,
         options: Options,
     ) -> None:
         self.log = log
         self.agents = agents
-        self.find = find
+        self.children_of, self.make_agent, self.under_test = children_of, make_agent, options.under_test
+        self.background = Background()
         self.recovers, self.shared_log = options.recover, options.shared_log
         #: The agents that had been passed through when this process was started.
         self.depth = origin.depth_of_process(os.environ)
         self.feeds = Feeds(log)
         self.runs: dict[str, Run] = {}
+        #: The agents that turns have made for their children, by the child's id.
+        self.made_for: dict[str, Hosted] = {}
+        #: Set and cleared each time that a turn stops counting toward its account's limit.
+        self.run_ended = asyncio.Event()
         self.closing = False
-        self._most_running = options.most_running
+        self.most_running = options.most_running
+        self._replays = Replays(agents, self.runs, options.lease)
+        self._last_woken: Record | None = None
+        self._orphaned_since: dict[str, int] = {}
         self._supervise = options.supervise
         self._running = Counter[str]()
         self._supervisors: dict[asyncio.Task[None], Hosted] = {}
@@ -90,11 +111,11 @@ class Scheduler:
 
     def agent_for(self, record: Record) -> Hosted | None:
         """The task's agent, if this process has it and could carry the task on."""
-        hosted = self.agents.get(record.agent)
+        hosted = self.made_for.get(record.id) or self.agents.get(record.agent)
         if hosted is None or not hosted.owns(record.project, record.definition, self.shared_log):
             return None
         try:
-            if hosted.traits.resumes or record.phase is Phase.QUEUED:
+            if hosted.traits.resumes or record.durable or record.phase is Phase.QUEUED:
                 hosted.agent()
         except UsageError:
             return None  # Such as for want of a variable. The task can wait for that; failing it would lose it.
@@ -116,7 +137,7 @@ class Scheduler:
             with suppress(TaskNotFound):
                 async with aclosing(self.feeds.follow(ahead.id, ahead.head)) as batches:
                     async for events in batches:
-                        if any(type(event) is StatusUpdate and event.status.state in SETTLED for event in events):
+                        if any(map(_may_leave_line, events)):
                             break
             before = place
 
@@ -139,12 +160,15 @@ class Scheduler:
         if self.closing:
             raise _closing()
 
+    def is_full(self, owner: str, besides: int = 0) -> bool:
+        return bool(self.most_running and self._running[owner] - besides >= self.most_running)
+
     def start(
         self, hosted: Hosted, owner: str, claiming: _Claiming, work: Work, request: Send, *, new: bool
     ) -> asyncio.Future[Run | Conflict | None]:
         """Claim a task and run it. A turn that is `new` is refused if its owner is at its limit."""
-        if new and self._most_running and self._running[owner] >= self._most_running:
-            raise Declined("busy", f"You have {self._most_running} tasks running, which is the limit.", retry_after=1)
+        if new and self.is_full(owner):
+            raise Declined("busy", f"You have {self.most_running} tasks running, which is the limit.", retry_after=1)
         self.check_open()
         self._running[owner] += 1
         started: asyncio.Future[Run | Conflict | None] = asyncio.get_running_loop().create_future()
@@ -175,6 +199,8 @@ class Scheduler:
                 if not started.done():
                     started.set_result(claim)
                 return
+            if claim.record.durable:
+                TRACE_HEADERS.set(claim.record.replayed_with.trace or None)
             with self.feeds.using(claim.record.id) as feed:
                 run = self.runs[claim.record.id] = Run(self, feed, hosted, claim, request)
                 feed.writers += 1
@@ -198,9 +224,11 @@ class Scheduler:
                 ending.add_done_callback(lambda _: self._count_out(owner))
             else:
                 self._count_out(owner)
+        if run.settled and (run.record.parent or run.settled in TERMINAL - {State.COMPLETED}):
+            self.background.start(self._tell_family(run.record, run.settled), "family")
         if run.given_up:
             await run.stop_elsewhere()
-        elif run.settled is None and not self.closing:
+        elif run.settled is None and not (self.closing or run.suspended):
             with suppress(StorageError):
                 await self.log.let_go(run.record)
 
@@ -208,6 +236,8 @@ class Scheduler:
         self._running[owner] -= 1
         if not self._running[owner]:
             del self._running[owner]
+        self.run_ended.set()
+        self.run_ended.clear()
 
     async def advance(self, record: Record) -> Run | None:
         """Do what is due for a task that no living process holds. None if this process is not the one to run it."""
@@ -219,25 +249,76 @@ class Scheduler:
         elif hosted is None and record.cancel:
             lives_on = record.phase is not Phase.QUEUED and await self.log.saved(record.id)
             await self.end_idle(record, saying(State.CANCELED, UNCONFIRMED if lives_on else None))
-        elif hosted and (record.cancel or record.lapsed or record.due):
-            resumes = record.phase is Phase.RUNNING and hosted.traits.resumes
-            unstarted = hosted.run if record.phase is Phase.QUEUED else _end_interrupted
-            work = hosted.agent().resume if resumes else None if record.cancel else unstarted
-            claiming = partial(self.log.claim, record, self.held_here(record, hosted))
-            request = await snapshots.request_of(self.log, record)
-            if isinstance(run := await self.start(hosted, record.owner, claiming, work, request, new=False), Run):
-                run.inherited = resumes
-                return run
+        elif hosted and (record.cancel or record.lapsed or record.due or record.is_woken(self.log.now())):
+            return await self._take(record, hosted)
         return None
 
-    async def post_cancel(self, record: Record) -> None:
-        def tell_holder(posting: asyncio.Future[None]) -> None:
-            if not posting.exception() and (run := self.runs.get(record.id)):
-                run.notice(replace(record, cancel=True, answered=False))
+    async def advance_by_id(self, task_id: str) -> None:
+        """Sooner than the next sweep would."""
+        with suppress(StorageError, Declined):
+            if (record := await self.log.task(task_id)) and self.agent_for(record):
+                await self.advance(record)
 
-        posting = self.log.post_cancel(record.id)
+    def attend(self, record: Record) -> None:
+        """Act on a task's inbox if it runs here, and otherwise start it if it is due."""
+        if run := self.runs.get(record.id):
+            run.notice(record)
+        elif record.cancel or record.lapsed or record.is_woken(self.log.now()):
+            self.background.start(self.advance_by_id(record.id), "advance")
+
+    async def _take(self, record: Record, hosted: Hosted) -> Run | None:
+        wanted, change, begun = self.held_here(record, hosted), None, record.phase is not Phase.QUEUED
+        resumes = begun and bool(record.durable or (record.phase is Phase.RUNNING and hosted.traits.resumes))
+        work: Work = None
+        if resumes and not record.durable:
+            work = hosted.agent().resume
+        elif record.cancel:
+            pass
+        elif not resumes:
+            work = partial(_end_interrupted, hosted) if begun else hosted.run
+            wanted = wanted if begun or hosted.is_durable() else replace(wanted, durable=None)
+        else:
+            wanted = replace(wanted, crashes=record.crashes + record.lapsed)
+            waits_for_room = not (record.lapsed or record.parent) and self.is_full(record.owner)
+            if waits_for_room or not self._replays.may_begin(wanted):
+                return None
+            work = partial(self._replays.replay, wanted, hosted)
+            if record.phase is Phase.SUSPENDED and record.question is None:
+                change = Append(record.head, phase=after(record.phase, Move.CONTINUE))
+        claiming = partial(self.log.claim, record, wanted, change)
+        request = await snapshots.request_of(self.log, record)
+        if not isinstance(run := await self.start(hosted, record.owner, claiming, work, request, new=False), Run):
+            return None
+        run.inherited = resumes
+        return run
+
+    async def _tell_family(self, record: Record, state: State) -> None:
+        """The commit that settled the task has marked them. This spares them the wait for a sweep."""
+        with suppress(StorageError):
+            if state in TERMINAL - {State.COMPLETED}:
+                for descendant in await self.log.steps.descendants(record):
+                    self.attend(descendant)
+            if record.parent and record.parent not in self.runs and (self.recovers or record.parent in self.feeds.open):
+                await self.advance_by_id(record.parent)
+
+    def post_cancel(self, task_id: str) -> asyncio.Future[None]:
+        def tell_holder(posting: asyncio.Future[None]) -> None:
+            if not posting.exception() and (run := self.runs.get(task_id)):
+                run.notice(replace(run.record, cancel=True, answered=False))
+
+        posting = self.log.post_cancel(task_id)
         posting.add_done_callback(tell_holder)  # Even if the caller has gone by then.
-        await asyncio.shield(posting)
+        return asyncio.shield(posting)
+
+    async def close_when_idle(self, hosted: Hosted) -> None:
+        """For an agent that a turn made. Its tasks get a moment to begin stopping, as when that turn was canceled."""
+        try:
+            await asyncio.sleep(self.lease.seconds / 5)
+            while turns := [each for each, theirs in self._supervisors.items() if theirs is hosted]:
+                await asyncio.wait(turns)
+        finally:
+            self.made_for = {task_id: each for task_id, each in self.made_for.items() if each is not hosted}
+            await hosted.close()
 
     def held_here(self, record: Record, hosted: Hosted) -> Record:
         return replace(record, holder=self.lease.holder, definition=hosted.definition, project=hosted.project, due=None)
@@ -273,21 +354,53 @@ class Scheduler:
             replaced = run.turn.away and run.can_be_left and self.agent_for(run.record) not in (None, run.hosted)
             if replaced or (held is not None and run.record.id not in held):
                 run.leave()
-        ours, interrupted = [], set()
-        for record in await self.log.due():
+        ours, interrupted, due = [], set(), await self.log.due()
+        for record in due:
             if record.due is not None and record.due < self.log.now():
                 ours.append(record)
             elif self.is_interrupted(record):
                 interrupted.add(record.id)
-            elif (self.recovers or (record.id in self.feeds.open and not record.due)) and self.agent_for(record):
+            elif self._is_ours(record):
                 ours.append(record)
         self.feeds.set_abandoned(interrupted)
         await asyncio.gather(*map(self.advance, ours))
+        await self._cancel_orphans([each for each in due if each.cancel and each.parent and not self.agent_for(each)])
+        await self._wake()
+
+    def _is_ours(self, record: Record) -> bool:
+        followed = record.id in self.feeds.open and not record.due
+        return (self.recovers or followed) and self.agent_for(record) is not None
+
+    async def _wake(self) -> None:
+        """It goes round the due tasks a page at a time, so those of other projects' agents hold none of ours back."""
+        while not self.closing:
+            page = await self.log.woken(self._last_woken, _PAGE)
+            self._last_woken = page[-1] if len(page) == _PAGE else None
+            started = await asyncio.gather(*map(self.advance, filter(self._is_ours, page)))
+            if not (self._last_woken and any(started)):
+                return
+
+    async def _cancel_orphans(self, orphans: list[Record]) -> None:
+        """Children whose agents were made for their parents. They are left for a lease to any process that has one."""
+        now, since = self.log.now(), self._orphaned_since
+        self._orphaned_since = {each.id: since.get(each.id, now) for each in orphans}
+        for record in orphans:
+            if self.recovers and now > self._orphaned_since[record.id] + self.lease.seconds * 1000:
+                await self.cancel_orphan(record)
+
+    async def cancel_orphan(self, record: Record) -> None:
+        """Its agent is made again if its address or its name is enough, so that the agent is told."""
+        with suppress(Error):
+            hosted, _ = await self.make_agent(record.definition if is_url(record.definition) else record.agent)
+            self.made_for[record.id] = hosted
+            self.background.start(self.close_when_idle(hosted), "close")
+        await self.advance(record)
 
     async def drain(self, seconds: float = DRAIN_SECONDS) -> None:
         """Stop running turns without cancelling their tasks, and release the lease.
 
-        A turn that another process can take is left at once. The others get `seconds`, then fail as interrupted.
+        A turn that another process can take is left at once, or if it is durable, once its running steps have ended.
+        The others get `seconds`, then fail as interrupted.
         """
         if self.closing:
             return
@@ -296,6 +409,7 @@ class Scheduler:
         deadline = loop.time() + seconds
         while self._supervisors and loop.time() < deadline + _LAST_WRITES:
             for run in self.runs.values():
+                run.begin_no_step()
                 if run.can_be_left:
                     run.leave()
                 elif loop.time() >= deadline:
@@ -304,14 +418,19 @@ class Scheduler:
         for supervisor in self._supervisors:
             supervisor.cancel()
         await asyncio.gather(*self._supervisors, return_exceptions=True)
+        await self.background.aclose()
         loop.call_later(1, self.log.database.stop_waiting)  # Another program may hold the write lock for any time.
         with suppress(StorageError):  # The lease then runs out by itself.
             await self.lease.end()
         self.feeds.close()
 
 
-async def _end_interrupted(turn: Turn) -> None:
-    await turn.status(State.FAILED, INTERRUPTED)
+async def _end_interrupted(hosted: Hosted, turn: BackendTurn) -> None:
+    await turn.emit(interruption(hosted))
+
+
+def _may_leave_line(event: LogEvent) -> bool:
+    return type(event) is StatusUpdate and (event.status.state in SETTLED or event.status.message is None)
 
 
 def _closing() -> Declined:

@@ -130,7 +130,7 @@ class HubTasks:
     async def get(self, task_id: str, history: int | None = None) -> Task:
         record, scheduler = await self.record(task_id), self._scheduler
         # A program that only looks would not stay to finish a turn that it started.
-        if record.lapsed and (scheduler.recovers or record.phase is not Phase.QUEUED):
+        if record.lapsed and (scheduler.recovers or not (record.durable or record.phase is Phase.QUEUED)):
             if await scheduler.advance(record):
                 with suppress(TimeoutError), scheduler.feeds.using(record.id) as feed:
                     async with asyncio.timeout(_CATCH_UP):
@@ -151,6 +151,7 @@ class HubTasks:
         with suppress(TimeoutError):
             async with asyncio.timeout(self._scheduler.lease.seconds + CANCEL_WAIT):  # Its holder may have just died.
                 await self._request_cancel(record)
+                await asyncio.gather(*map(self._see_canceled, await self._log.steps.descendants(record)))
         record = await self.record(record.id)
         if record.state is State.CANCELED:
             return _shown(await self._snapshot(record), task_id)
@@ -173,7 +174,7 @@ class HubTasks:
         yield _shown(await snapshots.snapshot(self._log, replace(record, head=cursor)), task_id)
         if record.state in until and cursor == record.head:
             return
-        if record.lapsed:
+        if record.lapsed or record.is_woken(self._log.now()):
             await self._scheduler.advance(record)
         async with aclosing(self._scheduler.feeds.follow(record.id, cursor)) as batches:
             async for events in batches:
@@ -272,15 +273,22 @@ class HubTasks:
             chat=self._chat,
         ).accept()
 
+    async def _see_canceled(self, descendant: Record) -> None:
+        """A program may end once its cancel returns, so the whole tree is stopped first."""
+        if descendant.cancel and descendant.phase is not Phase.ENDED:
+            if not self._scheduler.agent_for(descendant) and (descendant.lapsed or not descendant.holder):
+                await self._scheduler.cancel_orphan(descendant)
+            await self._request_cancel(descendant)
+
     async def _request_cancel(self, record: Record) -> None:
         """Put a cancel in the task's inbox, and wait until it has been obeyed or refused."""
         scheduler = self._scheduler
         with scheduler.feeds.using(record.id) as feed:
             feed.cancellers += 1
             try:
-                await scheduler.post_cancel(record)
+                await scheduler.post_cancel(record.id)
                 while not scheduler.closing:
-                    version, record = feed.version, await self.record(record.id)
+                    version, record = feed.version, await self._log.task(record.id) or await self.record(record.id)
                     if record.phase is Phase.ENDED or not record.cancel:
                         return
                     await scheduler.advance(record)

@@ -1,7 +1,7 @@
 """The hub as one principal sees it. Every front, and every agent that calls another, goes through one of these."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,13 +10,16 @@ from anya2a._hub.admission import Chat
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.agents.personas import OwnPersonas
 from anya2a._hub.events import snapshots
+from anya2a._hub.retry import retry
 from anya2a._hub.scheduler import Scheduler
 from anya2a._hub.tasks import HubTasks
 from anya2a._model.access import Principal
 from anya2a._model.content import Message
 from anya2a._model.errors import Error
+from anya2a._model.steps import Kept
 from anya2a._model.stored import Batch, ChatLink, Record, Tally
 from anya2a._model.task import LogEvent, Task
+from anya2a._model.tree import Node, tree_of
 
 
 class View:
@@ -28,6 +31,10 @@ class View:
     @property
     def closing(self) -> bool:
         return self._scheduler.closing
+
+    @property
+    def is_operator(self) -> bool:
+        return self.principal.by == "machine"
 
     def now(self) -> int:
         return self._log.now()
@@ -97,6 +104,21 @@ class View:
 
     async def task_at(self, record: Record, number: int) -> Task:
         return await snapshots.snapshot(self._log, replace(record, head=number))
+
+    async def tree(self, record: Record) -> Node:
+        records = [record, *await self._log.steps.descendants(record)]
+        task_ids = [each.id for each in records]
+        usage = {task_id: counts for task_id, (counts, _) in (await self._log.steps.endings(task_ids)).items()}
+        return tree_of(records, await self._log.steps.in_brief(task_ids), usage, errors=self.is_operator)
+
+    async def cause(self, record: Record) -> str | None:
+        """The traceback of its failure. Only an operator is given it."""
+        return (await self._log.steps.endings([record.id]))[record.id][1] if self.is_operator else None
+
+    async def retry(
+        self, record: Record, rerun: Collection[str], results: Mapping[str, object]
+    ) -> tuple[Record, list[Kept]]:
+        return await retry(self._log, record, rerun, results)
 
     def follow(self, record: Record, cursor: int) -> AsyncGenerator[list[LogEvent]]:
         return self._scheduler.feeds.follow(record.id, cursor)

@@ -13,7 +13,7 @@ from msgspec.structs import astuple, replace
 from anya2a._model import habits
 from anya2a._model.approval import tool_note
 from anya2a._model.card import Flaw
-from anya2a._model.content import Artifact, Message, Metadata, Part, TextPart, Value, data_as_text, text_of
+from anya2a._model.content import Artifact, Message, Part, TextPart, Value, data_as_text, text_of
 from anya2a._model.draft import Draft, since_last_user_message, words_of
 from anya2a._model.fold import Fold, withdraws
 from anya2a._model.marks import content_of, is_notice, is_tool_use, reasoning_in
@@ -31,6 +31,7 @@ from anya2a._model.task import (
     Task,
     Update,
 )
+from anya2a._model.usage import Usage, usage_in
 
 _UNWORDED_QUESTIONS = {
     State.INPUT_REQUIRED: "The agent needs more input.",
@@ -60,7 +61,7 @@ class Event(Value, frozen=True):
     #: The files or data that just arrived, when `kind` is "artifact".
     artifact: Artifact | None = None
     #: The counts that the agent reported for the turn, when `kind` is "usage". Often empty.
-    usage: dict[str, float] = {}
+    usage: Usage = {}
     #: How many characters at the start of `text`, or of a question, have been given as text already.
     repeats: int = 0
 
@@ -90,9 +91,11 @@ class Reply(Value, frozen=True):
     #: All the task's artifacts. An answer that came as a message is one too.
     artifacts: tuple[Artifact, ...] = ()
     #: The counts that the agent reported for the turn. Often empty.
-    usage: dict[str, float] = {}
+    usage: Usage = {}
     #: Give it with the answer, which is then refused if the task has gone on to another question.
     question_id: str | None = None
+    #: The whole question, with any data or files that came with its text.
+    question_parts: tuple[Part, ...] = ()
 
 
 class Answer:
@@ -125,7 +128,7 @@ class Answer:
         self._other_parts: dict[str, list[Part]] = {}
         self._tool_use: list[Part] = []  # The last record of it. An agent may give a tool's result and nothing else.
         self._from_messages: list[Artifact] = []
-        self._usage: dict[str, float] = {}
+        self._usage: Usage = {}
 
     @property
     def habits(self) -> dict[Flaw, None]:
@@ -156,7 +159,7 @@ class Answer:
     def _read(self, event: StreamEvent) -> list[Event]:
         # The task that opens a follow-up holds the last turn's usage.
         if event.metadata and (self._whole_task or not isinstance(event, Task)):
-            self._usage = _usage(event.metadata) or self._usage
+            self._usage = usage_in(event.metadata) or self._usage
         if isinstance(event, Task):
             return self._open(event)
         if isinstance(event, Message) and not self._opened:
@@ -172,6 +175,7 @@ class Answer:
         reason = note or f"The task is {status.state}." if ended_badly else None
         task = self._fold.task()
         artifacts, asked = (*task.artifacts, *self._from_messages), question and question_in(task.metadata)
+        said = content_of(status.message) if question and status.message else ()
         return Reply(
             state=status.state,
             text=self.text or question or reason or "",
@@ -182,6 +186,7 @@ class Answer:
             artifacts=artifacts,
             usage=self._usage,
             question_id=asked,
+            question_parts=(said or (TextPart(question),)) if question else (),
         )
 
     @property
@@ -378,13 +383,6 @@ def hashable(value: object) -> Hashable:
     if isinstance(value, dict):
         return frozenset(zip(value, map(hashable, value.values()), strict=True))
     return tuple(map(hashable, value)) if isinstance(value, list) else value
-
-
-def _usage(metadata: Metadata) -> dict[str, float]:
-    """A2A has no field for usage. `usage` is the common habit, and the other key is Google ADK's."""
-    stated = metadata.get("usage") or metadata.get("adk_usage_metadata")
-    counts = stated.items() if isinstance(stated, dict) else ()
-    return {key: value for key, value in counts if isinstance(value, int | float) and not isinstance(value, bool)}
 
 
 def reply_of(task: Task) -> Reply:

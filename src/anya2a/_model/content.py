@@ -6,7 +6,7 @@ The log stores these structs as JSON, so their tags and field names are part of 
 import mimetypes
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 from msgspec import Struct, structs
 
@@ -55,8 +55,17 @@ class DataPart(Value, frozen=True, tag="data"):
 
 Part = TextPart | FilePart | DataPart
 
+
+class Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+class PydanticModel(Protocol):
+    def model_dump_json(self) -> str: ...
+
+
 #: What users may give wherever a part is wanted.
-Content = str | bytes | Path | dict[str, Any] | list[Any] | Part
+Content = str | bytes | Path | dict[str, Any] | list[Any] | Part | Dataclass | PydanticModel
 
 
 class Message(Value, frozen=True, tag="message"):
@@ -123,7 +132,10 @@ def _as_part(content: Content) -> Part:
             return structs.replace(content, data=checked_json(content.data))
         case TextPart() | FilePart():
             return content
-    raise UsageError(f"Content is text, bytes, a path, a dict, a list or a part, not {type(content).__name__}.")
+    if hasattr(type(content), "__dataclass_fields__") or hasattr(type(content), "model_dump"):
+        return DataPart(checked_json(content))
+    kinds = "text, bytes, a path, a dict, a list, a dataclass, a Pydantic model or a part"
+    raise UsageError(f"Content is {kinds}, not {type(content).__name__}.")
 
 
 def _read_file(path: Path) -> FilePart:

@@ -20,6 +20,9 @@ A task that fails is not an error: it is a task in the state `failed`.
 from enum import IntEnum
 from typing import Any, ClassVar, Literal
 
+#: All that a caller is told of an exception in an agent's code.
+FAILED = "The agent failed with an error. The details are in its log."
+
 Reason = Literal["invalid", "no token", "forbidden", "missing", "too slow", "conflict", "too large", "busy", "down"]
 
 
@@ -160,6 +163,25 @@ class Undelivered(Exception):
     def __init__(self, error: Error) -> None:
         super().__init__(error)
         self.error = error
+
+
+class TurnOver(Error):
+    """An agent went on after its turn was stopped."""
+
+    def __init__(self) -> None:
+        super().__init__("The turn is over, and can report nothing more.")
+
+
+class Failure(Exception):
+    """A backend raises this to fail its task with these words. What caused it is kept for the operator."""
+
+
+class Mismatch(Failure):
+    """The code at hand does not reach the steps that the task has stored. Another process's code may."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"The task cannot go on, because its agent's code has changed. {why} Nothing new was run.")
+        self.why = why
 
 
 class BadReply(AgentError):

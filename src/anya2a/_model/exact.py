@@ -40,6 +40,8 @@ def read_float(text: str) -> float:
 def _write_other(value: object) -> object:
     if isinstance(value, _Spelled):
         return msgspec.Raw(value.text)
+    if hasattr(value, "model_dump"):  # A Pydantic model.
+        return value.model_dump(mode="json", by_alias=True)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
 
 

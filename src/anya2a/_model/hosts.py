@@ -46,3 +46,8 @@ def is_protected(url: str) -> bool:
 def bracketed(host: str) -> str:
     """The host as it is written before a port."""
     return f"[{host}]" if host.count(":") > 1 and "[" not in host else host
+
+
+def without_secrets(url: str) -> str:
+    """The URL less its user and its query, either of which may hold one."""
+    return re.sub(r"//[^/]*@", "//", url.partition("?")[0])

@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Mapping
+from contextvars import Context
 from typing import Any, Protocol
 
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Content, Message, Value
 from anya2a._model.errors import Error
+from anya2a._model.steps import StepLog
 from anya2a._model.task import Page, Query, Send, State, StreamEvent, Task, Update
+from anya2a._model.usage import Usage
 
 
 class Tasks(Protocol):
@@ -34,8 +37,8 @@ class Tasks(Protocol):
         """The task as it stands, then each update until it has settled."""
 
 
-class Turn(ABC):
-    """One message to an agent, and the means to answer it."""
+class BackendTurn(ABC):
+    """One message to an agent, and the means to answer it. A user's function gets a `Turn`, which is built on it."""
 
     #: The message, with how the caller wants it handled.
     request: Send
@@ -51,6 +54,10 @@ class Turn(ABC):
     #: What `save` has kept for this task, and for its context.
     saved: Mapping[str, Any]
     context_saved: Mapping[str, Any]
+    #: The counts to report with the turn's end.
+    usage: Usage
+    #: It has been stopped, and takes nothing more.
+    over: bool
 
     @property
     def message(self) -> Message:
@@ -85,11 +92,19 @@ class Turn(ABC):
         """Report any update. The hub fills in ids and times. It waits only when the log is behind."""
 
     @abstractmethod
-    async def ask(self, *content: Content, timeout: float = 600) -> Message | None:
+    async def ask(self, *content: Content, timeout: float | None = 600) -> Message | None:
         """Ask the caller and stay alive for the answer, or None after `timeout` seconds.
 
         The task fails if this process ends meanwhile, so prefer `status("input-required", ...)`.
         """
+
+    @abstractmethod
+    def steps(self, context: Context) -> StepLog:
+        """Its children are admitted in this context, which is that of `run`."""
+
+    @abstractmethod
+    def end_text(self) -> None:
+        """End the artifact that `write` is adding text to, if there is one."""
 
     @abstractmethod
     async def save(
@@ -113,8 +128,8 @@ class Turn(ABC):
         """The conversation before this turn's message, oldest first: all of it, or the latest whole turns that fit."""
 
     @abstractmethod
-    async def agent(self, name: str) -> Tasks | None:
-        """Another agent, if this turn's owner may call it."""
+    async def card_of(self, name: str) -> Card | None:
+        """Another agent's card, if this turn's owner may call it."""
 
     @abstractmethod
     async def agent_is_away(self, error: Error | None, *, overdue: bool = False) -> None:
@@ -133,6 +148,8 @@ class Traits(Value, frozen=True, kw_only=True):
 
     #: `resume` can carry on a turn that has saved something.
     resumes: bool = False
+    #: It may turn out to be `durable`.
+    has_steps: bool = False
     #: The turns of one context run one at a time, in the order accepted. One that asks makes way meanwhile.
     in_order: bool = False
     #: Its conversations live on one machine's disk, and a turn that asks keeps its conversation to itself.
@@ -146,6 +163,11 @@ class Traits(Value, frozen=True, kw_only=True):
 class Agent(ABC):
     """What a backend implements."""
 
+    #: `run` replays a turn that was begun before, from its steps.
+    durable = False
+    #: What its author can do about a turn that was interrupted.
+    advice = ""
+
     @abstractmethod
     async def card(self) -> Card: ...
 
@@ -158,17 +180,17 @@ class Agent(ABC):
         return Capabilities(streaming=True, questions=False, durable_resume=False, cancel="firm")
 
     @abstractmethod
-    async def run(self, turn: Turn) -> None:
+    async def run(self, turn: BackendTurn) -> None:
         """Answer the turn. Returning completes it, unless it reported another end; raising fails it.
 
         It raises `Undelivered` if the message certainly did not reach the agent. A question then stays open.
         """
 
-    async def resume(self, turn: Turn) -> None:
+    async def resume(self, turn: BackendTurn) -> None:
         """Carry on a turn whose process is gone, without doing any of its work twice."""
         raise NotImplementedError
 
-    async def cancel(self, turn: Turn) -> str | None:
+    async def cancel(self, turn: BackendTurn) -> str | None:
         """Stop work that lives outside `run`, which is cancelled next. Raise if that work goes on.
 
         If it cannot tell whether the work stopped, it returns a remark for the task's status.

@@ -25,3 +25,13 @@ MAX_WEBHOOKS = 10
 
 #: Characters in an id that a caller chooses. Ids go into indexes and into every streamed event.
 MAX_ID = 1024
+
+#: One step's result, as JSON. It is read again at every replay.
+MAX_RESULT = 4 * MIB
+
+#: The steps of one turn, and all their results. A replay holds them in memory.
+MAX_STEPS = 100_000
+MAX_RESULTS = 256 * MIB
+
+#: Times in a row that a durable turn is recovered from a crash without finishing a step.
+MAX_RECOVERIES = 5

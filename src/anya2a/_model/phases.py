@@ -5,7 +5,7 @@ process that holds a task, or is claiming it in the same transaction, makes a mo
 
     queued ──START──► running ──END──► ended
       ▲                │   ▲
-    ANSWER            ASK  CONTINUE          END also leads from queued and from suspended.
+    ANSWER           WAIT  CONTINUE          END also leads from queued and from suspended.
       │                ▼   │
       └────────────── suspended
 """
@@ -16,26 +16,26 @@ from enum import Enum, StrEnum, auto
 class Phase(StrEnum):
     #: A message is accepted, and no agent has seen it. Any process that has the agent may safely start it.
     QUEUED = "queued"
-    #: The agent may have acted on the message, so it is never started again.
+    #: The agent may have acted on the message, so it is never started again. A durable turn is replayed.
     RUNNING = "running"
-    #: A question is open. The task has a holder only if the code that asked is still waiting.
+    #: It waits for an answer or, if it is durable, for a time or a child. It has a holder while its code is in memory.
     SUSPENDED = "suspended"
     ENDED = "ended"
 
 
 class Move(Enum):
     START = auto()
-    ASK = auto()
+    WAIT = auto()
     #: An answer begins a new turn.
     ANSWER = auto()
-    #: The code that asked goes on, with its answer or without.
+    #: The code that waited goes on, with what it waited for or without.
     CONTINUE = auto()
     END = auto()
 
 
 MOVES: dict[Phase, dict[Move, Phase]] = {
     Phase.QUEUED: {Move.START: Phase.RUNNING, Move.END: Phase.ENDED},
-    Phase.RUNNING: {Move.ASK: Phase.SUSPENDED, Move.END: Phase.ENDED},
+    Phase.RUNNING: {Move.WAIT: Phase.SUSPENDED, Move.END: Phase.ENDED},
     Phase.SUSPENDED: {Move.ANSWER: Phase.QUEUED, Move.CONTINUE: Phase.RUNNING, Move.END: Phase.ENDED},
     Phase.ENDED: {},
 }

@@ -6,6 +6,7 @@ from msgspec import Struct
 from anya2a._model.access import Principal
 from anya2a._model.persona import Persona
 from anya2a._model.phases import Phase
+from anya2a._model.steps import Durable
 from anya2a._model.task import LogEvent, State
 
 _read_principal = msgspec.json.Decoder(Principal).decode
@@ -36,6 +37,10 @@ class Record(Struct, frozen=True, kw_only=True, array_like=True):
     due: int | None = None
     holder: str | None = None
     epoch: int = 1
+    durable: bytes | None = None
+    wake: int | None = None
+    deadline: int | None = None
+    crashes: int = 0
     # The rest are not columns.
     #: The number of its newest event.
     head: int = 0
@@ -48,6 +53,21 @@ class Record(Struct, frozen=True, kw_only=True, array_like=True):
     @property
     def principal(self) -> Principal:
         return _read_principal(self.rights) if self.rights else Principal(self.owner)
+
+    @property
+    def replayed_with(self) -> Durable:
+        return msgspec.json.decode(self.durable or b"{}", type=Durable)
+
+    def is_woken(self, now: int) -> bool:
+        """It is durable, no process holds it, and what it waited for has come."""
+        return (
+            bool(self.durable) and not self.holder and (self.answered or (self.wake is not None and self.wake <= now))
+        )
+
+
+def reply_begins(question: str | None, head: int) -> int:
+    """The event after which the reply to an answer begins: its question, since code that waits may write meanwhile."""
+    return min(int(question), head) if question and question.isdecimal() else head
 
 
 class Batch(Struct, frozen=True):

@@ -95,7 +95,7 @@ class Monitor:
 
 
 def _outcome(run: Run) -> str:
-    return run.settled or "handed-over"
+    return run.settled or ("suspended" if run.suspended else "handed-over")
 
 
 def _name_turn(run: Run) -> bool:

@@ -12,10 +12,11 @@ import uvicorn
 from msgspec.structs import replace
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from anya2a._backends.function.turn import Turn
 from anya2a._http.responses import json_response, refusal
 from anya2a._model.card import Interface, simple_card
 from anya2a._model.errors import Declined, UsageError
-from anya2a._model.interfaces import Traits, Turn
+from anya2a._model.interfaces import Traits
 from anya2a._serve.server import GatewayServer
 from anya2a._wire.bindings.table import dialect_named
 from anya2a._wire.cards.writer import WELL_KNOWN, write_card

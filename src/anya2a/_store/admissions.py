@@ -12,9 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from anya2a._model.phases import Move, Phase, after
+from anya2a._model.steps import Kept
 from anya2a._model.stored import ChatLink, Record
+from anya2a._model.task import State
 from anya2a._model.webhook import Webhook
-from anya2a._store import rows, webhooks
+from anya2a._store import rows, steps, webhooks
 from anya2a._store.database import Database
 from anya2a._store.drivers.connector import Connector
 from anya2a._store.records import Append, Claim, Context
@@ -37,6 +39,8 @@ class Terms(Struct, frozen=True, kw_only=True):
     in_order: bool = False
     #: This process can run it at once, if no turn is ahead of it.
     may_start: bool = True
+    #: The steps that a retry takes over.
+    kept: list[Kept] = []
 
 
 class Conflict(Enum):
@@ -46,6 +50,8 @@ class Conflict(Enum):
     OVERTAKEN = auto()
     LINK_TAKEN = auto()
     TOO_MANY_WEBHOOKS = auto()
+    #: Its parent failed or was canceled, and would leave it running for no one.
+    PARENT_STOPPED = auto()
 
 
 class Admissions:
@@ -64,6 +70,9 @@ class Admissions:
                 db.run("lock_name", {"name": queued.context_id})
                 if db.run("context_tasks", rows.context_keys(queued)).fetchall():
                     return Conflict.OVERTAKEN
+            parent = rows.locked(db, queued.parent) if queued.parent else None
+            if parent and parent.phase is Phase.ENDED and parent.state is not State.COMPLETED:
+                return Conflict.PARENT_STOPPED
             namesakes = _namesakes(db, queued)
             if any(each.phase is not Phase.ENDED for each in namesakes):
                 return Conflict.OVERTAKEN
@@ -79,6 +88,8 @@ class Admissions:
             rows.insert_events(db, record, opening)
             rows.count(db, record.owner, record.agent, 1)
             _keep(db, record, terms, record.head)
+            if terms.kept:
+                steps.keep(db, record, terms.kept)
             return Claim(record, Context(record.id, stored=False) if new_context else rows.context_of(db, record))
 
         return await self._db.write(work)
@@ -102,11 +113,13 @@ class Admissions:
         return await self._db.write(work)
 
     def post_answer(self, seen: Record, body: bytes, terms: Terms) -> asyncio.Future[Conflict | None]:
-        """Leave the answer in the inbox, for the process that waits on the question."""
+        """Leave the answer in the inbox, for the process that waits on the question or will replay the turn."""
 
         def work(db: Connector) -> Conflict | None:
             now = None if _key_is_used(db, terms) else rows.locked(db, seen.id)
-            if now is None or now.answered or now.lapsed or (now.question, now.holder) != (seen.question, seen.holder):
+            if now is None or now.answered or now.question != seen.question:
+                return Conflict.OVERTAKEN
+            if not now.durable and (now.lapsed or now.holder is None or now.holder != seen.holder):
                 return Conflict.OVERTAKEN
             if conflict := _last_checks(db, seen, terms):
                 return conflict

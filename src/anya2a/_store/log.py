@@ -24,6 +24,7 @@ from anya2a._store.keys import Keys
 from anya2a._store.personas import Personas
 from anya2a._store.records import Append, Claim, Scope, now_ms, read_events
 from anya2a._store.retention import Retention
+from anya2a._store.steps import Steps
 from anya2a._store.webhooks import Webhooks
 
 #: A read stops at the first append that takes it past this, which bounds what a reader holds.
@@ -40,6 +41,7 @@ class Log:
         self.keys = Keys(database)
         self.personas = Personas(database)
         self.retention = Retention(database)
+        self.steps = Steps(database)
         self.webhooks = Webhooks(database)
 
     @classmethod
@@ -119,6 +121,14 @@ class Log:
     async def due(self) -> list[Record]:
         """The tasks that need a process: lapsed ones, queued ones with no holder, and idle ones with a cancel."""
         return await self._records("due_tasks")
+
+    async def woken(self, after: Record | None, limit: int) -> list[Record]:
+        """The next durable tasks whose time has come, or whose child has settled."""
+        wake, task_id = (after.wake, after.id) if after else (-1, "")
+        return await self._records("woken_tasks", after=wake, after_id=task_id, limit=limit)
+
+    async def unfinished_durable(self, after_id: str, limit: int) -> list[Record]:
+        return await self._records("unfinished_durable_tasks", after_id=after_id, limit=limit)
 
     async def suspended(self, agent: str, project: str, before: int) -> list[Record]:
         return await self._records("suspended_tasks", agent=agent, project=project, before=before)

@@ -11,6 +11,7 @@ from anya2a._model import exact
 from anya2a._model.errors import AgentError, Code, UsageError
 from anya2a._model.limits import MAX_ID
 from anya2a._model.phases import Phase
+from anya2a._model.steps import Entry
 from anya2a._model.stored import Record
 from anya2a._model.task import LogEvent, State
 
@@ -67,8 +68,15 @@ class Claim(Struct, frozen=True):
     saved: bytes | None = None
 
 
+class Suspension(Struct, frozen=True):
+    """What ends the wait of a durable turn that no process holds, besides an answer."""
+
+    wake: int | None
+    children: list[str] = []
+
+
 class Append(Struct):
-    """Events, saved values and a change of phase that are committed together."""
+    """Events, steps, saved values and a change of phase that are committed together."""
 
     #: The number of the last event, once these are in.
     head: int
@@ -79,15 +87,21 @@ class Append(Struct):
     updated: int | None = None
     saved: bytes | None = None
     context: Context | None = None
-    #: The next four count only with a phase.
+    steps: list[Entry] = []
+    #: The turn has got further than any that crashed.
+    progresses: bool = False
+    #: The events hold the answer that was in the inbox.
+    takes_answer: bool = False
+    #: The rest count only with a phase.
     phase: Phase | None = None
     question: str | None = None
     opening: int | None = None
     leaves_line: bool = False
-    #: The turn is over, so the task needs no holder.
+    #: The turn is over or suspended, so the task needs no holder.
     settles: bool = False
-    #: The events hold the answer that was in the inbox.
-    takes_answer: bool = False
+    suspension: Suspension | None = None
+    usage: bytes | None = None
+    cause: str | None = None
     #: The turn's message never reached the agent, so its key and its chat's link can be used again.
     undelivered: bool = False
 

@@ -6,7 +6,7 @@ from anya2a._store.drivers.connector import Connector
 
 #: Tasks in one transaction, which every send waits behind.
 _AT_ONCE = 200
-_DELETES = ("events", "task_webhooks", "inbox", "sends", "chats", "empty_context")
+_DELETES = ("events", "steps", "task_webhooks", "inbox", "sends", "chats", "empty_context")
 
 
 class Retention:
@@ -20,15 +20,16 @@ class Retention:
     async def remove_ended(self, agent: str, before: int, project: str, definition: str | None) -> None:
         """Remove the tasks of this project or definition that ended before a time, and the contexts this empties.
 
-        A task stays while a webhook has yet to get its events.
+        A task stays while a webhook has yet to get its events, and while any task of its tree does.
         """
 
         def remove(db: Connector) -> None:
-            for task_id, owner, _, context_id in found:
-                keys = {"id": task_id, "owner": owner, "agent": agent, "context_id": context_id}
-                rows.count(db, owner, agent, -db.run("delete_task", keys).rowcount)
-                for what in _DELETES:
-                    db.run(f"delete_{what}", keys)
+            for first in found:
+                for task in (first, *db.run("rest_of_tree", {"id": first[0]}).fetchall()):
+                    keys = dict(zip(("id", "owner", "agent", "context_id"), task, strict=True))
+                    rows.count(db, keys["owner"], keys["agent"], -db.run("delete_task", keys).rowcount)
+                    for what in _DELETES:
+                        db.run(f"delete_{what}", keys)
 
         which = {"agent": agent, "before": before, "project": project, "definition": definition}
         while found := await self._db.rows("expired_tasks", limit=_AT_ONCE, **which):

@@ -6,8 +6,11 @@ from typing import Any
 
 import msgspec
 
+from anya2a._model import exact
+from anya2a._model.phases import Phase
+from anya2a._model.steps import Entry
 from anya2a._model.stored import Record
-from anya2a._model.task import State
+from anya2a._model.task import SETTLED, State
 from anya2a._store.drivers.connector import Connector
 from anya2a._store.records import Append, Claim, Context, Holds
 
@@ -95,23 +98,52 @@ def append(db: Connector, record: Record, change: Append) -> bool:
     """False, with nothing written, if the record's epoch is no longer the task's."""
     if change.bodies and not insert_events(db, record, change):
         return False
+    if not all(insert_step(db, record, record.turn, entry) for entry in change.steps):
+        return False
+    fenced = change.bodies or change.steps
     status = (change.state and change.state.value, change.updated, change.saved)
     if change.phase is not None:
         phase = (change.phase.value, change.question, change.opening, change.leaves_line, change.settles)
         if not db.run("set_phase", (*status, *phase, record.id, record.epoch)).rowcount:
             return False
-    elif (any(status) or not change.bodies) and not db.run("set_status", (*status, record.id, record.epoch)).rowcount:
+        _after_move(db, record, change)
+    elif (any(status) or not fenced) and not db.run("set_status", (*status, record.id, record.epoch)).rowcount:
         return False
     if change.takes_answer:
         db.run("delete_posted", {"id": record.id, "kind": "answer"})
     if change.state is State.CANCELED:
         db.run("delete_posted", {"id": record.id, "kind": "cancel"})
-    if change.undelivered:
-        db.run("free_send", {"id": record.id, "question": change.question})
-        db.run("free_chat", {"id": record.id, "question": change.question})
+    if change.progresses:
+        db.run("clear_crashes", {"id": record.id})
     if change.context is not None:
         _put_context(db, record, change.context)
     return True
+
+
+def insert_step(db: Connector, record: Record, turn: int, entry: Entry) -> bool:
+    return db.run("insert_step", (turn, *msgspec.structs.astuple(entry), record.id, record.epoch)).rowcount > 0
+
+
+def family_keys(record: Record) -> dict[str, Any]:
+    return {"id": record.id, "root": record.root or record.id}
+
+
+def _after_move(db: Connector, record: Record, change: Append) -> None:
+    """What a change of phase means for the task's own row, and for its parent's and its descendants'."""
+    if change.suspension:
+        children = exact.dumps(change.suspension.children).decode()
+        db.run("suspend", {"id": record.id, "wake": change.suspension.wake, "list": children})
+    elif record.durable and change.settles and change.phase is Phase.SUSPENDED:
+        db.run("end_replay", {"id": record.id})  # The function has returned, so an answer begins a new turn.
+    if change.usage or change.cause:
+        db.run("set_ending", {"id": record.id, "usage": change.usage, "cause": change.cause})
+    if change.undelivered:
+        db.run("free_send", {"id": record.id, "question": change.question})
+        db.run("free_chat", {"id": record.id, "question": change.question})
+    if change.phase is Phase.ENDED and change.state is not State.COMPLETED:
+        db.run("cancel_descendants", family_keys(record))
+    if record.parent and change.state in SETTLED:
+        db.run("wake_parent", {"id": record.parent})
 
 
 def _rows(change: Append) -> Iterator[tuple[int, Holds, list[bytes]]]:

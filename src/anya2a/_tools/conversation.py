@@ -6,7 +6,7 @@ a result, which says that the call was cut short until the real one takes its pl
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any, Literal, Self
 
@@ -19,7 +19,7 @@ from anya2a._tools.response import Call, Response
 from anya2a._tools.toolbox import Toolbox, no_such_tool
 
 #: Rounds of calls in one turn. It ends a model that would call tools for ever.
-_ROUNDS = 10
+MAX_ROUNDS = 10
 _CUT_SHORT = "The turn was interrupted before this call returned. It may or may not have taken effect."
 
 
@@ -38,16 +38,37 @@ class Step(Value, frozen=True):
     reply: Reply | None = None
 
 
-class ToolLoop:
-    """A model's turns, with their rounds of tool calls. The model may be shared, so it is not closed."""
+class Conversation:
+    """A conversation with an LLM behind an OpenAI-compatible endpoint. Use it in `async with`, a turn at a time."""
 
-    def __init__(self, model: Model, toolset: Toolbox | None, instructions: str | None, name: str) -> None:
+    def __init__(
+        self,
+        model: str,
+        *,
+        toolset: Toolbox | None = None,
+        tools: Iterable[Callable[..., Any]] = (),
+        instructions: str | None = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        allow_http: bool = False,
+        max_rounds: int = MAX_ROUNDS,
+        approve: Callable[[str, dict[str, Any]], bool | Awaitable[bool]] | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        if max_rounds < 1:
+            raise UsageError("max_rounds must be 1 or more.")
+        self._functions = [Function(tool) for tool in tools]
+        self._model = Model(model, base_url, api_key, options or {}, allow_http=allow_http)
+        self._toolset, self._max_rounds, self._approve = toolset, max_rounds, approve
+        self._id, self._turns = uuid.uuid4().hex, 0
         #: The history, as OpenAI's chat messages. It may be changed between turns.
         self.messages: list[dict[str, Any]] = [{"role": "system", "content": instructions}] if instructions else []
-        self._model, self._toolset, self._id = model, toolset, name
-        self._functions: list[Function] = []
-        self._approve: Callable[[str, dict[str, Any]], bool | Awaitable[bool]] | None = None
-        self._max_rounds, self._turns = _ROUNDS, 0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc: object) -> None:
+        await self._model.aclose()
 
     async def ask(self, text: str) -> str:
         """Say something, and return what the model answers once it has finished with its tools."""
@@ -121,12 +142,9 @@ class ToolLoop:
 
     async def _objection(self, call: Call, names: list[str]) -> str | None:
         """Why a call is not to be made, in words for the model."""
-        if call.name not in names:
-            return no_such_tool(call.name, names)
-        arguments = call.parsed()
-        if arguments is None:
-            return f"The arguments must be one JSON object, and these are not: {call.arguments}"
-        if self._approve and not await invoke(self._approve, call.name, arguments):
+        if mistake := mistake_in(call, names):
+            return mistake
+        if self._approve and not await invoke(self._approve, call.name, call.parsed()):
             return "The user refused this call."
         return None
 
@@ -141,32 +159,10 @@ class ToolLoop:
         return Step("result", result.text, call.name, call.id, result.is_error, result.reply)
 
 
-class Conversation(ToolLoop):
-    """A conversation with an LLM behind an OpenAI-compatible endpoint. Use it in `async with`, a turn at a time."""
-
-    def __init__(
-        self,
-        model: str,
-        *,
-        toolset: Toolbox | None = None,
-        tools: Iterable[Callable[..., Any]] = (),
-        instructions: str | None = None,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        allow_http: bool = False,
-        max_rounds: int = _ROUNDS,
-        approve: Callable[[str, dict[str, Any]], bool | Awaitable[bool]] | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        if max_rounds < 1:
-            raise UsageError("max_rounds must be 1 or more.")
-        functions = [Function(tool) for tool in tools]
-        endpoint = Model(model, base_url, api_key, options or {}, allow_http=allow_http)
-        super().__init__(endpoint, toolset, instructions, uuid.uuid4().hex)
-        self._functions, self._max_rounds, self._approve = functions, max_rounds, approve
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exc: object) -> None:
-        await self._model.aclose()
+def mistake_in(call: Call, names: Collection[str]) -> str | None:
+    """What is wrong with a call, in words for the model."""
+    if call.name not in names:
+        return no_such_tool(call.name, names)
+    if call.parsed() is None:
+        return f"The arguments must be one JSON object, and these are not: {call.arguments}"
+    return None

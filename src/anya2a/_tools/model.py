@@ -8,6 +8,7 @@ from typing import Any
 from anya2a._model import origin
 from anya2a._model.errors import Error, Refused, Timeout, Unreachable, UsageError
 from anya2a._model.hosts import is_protected, is_valid_url
+from anya2a._model.usage import usage_in
 from anya2a._tools.objections import objections_in, without
 from anya2a._tools.response import Response
 
@@ -17,6 +18,7 @@ _OUR_OPTIONS = {"model", "messages", "tools", "stream"}
 _MAX_DETAIL = 500
 #: OpenAI's limit. Other endpoints take more, so it is theirs to refuse.
 _MAX_TOOLS = 128
+_COUNTS = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 _NO_KEY = "It needs a key. OPENAI_API_KEY goes only to OpenAI, or to the endpoint in OPENAI_BASE_URL."
 
 
@@ -93,6 +95,8 @@ class Model:
         try:
             async with await self._begin(request, messages) as chunks:
                 async for chunk in chunks:
+                    if counts := usage_in({"usage": chunk.usage and dict(chunk.usage)}):
+                        response.usage = {ours: counts[key] for key, ours in _COUNTS.items() if key in counts}
                     if chunk.choices and (text := response.add(chunk.choices[0].to_dict(warnings=False))):
                         yield text
         except openai.OpenAIError as error:

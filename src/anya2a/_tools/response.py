@@ -48,6 +48,8 @@ class Response:
     def __init__(self) -> None:
         self.begun = False
         self.spoke = False
+        #: Its tokens, if the endpoint counted them.
+        self.usage: dict[str, float] = {}
         self._reason: str | None = None
         self._content: list[Any] = []  # Text, or Mistral's chunks of text and thinking.
         self._attached: list[dict[str, Any]] = []

@@ -22,7 +22,13 @@ def attached(reply: Reply) -> list[Part]:
 
 def answer_text(reply: Reply) -> str:
     """What the agent said, less any question or reason."""
-    return "" if reply.text in (reply.question, reply.reason) else reply.text
+    return "" if reply.text in (reply.question, reply.reason) else before(reply.question, reply.text)
+
+
+def before(question: str | None, text: str) -> str:
+    """A question that was streamed ends the text, and is put in its own place."""
+    asked = (question or "").strip()
+    return text.rstrip().removesuffix(asked).rstrip() if asked and text.rstrip().endswith(asked) else text
 
 
 def body(text: str, parts: list[Part]) -> str:

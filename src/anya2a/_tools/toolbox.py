@@ -1,21 +1,14 @@
 """The skills of some open connections, as tools that can be described and called."""
 
-import asyncio
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import Any
 
 from anya2a._api.connection import Connection
 from anya2a._model.card import Card
-from anya2a._model.errors import Error, Timeout, UsageError
-from anya2a._model.task import State
-from anya2a._tools import results
-from anya2a._tools.arguments import attachments, checked
+from anya2a._model.errors import UsageError
+from anya2a._tools.calling import call_tool
 from anya2a._tools.results import ToolResult
 from anya2a._tools.skills import Tool, definitions, tools_of
-
-#: Seconds that a canceled call waits for its task to stop. A remote agent is given 3.
-_CANCEL_SECONDS = 5
 
 
 class Toolbox:
@@ -26,7 +19,7 @@ class Toolbox:
         self._connections: dict[str, Connection] = {}
         self._tools: dict[str, Tool] | None = None
         #: Each conversation's context with each agent.
-        self.contexts: dict[tuple[str, str], str] = {}
+        self._contexts: dict[tuple[str | None, str], str] = {}
 
     def fill(self, connections: Mapping[str, Connection], cards: Mapping[str, Card]) -> None:
         self._connections = dict(connections)
@@ -48,41 +41,12 @@ class Toolbox:
         tools = self._ready()
         if name not in tools:
             return ToolResult(no_such_tool(name, tools), is_error=True)
-        try:
-            return await self._run(tools[name], arguments, conversation)
-        except Error as error:
-            return _failure(error, error.task_id)
-
-    async def _run(self, tool: Tool, arguments: str | Mapping[str, Any] | None, conversation: str | None) -> ToolResult:
-        values, agent = checked(arguments, tool.arguments), self._connections[tool.agent_key]
-        task, context = values.get("task_id"), values.get("context_id")
-        if conversation is not None and not (task or context):
-            context = self.contexts.get((conversation, tool.agent_key))
-        content = (values["query"], *attachments(values, tool.input_modes))
-        question = values.get("question_id") if task else None
-        stream = agent.stream(*content, task=task, question=question, context=context, metadata=tool.metadata)
-        try:
-            async for _ in stream:
-                pass
-        except asyncio.CancelledError:
-            await _cancel(agent, stream.reply.task_id)
-            raise
-        except Timeout as error:
-            task = stream.reply.task_id or error.task_id or task
-            canceled = await _cancel(agent, task)
-            return _failure(error, task, "Its task was canceled." if canceled else "It may still do the work.")
-        except Error as error:
-            return _failure(error, stream.reply.task_id or error.task_id or task)
-        reply = stream.reply
-        if conversation is not None and reply.context_id:
-            self.contexts[conversation, tool.agent_key] = reply.context_id
-        which = f', question_id="{reply.question_id}"' if reply.question_id else ""
-        closing = results.closing(reply, f"call this tool again with your answer as query{which}")
-        return ToolResult(
-            f"{results.body(results.answer_text(reply), stream.answer.attached)}\n\n{closing}".strip(),
-            reply.reason is not None,
-            reply,
-        )
+        tool = tools[name]
+        known_as = (conversation, tool.agent_key)
+        result = await call_tool(tool, self._connections[tool.agent_key], arguments, self._contexts.get(known_as))
+        if conversation is not None and result.reply and result.reply.context_id:
+            self._contexts[known_as] = result.reply.context_id
+        return result
 
     def _ready(self) -> dict[str, Tool]:
         if self._tools is None:
@@ -92,17 +56,3 @@ class Toolbox:
 
 def no_such_tool(name: str, valid: Collection[str]) -> str:
     return f"There is no tool {str(name)[:100]!r}, or it is not allowed. The tools are: {', '.join(valid) or 'none'}."
-
-
-def _failure(error: Error, task_id: str | None, outcome: str = "") -> ToolResult:
-    # The addresses in other errors are for the program's owner, not for the model's provider.
-    why = error.message if isinstance(error, UsageError) else error.plain
-    return ToolResult(" ".join(filter(None, (why, outcome, task_id and f'(task_id="{task_id}")'))), is_error=True)
-
-
-async def _cancel(agent: Connection, task_id: str | None) -> bool:
-    """Whether the task has stopped. No one is left to read its answer."""
-    if task_id:
-        with suppress(Error, TimeoutError):
-            return (await asyncio.wait_for(agent.cancel(task_id), _CANCEL_SECONDS)).state == State.CANCELED
-    return False

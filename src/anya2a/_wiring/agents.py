@@ -1,7 +1,6 @@
 """Make agents from providers. Nothing is imported, expanded or contacted until an agent is first used."""
 
 import hashlib
-import re
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
@@ -26,9 +25,10 @@ from anya2a._hub.hub import Hub
 from anya2a._model import exact, ids
 from anya2a._model.access import Access
 from anya2a._model.errors import UsageError
-from anya2a._model.hosts import is_url
+from anya2a._model.hosts import is_url, without_secrets
 from anya2a._model.interfaces import Agent, Traits
 from anya2a._model.settings import Place, Provider
+from anya2a._model.stored import Record
 from anya2a._wiring.backends import BUILDERS
 from anya2a._wiring.remotes import auth_label, options_for
 
@@ -66,6 +66,7 @@ def source_of(
             traits=traits,
             definition=definition,
             project=project,
+            code=provider.target if isinstance(provider, PythonProvider) else "",
             deadline=provider.deadline,
             max_reply=given.get("max_reply", provider.max_reply),
         )
@@ -109,13 +110,22 @@ async def listed_agents(config: Config) -> AsyncIterator[Directory]:
         yield directory
 
 
-async def add_agent_of_task(hub: Hub, task_id: str) -> None:
-    """An agent that was named by its URL alone is in no config, but the log has that URL."""
-    record = await hub.log.task(task_id)
-    if record and is_url(record.definition) and not hub.scheduler.agent_for(record):
-        provider = A2AProvider(name=ids.short(record.agent), base_url=record.definition, allow_http=True)
-        source = source_of(provider, no_config())
-        source.agents[record.agent].project = record.project
+def add_agent_of(hub: Hub, record: Record) -> None:
+    """An agent that was named on a command line is in no config, but the log has its URL or, if durable, its target."""
+    if hub.scheduler.agent_for(record):
+        return
+    name, code = ids.short(record.agent), record.replayed_with.code
+    provider: Provider
+    if is_url(record.definition):
+        provider = A2AProvider(name=name, base_url=record.definition, allow_http=True)
+    elif code and not code.startswith("__main__:") and "<" not in code:
+        provider = PythonProvider(name=name, target=code)
+    else:
+        return
+    source = source_of(provider, no_config())
+    # A function's definition covers its folder, so no other project's code is imported.
+    if (hosted := source.agents[record.agent]).definition == record.definition:
+        hosted.project = record.project
         hub.serve([*hub.agents.sources.values(), source])
 
 
@@ -131,6 +141,7 @@ def function_source(name: str, function: Callable[..., object], traits: Traits =
         traits=traits,
         definition=_digest(provider.definition(Path.cwd())),
         project=project_of(no_config()),
+        code=where,
     )
     return Source(name, Access(), hosted)
 
@@ -170,7 +181,7 @@ def _remote_definition(provider: AnyRemote, folder: Path, given_auth: list[str])
     special = any(whose) or provider.tls or provider.card or provider.endpoint or any(mark in url for mark in "?@$")
     if isinstance(provider, A2AProvider) and not (special or provider.trusted_keys):
         return url  # It holds no secret, and it is all that another command needs to carry a task on.
-    which = [re.sub(r"//[^/]*@", "//", url.partition("?")[0]), *map(stated.get, _WHICH_AGENT)]
+    which = [without_secrets(url), *map(stated.get, _WHICH_AGENT)]
     # Variables may mean another agent in another project.
     return _digest([which, whose, str(folder) if "${" in str(which) else ""])
 

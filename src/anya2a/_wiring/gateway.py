@@ -173,7 +173,8 @@ class Gateway:
         options = Options(recover=True, most_running=most_running, supervise=self._monitor.turn)
         project = project_of(config) if self.served.flags.what is None and config.is_file else None
         try:
-            async with open_hub(self._db, self.served.sources, options, config, settings.durability == "power") as hub:
+            flush, others = settings.durability == "power", lambda: self.served.config
+            async with open_hub(self._db, self.served.sources, options, config, flush, others=others) as hub:
                 OldTasks(hub, project, settings.retention_seconds()).start()
                 WebhookDelivery(hub, self._post).start()
                 hub.background.repeat(RECHECK_SECONDS, self.site.accounts.recheck, "tokens")
@@ -214,6 +215,7 @@ class Gateway:
         return Response(await asyncio.to_thread(self._metrics.exposition), media_type=CONTENT_TYPE)
 
     async def _serve_mcp(self, request: Request, caller: Caller) -> ASGIApp:
+        request.check_length()
         if self._mcp is None:
             # In a thread, since the import takes a second that every other caller would wait through.
             http = await asyncio.to_thread(import_module, "anya2a._fronts.mcp.http")

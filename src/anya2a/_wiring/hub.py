@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,17 +20,28 @@ from anya2a._model.errors import UsageError
 from anya2a._store.database import connect
 from anya2a._store.drivers.connector import Location, PostgresUrl, default_location
 from anya2a._store.log import Log
+from anya2a._wiring.targets import child_agent
 
 
 @asynccontextmanager
 async def open_hub(
-    location: Location, sources: Iterable[Source], options: Options, personas: Config | None = None, flush: bool = True
+    location: Location,
+    sources: Iterable[Source],
+    options: Options,
+    personas: Config | None = None,
+    flush: bool = True,
+    *,
+    others: Callable[[], Config] | None = None,
 ) -> AsyncIterator[Hub]:
-    """Given a config for `personas`, the hub also has those that were made at run time."""
+    """Given a config for `personas`, the hub also has those that were made at run time.
+
+    `others` gives the config of agents that turns may call besides the hub's own. By default it is looked for.
+    """
     log = await Log.open(location, flush=flush)
     try:
         sources = [*sources, *persona_sources(personas, log)]
-        async with aclosing(Hub(log, sources, replace(options, shared_log=location == default_location()))) as hub:
+        options = replace(options, shared_log=location == default_location())
+        async with aclosing(Hub(log, sources, partial(child_agent, others), options)) as hub:
             yield hub
     finally:
         await log.close()

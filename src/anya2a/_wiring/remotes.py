@@ -8,7 +8,6 @@ import msgspec
 
 from anya2a import auth
 from anya2a._client.auth.base import Auth, Several
-from anya2a._client.http.retry import Retry
 from anya2a._client.options import Options
 from anya2a._client.platforms import agentcore, elastic, foundry, gemini, vertex
 from anya2a._client.platforms.base import Platform
@@ -24,6 +23,7 @@ from anya2a._config.schema import (
 )
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_url
+from anya2a._model.retry import Retry
 from anya2a._wiring.credentials import credentials, tls
 
 

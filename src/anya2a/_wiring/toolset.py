@@ -12,7 +12,8 @@ from anya2a._model.errors import Error, UsageError
 from anya2a._tools.toolbox import Toolbox
 from anya2a._wiring.agents import listed_agents
 from anya2a._wiring.backends import load_config
-from anya2a._wiring.connect import Settings, Target, connect
+from anya2a._wiring.connect import Settings, connect
+from anya2a._wiring.targets import Target
 
 logger = logging.getLogger("anya2a")
 
@@ -27,7 +28,7 @@ class Toolset(Toolbox):
     def __init__(
         self, *agents: Target | Connection, allowed_tools: Collection[str] | None = None, **settings: Unpack[Settings]
     ) -> None:
-        if not all(isinstance(agent, str | Mapping | Connection) for agent in agents):
+        if not all(isinstance(agent, str | Mapping | Connection) or callable(agent) for agent in agents):
             raise UsageError("Give each agent as its own argument: a URL, an id, a provider or a connection.")
         super().__init__(allowed_tools)
         self._agents = agents

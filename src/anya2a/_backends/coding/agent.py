@@ -14,7 +14,7 @@ from anya2a._backends.process.child import Child, as_input, find_program
 from anya2a._model import origin
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.errors import UsageError
-from anya2a._model.interfaces import Agent, Turn
+from anya2a._model.interfaces import Agent, BackendTurn
 from anya2a._model.limits import MIB
 from anya2a._model.settings import Place
 from anya2a._model.task import State
@@ -58,7 +58,7 @@ class CodingAgent(Agent):
     async def close(self) -> None:
         await self._pool.close()
 
-    async def run(self, turn: Turn) -> None:
+    async def run(self, turn: BackendTurn) -> None:
         text, host = as_input(turn.message), socket.gethostname()
         if not text.strip():
             return await turn.status(State.REJECTED, "Refused: the message is empty.")

@@ -7,7 +7,7 @@ from typing import Any
 from anya2a._backends.coding.settings import CodingProvider
 from anya2a._model.approval import ToolUse, approves
 from anya2a._model.content import Message, TextPart
-from anya2a._model.interfaces import Turn
+from anya2a._model.interfaces import BackendTurn
 from anya2a._model.task import State, Status, StatusUpdate
 
 #: Our name for each count of tokens, then Claude Code's and ACP's.
@@ -24,7 +24,7 @@ class CliFailed(Exception):
 
 
 class Exchange:
-    def __init__(self, turn: Turn, title: str, provider: CodingProvider, exited: asyncio.Future[Any]) -> None:
+    def __init__(self, turn: BackendTurn, title: str, provider: CodingProvider, exited: asyncio.Future[Any]) -> None:
         """`exited` is the CLI's end, which ends the wait for an answer that no one could act on."""
         self._turn = turn
         self._title = title

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
+from anya2a._model import ids
 from anya2a._model.errors import UsageError
 
 Function = Callable[[Any], Any]
@@ -22,6 +23,14 @@ def name_of(target: str) -> str:
     source, _, function = target.rpartition(":")
     module = Path(source).stem if source.endswith(".py") else source.rpartition(".")[2]
     return module if function in GENERIC_NAMES else function
+
+
+def name_for(function: object) -> str:
+    """What to call the agent that a function is, as `name_of` would by its target."""
+    own = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    module = getattr(function, "__module__", None) or "__main__"
+    name = own if module in ("__main__", "functools") else name_of(f"{module}:{own}")
+    return name if ids.is_id_part(name) else "agent"
 
 
 def load_function(target: str, folder: Path) -> Function:

@@ -1,7 +1,7 @@
 """The hub of a command that works on the log. It recovers no tasks, and a running gateway sees each change."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from anya2a._cli.commands import options
-from anya2a._model.errors import Declined, UsageError
+from anya2a._cli.output.text import mute
+from anya2a._model.errors import Declined, TaskNotFound, UsageError
 
 if TYPE_CHECKING:
+    from anya2a._api.sync import SyncConnection
     from anya2a._hub.hub import Hub
+    from anya2a._hub.view import View
+    from anya2a._model.stored import Record
 
 
 def command_hub(
@@ -27,7 +31,7 @@ def command_hub(
     loaded = click.get_current_context().obj = load_config(config)  # First, since its .env may name the database.
     location = database_path(db) if adds else existing_database(db)
     sources = sources_of(loaded) if agents else []
-    return open_hub(location, sources, Options(recover=False), loaded if personas else None)
+    return open_hub(location, sources, Options(recover=False), loaded if personas else None, others=lambda: loaded)
 
 
 def pass_hub(**needs: bool) -> options.Decorator:
@@ -52,3 +56,36 @@ def pass_hub(**needs: bool) -> options.Decorator:
         return options.config_and_db(command)
 
     return decorate
+
+
+async def logged_task(hub: "Hub", task_id: str) -> tuple["View", "Record"]:
+    from anya2a._model.access import MACHINE_USER
+
+    view = hub.as_(MACHINE_USER)
+    try:
+        return view, await view.tasks().record(task_id)
+    except TaskNotFound:
+        raise TaskNotFound(f"The log has no task {task_id!r}. `anya2a tasks list` shows those that it has.") from None
+
+
+def connect_to(
+    task_id: str,
+    unopened: AbstractAsyncContextManager["Hub"],
+    first: Callable[["View", "Record"], Awaitable[None]] | None = None,
+) -> "SyncConnection":
+    """To the log's tasks, with this one's agent at hand if it can be had. `first` is called once that is open."""
+    from anya2a._api.connection import Connection, for_everyone
+    from anya2a._api.sync import SyncConnection
+    from anya2a._wiring.agents import add_agent_of
+
+    @asynccontextmanager
+    async def opened() -> AsyncIterator[Any]:
+        async with unopened as hub:
+            view, record = await logged_task(hub, task_id)
+            if first:
+                await first(view, record)
+            add_agent_of(hub, record)
+            yield for_everyone(view.tasks())
+
+    mute("turns")
+    return SyncConnection(Connection(opened, None))

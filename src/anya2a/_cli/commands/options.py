@@ -55,3 +55,4 @@ timeout = click.option("--timeout", type=float, metavar="SECONDS", help="The lon
 _deadline = click.option("--deadline", type=float, metavar="SECONDS", help="The longest that a turn may take.")
 allow_http = click.option("--allow-http", is_flag=True, help="Allow http:// to another machine.")
 connection = together(headers, _dialect, timeout, _deadline, allow_http)
+task_and_json = together(click.argument("task", metavar="ID", help="The task's id."), json)

@@ -1,27 +1,24 @@
 """The commands of `tasks`. They work on the log, whichever process wrote it."""
 
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import click
 
-from anya2a._cli.commands import options
-from anya2a._cli.commands.hub import command_hub, pass_hub
-from anya2a._cli.output.text import mute, one_line, warn, write, write_json, write_list
+from anya2a._cli.commands import options, steps
+from anya2a._cli.commands.hub import command_hub, connect_to, pass_hub
+from anya2a._cli.output.text import one_line, warn, write, write_json, write_list
 
 if TYPE_CHECKING:
-    from anya2a._api.sync import SyncConnection
     from anya2a._hub.hub import Hub
+    from anya2a._hub.view import View
+    from anya2a._model.stored import Record
 
-_task_and_json = options.together(click.argument("task", metavar="ID", help="The task's id."), options.json)
 
-
-@click.group()
+@click.group(commands=[steps.tree, steps.retry, steps.check])
 def tasks() -> None:
-    """List, read, follow and cancel the tasks in the log."""
+    """List, read, follow, cancel and retry the tasks in the log."""
 
 
 @tasks.command("list")
@@ -58,15 +55,22 @@ async def list_tasks(
 
 
 @tasks.command()
-@_task_and_json
+@options.task_and_json
 @options.save
 @options.config_and_db
 def get(task: str, json: bool, save: Path | None, config: Path | None, db: str | None) -> None:
     """Print a task as it stands."""
     from anya2a._cli.output import display
 
-    with _connect(task, config, db) as connection:
+    causes: list[str | None] = []
+
+    async def read_cause(view: "View", record: "Record") -> None:
+        causes.append(await view.cause(record))
+
+    with connect_to(task, command_hub(config, db), read_cause) as connection:
         reply = connection.get(task)
+    if causes[0]:
+        warn(causes[0].rstrip())
     if not json:
         warn(f"Task {reply.task_id} is {display.state_word(reply.state)}. Its context is {reply.context_id}.")
         question = reply.question if reply.question != reply.text else None
@@ -76,26 +80,26 @@ def get(task: str, json: bool, save: Path | None, config: Path | None, db: str |
 
 
 @tasks.command()
-@_task_and_json
+@options.task_and_json
 @options.save
 @options.config_and_db
 def watch(task: str, json: bool, save: Path | None, config: Path | None, db: str | None) -> None:
     """Print a task's answer from its beginning, and follow it to its end. Ctrl-C only stops watching."""
     from anya2a._cli.output import display, turn
 
-    with _connect(task, config, db) as connection:
+    with connect_to(task, command_hub(config, db)) as connection:
         turn.follow(stream := connection.watch(task), json)
         sys.exit(display.conclude(stream.reply, json, save))
 
 
 @tasks.command()
-@_task_and_json
+@options.task_and_json
 @options.config_and_db
 def cancel(task: str, json: bool, config: Path | None, db: str | None) -> None:
     """Cancel a task, whichever process is running it."""
     from anya2a._cli.output import display
 
-    with _connect(task, config, db) as connection:
+    with connect_to(task, command_hub(config, db)) as connection:
         reply = connection.cancel(task)
     if json:
         write_json(display.as_object(reply))
@@ -112,24 +116,3 @@ def _logged_id(agent: str) -> str:
         return f"{persona.PROVIDER}/{made[1]}"
     name = remote.name if (remote := remote_at(agent)) else agent.replace("~", "/")
     return name if "/" in name else f"{name}/{ids.DEFAULT}"
-
-
-def _connect(task_id: str, config: Path | None, db: str | None) -> "SyncConnection":
-    from anya2a._api.connection import Connection, for_everyone
-    from anya2a._api.sync import SyncConnection
-    from anya2a._model import access
-    from anya2a._model.errors import TaskNotFound
-    from anya2a._wiring.agents import add_agent_of_task
-
-    mute("turns")
-    unopened = command_hub(config, db)
-
-    @asynccontextmanager
-    async def opened() -> AsyncIterator[Any]:
-        async with unopened as hub:
-            if not await hub.log.task(task_id):
-                raise TaskNotFound(f"The log has no task {task_id!r}. `anya2a tasks list` shows those that it has.")
-            await add_agent_of_task(hub, task_id)
-            yield for_everyone(hub.as_(access.MACHINE_USER).tasks())
-
-    return SyncConnection(Connection(opened, None))

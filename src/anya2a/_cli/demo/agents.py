@@ -4,9 +4,9 @@ import asyncio
 import re
 from collections import Counter
 
+from anya2a._backends.function.turn import Turn
 from anya2a._model.approval import approves
 from anya2a._model.content import FilePart
-from anya2a._model.interfaces import Turn
 from anya2a._model.task import State
 
 

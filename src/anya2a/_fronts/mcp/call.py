@@ -146,7 +146,7 @@ class Call:
         settled = reply.state in _STOPPED
         # A reader who is given all of a finished answer at once needs nothing that the agent took back.
         if settled and not offset and 0 < len(results.body(answer.text, answer.attached)) <= self._limits.page_size:
-            return results.body(_before(reply.question, answer.text), answer.attached)
+            return results.body(results.before(reply.question, answer.text), answer.attached)
         # Lines for files and data come last, and so only once nothing can come before them.
         return results.body("".join(answer.piped), answer.attached if settled else []) or NO_ANSWER * (
             answer.note == NO_ANSWER
@@ -181,14 +181,8 @@ class Call:
             for number, part in enumerate(results.attached(reply) if settled and not following else ())
             if id(part) in arrived
         ]
-        shown = self._elicited + (shown if following else _before(reply.question, shown))
+        shown = self._elicited + (shown if following else results.before(reply.question, shown))
         return content.text_result(f"{shown}\n\n{closing}" if shown else closing, *blocks, is_error=bool(reply.reason))
-
-
-def _before(question: str | None, text: str) -> str:
-    """A question that was streamed ends the text, and is put in its own place."""
-    asked = (question or "").strip()
-    return text.rstrip().removesuffix(asked).rstrip() if asked and text.rstrip().endswith(asked) else text
 
 
 def _typed(response: Any) -> str | None:

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from anya2a._model.errors import Error, Undelivered
+from anya2a._model.errors import Error, Undelivered, UsageError
 from anya2a._model.hosts import is_url
-from anya2a._model.interfaces import Agent, Traits, Turn
+from anya2a._model.interfaces import Agent, BackendTurn, Traits
 from anya2a._model.limits import MAX_REPLY
 
 
@@ -25,6 +25,8 @@ class Hosted:
     definition: str
     #: Where it is configured.
     project: str
+    #: A function's target, such as `app:trip`.
+    code: str = ""
     #: Seconds that a turn may take.
     deadline: float | None = None
     max_reply: int = MAX_REPLY
@@ -34,11 +36,17 @@ class Hosted:
         self._agent = self._agent or self.build()
         return self._agent
 
+    def is_durable(self) -> bool:
+        try:
+            return self.traits.has_steps and self.agent().durable
+        except UsageError:
+            return False
+
     @cached_property
     def slots(self) -> asyncio.Semaphore | None:
         return asyncio.Semaphore(self.traits.concurrency) if self.traits.concurrency else None
 
-    def run(self, turn: Turn) -> Awaitable[None]:
+    def run(self, turn: BackendTurn) -> Awaitable[None]:
         try:
             return self.agent().run(turn)
         except Error as error:

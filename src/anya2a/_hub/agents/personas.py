@@ -39,7 +39,7 @@ class PersonaSource(Source):
                 return stored.persona
             raise Error("This persona has been deleted.")
 
-        traits = Traits(in_order=True, replies_in_message=True)
+        traits = Traits(in_order=True, replies_in_message=True, has_steps=True)
         return Hosted(
             id=agent_id, build=partial(self._build, load), traits=traits, definition=PROVIDER, project=PROVIDER
         )

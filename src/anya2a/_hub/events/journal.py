@@ -11,6 +11,7 @@ from anya2a._hub.background import RETRY_SECONDS
 from anya2a._hub.events.feed import Feed
 from anya2a._model.errors import Error, StorageError
 from anya2a._model.phases import Move, after
+from anya2a._model.steps import Entry
 from anya2a._model.stored import Record
 from anya2a._model.task import ArtifactUpdate, LogEvent, Send, StatusUpdate
 from anya2a._store.drivers.connector import PATIENCE, Stalled
@@ -49,7 +50,7 @@ class Journal:
         self._loop = asyncio.get_running_loop()
         self._next = Append(record.head)
         self._events: list[LogEvent] = []
-        self._dirty = self._busy = self._lost = False
+        self._dirty = self._busy = self._lost = self._urgent = False
         self._backlog = 0
         self._waiting: list[asyncio.Future[None]] = []  # For the commit of `_next`.
         self._sent: list[asyncio.Future[None]] = []  # For the commit under way.
@@ -57,6 +58,8 @@ class Journal:
         self.phase = record.phase
         #: The weight of all that was added.
         self.spent = 0
+        #: It is given each commit's steps.
+        self.on_steps: Callable[[list[Entry]], None] | None = None
 
     @property
     def behind(self) -> bool:
@@ -90,9 +93,14 @@ class Journal:
         change.question = question
         return change
 
+    def hurry(self) -> None:
+        """Commit what was added without gathering more, since something waits on it."""
+        self._urgent = self._dirty
+        self._send()
+
     async def flush(self) -> None:
         """Wait until all that was added is committed."""
-        self._send()
+        self.hurry()
         if self._busy:
             waiter = self._loop.create_future()
             (self._waiting if self._dirty else self._sent).append(waiter)
@@ -102,12 +110,12 @@ class Journal:
 
     def close(self) -> None:
         """Try nothing again. It also frees the turn, which would otherwise wait for the garbage collector."""
-        self._on_lost = None
+        self._on_lost = self.on_steps = None
 
     def _send(self) -> None:
         if self._busy or not self._dirty:
             return
-        self._busy = True
+        self._busy, self._urgent = True, False
         change, events = self._next, self._events
         self._next, self._events, self._dirty, self._backlog = Append(change.head), [], False, 0
         self._sent, self._waiting = self._waiting, []
@@ -125,7 +133,7 @@ class Journal:
                 self._feed.wake()
             self._loop.call_later(RETRY_SECONDS, self._submit, change, events, since)
             return
-        if error is None and done.result():
+        if committed := error is None and done.result():
             self._feed.failure = None
             if events:
                 self._feed.publish(change.head, events)
@@ -139,7 +147,9 @@ class Journal:
             if not waiter.done():
                 waiter.set_result(None)
         self._sent, self._busy = [], False
-        if self._waiting:
+        if self._urgent:
             self._send()
         elif self._dirty:
             self._feed.gatherer.soon(self._send)
+        if committed and change.steps and self.on_steps:
+            self.on_steps(change.steps)

@@ -9,7 +9,7 @@ coalesce((SELECT max(last_event) FROM events WHERE task_id = tasks.id), 0)
 
 -- name: columns
 id, owner, agent, context_id, name, definition, project, rights, parent, root, depth, phase, state, updated, started,
-turn, opening, question, place, due, holder, epoch
+turn, opening, question, place, due, holder, epoch, durable, wake, deadline, crashes
 
 -- name: records
 SELECT {columns}, {head},
@@ -28,6 +28,64 @@ FROM tasks
 {records} WHERE {lapsed}
 UNION ALL {records} WHERE due IS NOT NULL
 UNION ALL {records} WHERE id IN (SELECT task_id FROM inbox) AND holder IS NULL AND due IS NULL AND phase <> 'ended'
+
+-- name: woken_tasks
+{records} WHERE wake <= :now AND (wake, id) > (:after, :after_id) ORDER BY wake, id LIMIT :limit
+
+-- name: unfinished_durable_tasks
+{records} WHERE id > :after_id AND id IN (
+    SELECT id FROM tasks WHERE phase = 'suspended' UNION ALL SELECT id FROM tasks WHERE holder IS NOT NULL
+) AND durable IS NOT NULL ORDER BY id LIMIT :limit
+
+-- name: family
+WITH RECURSIVE family (id) AS (
+    SELECT id FROM tasks WHERE id = :id
+    UNION ALL SELECT child.id FROM family JOIN tasks AS child ON child.root = :root AND child.parent = family.id
+) SELECT id FROM family
+
+-- name: descendants
+{records} WHERE id IN ({family}) AND id <> :id ORDER BY id
+
+-- name: cancel_descendants
+INSERT INTO inbox (task_id, kind)
+SELECT id, 'cancel' FROM tasks WHERE id IN ({family}) AND id <> :id AND phase <> 'ended' ON CONFLICT DO NOTHING
+
+-- name: wake_parent
+-- It takes the row's lock whatever it finds, so a parent that is being suspended sees either this or its child's end.
+UPDATE tasks SET wake = CASE WHEN holder IS NULL AND phase = 'suspended' AND durable IS NOT NULL THEN 0 ELSE wake END
+WHERE id = :id
+
+-- name: suspend
+UPDATE tasks SET wake = CASE WHEN EXISTS (
+    SELECT 1 FROM tasks AS child WHERE child.id IN (SELECT value FROM {listed}) AND (
+        child.phase = 'ended'
+        OR (child.question IS NOT NULL AND NOT EXISTS (SELECT 1 FROM inbox WHERE task_id = child.id))
+    )
+) THEN 0 ELSE :wake END WHERE id = :id
+
+-- name: end_replay
+UPDATE tasks SET durable = NULL WHERE id = :id
+
+-- name: clear_crashes
+UPDATE tasks SET crashes = 0 WHERE id = :id
+
+-- name: set_ending
+UPDATE tasks SET usage = :usage, cause = :cause WHERE id = :id
+
+-- name: endings
+SELECT id, usage, cause FROM tasks WHERE id IN (SELECT value FROM {listed})
+
+-- name: insert_step
+INSERT INTO steps (task_id, turn, key, kind, name, state, began, body, usage, number, at)
+SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM tasks WHERE id = ? AND epoch = ? {locking}
+
+-- name: steps
+SELECT key, kind, name, state, began, body, usage, number, at FROM steps
+WHERE task_id = :id AND turn = :turn ORDER BY number
+
+-- name: steps_in_brief
+SELECT task_id, turn, key, kind, name, state, began, CASE WHEN state <> 'done' THEN body END, usage, number, at
+FROM steps WHERE task_id IN (SELECT value FROM {listed}) AND kind <> 'note' ORDER BY task_id, turn, number
 
 -- name: suspended_tasks
 {records} WHERE phase = 'suspended' AND agent = :agent AND updated < :before AND project = :project
@@ -116,7 +174,7 @@ SELECT count(*) FROM tasks {of_agent}
 SELECT count(*) FROM tasks {of_context}
 
 -- name: insert_task
-INSERT INTO tasks ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+INSERT INTO tasks ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 
 -- name: release_name
 UPDATE tasks SET name = NULL WHERE id = :id
@@ -137,11 +195,12 @@ UPDATE tasks SET state = coalesce(?, state), updated = coalesce(?, updated), sav
 WHERE id = ? AND epoch = ?
 
 -- name: claim
-UPDATE tasks SET holder = :holder, epoch = epoch + 1, definition = :definition, project = :project, due = :due
+UPDATE tasks SET holder = :holder, epoch = epoch + 1, definition = :definition, project = :project, due = :due,
+    durable = :durable, wake = NULL, crashes = :crashes
 WHERE id = :id
 
 -- name: begin_turn
-UPDATE tasks SET turn = :turn, started = :now, rights = :rights, depth = :depth WHERE id = :id
+UPDATE tasks SET turn = :turn, started = :now, rights = :rights, depth = :depth, deadline = :deadline WHERE id = :id
 
 -- name: set_holder
 UPDATE tasks SET holder = :holder WHERE id = :id AND epoch = :epoch
@@ -190,10 +249,21 @@ UPDATE tasks SET project = :project
 WHERE id IN (SELECT id FROM tasks WHERE project = '' AND agent = :agent AND definition = :definition LIMIT :limit)
 
 -- name: expired_tasks
+-- A tree goes whole, with its root.
 SELECT id, owner, agent, context_id FROM tasks
 WHERE phase = 'ended' AND agent = :agent AND updated < :before AND (project = :project OR definition = :definition)
   AND NOT EXISTS (SELECT 1 FROM webhooks WHERE task_id = tasks.id AND due IS NOT NULL)
+  AND NOT EXISTS (SELECT 1 FROM tasks AS first WHERE first.id = tasks.root)
+  AND NOT EXISTS (
+      SELECT 1 FROM tasks AS later WHERE later.root = tasks.id AND (later.phase <> 'ended' OR later.updated >= :before)
+  )
 LIMIT :limit
+
+-- name: rest_of_tree
+SELECT id, owner, agent, context_id FROM tasks WHERE root = :id
+
+-- name: delete_steps
+DELETE FROM steps WHERE task_id = :id
 
 -- name: delete_inbox
 DELETE FROM inbox WHERE task_id = :id

@@ -25,12 +25,18 @@ CREATE TABLE tasks (
     due         INTEGER,           -- when a queued turn that no process holds is given up
     holder      TEXT,              -- the process that runs the turn, or is about to
     epoch       INTEGER NOT NULL,  -- rises with each new holder, and fences out the old one
-    saved       BLOB               -- the backend's own values
+    saved       BLOB,              -- the backend's own values
+    durable     BLOB,              -- if the newest turn can be replayed, what that needs besides its steps
+    wake        INTEGER,           -- when a durable turn that no process holds is to go on
+    deadline    INTEGER,           -- when the newest turn fails, if its parent's time runs out then
+    crashes     INTEGER NOT NULL,  -- the holders that have died since the turn last finished a step
+    usage       BLOB,              -- the counts that its agent reported for the newest turn
+    cause       TEXT               -- the traceback of its failure, for the operator
 );
 
 INSERT INTO tasks (
     id, owner, agent, context_id, name, definition, project, depth, phase, state, updated, started, turn, opening,
-    question, due, holder, epoch, saved
+    question, due, holder, epoch, saved, crashes
 )
 SELECT id, owner, agent, context_id, name, definition, '', 1,
        CASE WHEN state IN ('completed', 'failed', 'canceled', 'rejected') THEN 'ended'
@@ -42,7 +48,7 @@ SELECT id, owner, agent, context_id, name, definition, '', 1,
             THEN CAST((SELECT max(last_event) FROM events WHERE task_id = tasks_1.id) AS VARCHAR) END,
        CASE WHEN holder LIKE 'offer %' THEN started + 10000 END,
        CASE WHEN holder NOT LIKE 'offer %' THEN holder END,
-       epoch, saved
+       epoch, saved, 0
 FROM tasks_1;
 
 -- What is addressed to a task, until its holder takes it. Only the holder may append to a task's events.
@@ -57,6 +63,22 @@ INSERT INTO inbox (task_id, kind, question, body)
 SELECT tasks.id, 'answer', question, answer FROM tasks_1 JOIN tasks ON tasks.id = tasks_1.id WHERE answer IS NOT NULL;
 INSERT INTO inbox (task_id, kind)
 SELECT tasks.id, 'cancel' FROM tasks_1 JOIN tasks ON tasks.id = tasks_1.id WHERE cancel = 1 AND phase <> 'ended';
+
+-- What a function has done, for its replay. They are not events, so they use up no reader's cursor.
+CREATE TABLE steps (
+    task_id  TEXT NOT NULL,
+    turn     INTEGER NOT NULL,  -- as in tasks, or 0 for the one row of what a retry took over
+    key      TEXT NOT NULL,     -- the same in all the entries of a step
+    kind     TEXT NOT NULL,     -- step, once, call, ask, sleep or note
+    name     TEXT NOT NULL,
+    state    TEXT NOT NULL,     -- begun, done, failed or canceled
+    began    INTEGER NOT NULL,
+    body     BLOB,
+    usage    BLOB,
+    number   INTEGER NOT NULL,  -- from 1 in each turn, in the order of commits
+    at       INTEGER NOT NULL,
+    PRIMARY KEY (task_id, turn, number)
+);
 
 -- The idempotency keys of accepted messages. They last as long as their tasks.
 CREATE TABLE sends (
@@ -89,6 +111,8 @@ CREATE INDEX tasks_by_context ON tasks (context_id);
 CREATE UNIQUE INDEX tasks_by_name ON tasks (owner, agent, name) WHERE name IS NOT NULL;
 CREATE INDEX tasks_by_holder ON tasks (holder) WHERE holder IS NOT NULL;
 CREATE INDEX tasks_by_due ON tasks (due) WHERE due IS NOT NULL;
+CREATE INDEX tasks_by_wake ON tasks (wake, id) WHERE wake IS NOT NULL;
+CREATE INDEX tasks_by_root ON tasks (root, parent) WHERE root IS NOT NULL;
 CREATE INDEX tasks_in_line ON tasks (context_id, owner, agent, place) WHERE place IS NOT NULL;
 CREATE INDEX tasks_suspended ON tasks (agent, updated) WHERE phase = 'suspended';
 CREATE INDEX tasks_ended ON tasks (agent, updated) WHERE phase = 'ended';

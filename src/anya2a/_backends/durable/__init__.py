@@ -1,0 +1,1 @@
+"""Running a function again from its steps."""

@@ -1,0 +1,132 @@
+"""A new task from one that failed, which takes over what that one had finished.
+
+Steps that failed run again. A `once` never does without the operator's word, also in a child that is run again, whose
+own steps go with it. A task can be retried only once, or two retries might each run a `once` that the first did not.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from anya2a._hub.events import snapshots
+from anya2a._hub.events.journal import appending
+from anya2a._hub.events.stamps import new_id, placed, saying, stamped
+from anya2a._model import exact
+from anya2a._model.errors import UsageError
+from anya2a._model.idempotency import digest
+from anya2a._model.phases import Phase
+from anya2a._model.steps import Entry, Kept, progress_in, short_id
+from anya2a._model.stored import Record
+from anya2a._model.task import State
+from anya2a._store.admissions import Conflict, SendKey, Terms
+from anya2a._store.log import Log
+from anya2a._store.records import Append
+
+
+async def retry(
+    log: Log, failed: Record, rerun: Collection[str], results: Mapping[str, object]
+) -> tuple[Record, list[Kept]]:
+    """The new task, queued for any process that has its agent, and each `once` that will raise again in it."""
+    _check(failed)
+    key = SendKey(digest("retry", failed.id), "")
+    kept = await _kept_of(log, failed)
+    dropped = {_once_named(kept, name).id for name in rerun}
+    given = {_once_named(kept, name).id: b'["",%b]' % exact.dumps(value) for name, value in results.items()}
+    kept = _decided(kept, dropped, given)
+    now, durable = log.now(), failed.replayed_with
+    record = replace(
+        failed,
+        **dict.fromkeys(("name", "parent", "root", "question", "place", "due", "holder", "deadline")),
+        id=new_id(),
+        depth=1,
+        phase=Phase.QUEUED,
+        state=State.SUBMITTED,
+        updated=now,
+        started=now,
+        opening=2,
+        head=2,
+        epoch=1,
+        durable=exact.dumps(replace(durable, first=durable.first or failed.id, trace={})),
+        wake=0,
+        crashes=0,
+    )
+    request, change = await snapshots.request_of(log, failed), Append(0)
+    appending(change, replace(request, message=placed(request.message, record), key=None))
+    appending(change, stamped(saying(State.SUBMITTED), record, now))
+    terms = Terms(key=key, may_start=False, kept=kept)
+    if isinstance(await log.admissions.new_task(record, change, terms, new_context=False), Conflict):
+        _, earlier = await log.admissions.sent(key) or ("", "")
+        raise UsageError(f"Task {failed.id} was retried already, as {earlier}. If that one failed, retry it.")
+    return record, [each for each in _onces(kept) if each.state != "done"]
+
+
+def _check(record: Record) -> None:
+    if record.state is not State.FAILED:
+        raise UsageError(f"Only a task that failed can be retried, and this one is {record.state}.")
+    if not record.durable:
+        raise UsageError("This task is not durable, so a retry could keep none of its work. Send its message again.")
+    if record.turn > 1:
+        raise UsageError("This task failed in a later turn, after asking with turn.status. Send its message again.")
+
+
+async def _kept_of(log: Log, record: Record) -> list[Kept]:
+    steps: dict[str, list[Entry]] = {}
+    for entry in await log.steps.of_turn(record.id, record.turn):
+        if entry.kind != "note":
+            steps.setdefault(entry.key, []).append(entry)
+    kept: dict[str, Kept] = {}
+    for key, entries in steps.items():
+        first, done = entries[0], next((each for each in entries if each.state == "done"), None)
+        step = Kept(key, first.kind, first.name, "done", done.body if done else None)
+        if first.kind == "once" and first.state != "canceled":
+            ended = done or next((each for each in entries if each.state == "failed"), None)
+            step = replace(step, id=short_id(record.replayed_with.first or record.id, key))
+            kept[key] = replace(step, state=ended.state, body=ended.body) if ended else replace(step, state="begun")
+        elif first.kind == "call" and first.state == "begun":
+            if call := await _kept_call(log, step, first, has_reply=done is not None):
+                kept[key] = call
+        elif done and (first.kind != "ask" or done.body != b"null"):  # A question that timed out is asked again.
+            kept[key] = step
+    used = {(each.name, each.body) for each in kept.values()}
+    inherited = await log.steps.kept(record.id)
+    unused = [
+        each for each in inherited if each.key not in kept and not (each.given and (each.name, each.body) in used)
+    ]
+    return [*kept.values(), *unused]
+
+
+async def _kept_call(log: Log, step: Kept, begun: Entry, *, has_reply: bool) -> Kept | None:
+    child = await log.task(progress_in(begun).child or "")
+    if child and child.state is State.COMPLETED:
+        return step if has_reply else replace(step, state="begun", body=begun.body)
+    if child and child.durable and child.turn == 1:
+        first = child.replayed_with.first or child.id
+        return replace(step, state="begun", body=None, id=first, within=await _kept_of(log, child))
+    return None
+
+
+def _onces(kept: list[Kept]) -> Iterator[Kept]:
+    for each in kept:
+        yield from [each] if each.kind == "once" else _onces(each.within)
+
+
+def _once_named(kept: list[Kept], name: str) -> Kept:
+    """By its id, or by its name if only one with that name is unfinished, or only one has it."""
+    onces = {each.id: each for each in _onces(kept)}
+    named = [each for each in onces.values() if name in (each.id, each.name)]
+    found = [each for each in named if each.state != "done"] or named
+    if len(found) != 1:
+        known = ", ".join(f"{each.id} ({each.name})" for each in (found or list(onces.values()))[:20]) or "none"
+        why = "More than one once is" if found else "No once is"
+        raise UsageError(f"{why} called {name!r}. Choose from: {known}.")
+    return found[0]
+
+
+def _decided(kept: list[Kept], dropped: set[str], given: Mapping[str, bytes]) -> list[Kept]:
+    return [
+        replace(each, state="done", body=given[each.id], given=True)
+        if each.id in given
+        else replace(each, within=_decided(each.within, dropped, given))
+        for each in kept
+        if each.id not in dropped
+    ]

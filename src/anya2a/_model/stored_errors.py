@@ -1,0 +1,101 @@
+"""An exception as JSON, and back.
+
+No constructor of the user's is called, since it may take other arguments than the exception keeps. The exception is
+made as its built-in base would be, and given those of its fields that are plain JSON. Nothing is imported.
+"""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from anya2a._model import exact
+from anya2a._model.content import Value
+
+#: Characters. The end of a traceback says most.
+_TRACEBACK = 16_000
+_TEXT = 64_000
+
+
+class _Stored(Value, frozen=True):
+    #: The module and name of its class, and of each base.
+    classes: list[tuple[str, str]]
+    text: str
+    #: None if they are not plain JSON.
+    args: list[Any] | None = None
+    fields: dict[str, Any] = {}
+    members: list["_Stored"] = []
+    traceback: str = ""
+
+
+def cause_of(error: BaseException) -> str:
+    return str(exact.mended("".join(traceback.format_exception(error))[-_TRACEBACK:]))
+
+
+def write_error(error: BaseException) -> bytes:
+    return exact.dumps(msgspec.structs.replace(_stored(error), traceback=cause_of(error)))
+
+
+def read_error(body: bytes) -> BaseException:
+    stored = msgspec.json.decode(body, type=_Stored)
+    error = _rebuilt(stored)
+    error.add_note(f"It was raised in a step:\n{stored.traceback.rstrip()}")
+    return error
+
+
+def summary_of(body: bytes) -> str:
+    stored = msgspec.json.decode(body, type=_Stored)
+    return f"{stored.classes[0][1].rpartition('.')[2]}: {stored.text}".removesuffix(": ")
+
+
+def _stored(error: BaseException) -> _Stored:
+    classes = [(each.__module__, each.__qualname__) for each in type(error).__mro__ if issubclass(each, BaseException)]
+    if isinstance(error, BaseExceptionGroup):
+        return _Stored(classes, error.message, members=list(map(_stored, error.exceptions)))
+    args = list(OSError.__reduce__(error)[1] if isinstance(error, OSError) else error.args)  # With its file's name.
+    fields = {name: value for name, value in vars(error).items() if name != "__notes__" and _is_plain(value)}
+    return _Stored(classes, str(error)[:_TEXT], args if _is_plain(args) else None, fields)
+
+
+def _is_plain(value: object) -> bool:
+    try:
+        return len(body := exact.dumps(value)) <= _TEXT and bool(exact.loads(body) == exact.mended(value))
+    except (TypeError, ValueError, RecursionError):
+        return False
+
+
+def _rebuilt(stored: _Stored) -> BaseException:
+    """As the first of its classes that is loaded, and that can be made and printed without what was left out."""
+    args = [stored.text] if stored.args is None else stored.args
+    if stored.members:
+        args = [stored.text, list(map(_rebuilt, stored.members))]
+    for kind in filter(None, (_class_named(*each) for each in stored.classes)):
+        with suppress(Exception):
+            base: Any = next(each for each in kind.__mro__ if each.__module__ == "builtins")
+            error: BaseException = base.__new__(kind, *args)
+            base.__init__(error, *args)
+            vars(error).update(stored.fields)
+            str(error)
+            return error
+    return Exception(stored.text)
+
+
+def _class_named(module: str, name: str) -> type[BaseException] | None:
+    found: object = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    if isinstance(found, type) and issubclass(found, BaseException):
+        return found
+    # A class in a function is defined anew at each run, and a script's module has another name when it is imported.
+    alike = [each for each in _subclasses(BaseException) if each.__qualname__ == name]
+    same = [each for each in alike if each.__module__ == module]
+    return next(reversed(same or [each for each in alike if "__main__" in (module, each.__module__)]), None)
+
+
+def _subclasses(base: type[BaseException]) -> Iterator[type[BaseException]]:
+    for each in type.__subclasses__(base):
+        yield each
+        yield from _subclasses(each)
