@@ -38,6 +38,10 @@ class Config(Struct, frozen=True):
     def is_file(self) -> bool:
         return self.source not in ("", "config", "the environment")
 
+    @property
+    def path(self) -> Path | None:
+        return self.folder / Path(self.source).name if self.is_file else None
+
     def expanded(self, section: S) -> S:
         """A provider or a model with its variables put in. What they hold is checked as if it had been stated."""
         try:

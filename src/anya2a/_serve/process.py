@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from anya2a._config.files import Config
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
@@ -42,7 +43,15 @@ async def announcement(gateway: Gateway, address: str) -> str:
         await asyncio.wait_for(agents.refresh(), 3)  # A provider that is slow is left out, and is served later.
     width = max((len(ids.short(each)) for each in agents.ids()), default=0)
     lines = [f"  {ids.short(each):<{width}}  {agent_base(public_url, each)}\n" for each in agents.ids()]
-    return f"anya2a is listening on {address}/\n{''.join(lines)}The console is at {public_url}/console\n"
+    lines += [f"{_setup(gateway.served.config)}\n", f"The console is at {public_url}/console\n"]
+    return f"anya2a is listening on {address}/\n{''.join(lines)}"
+
+
+def _setup(config: Config) -> str:
+    auth = config.document.server.auth
+    kinds = " and ".join(name for name, is_on in (("API keys", auth.api_keys), ("JWTs", auth.jwt)) if is_on)
+    read = f"The config is {config.path}" if config.path else "There is no config file"
+    return f"{read}, and auth is {f'on, with {kinds}' if auth.on else 'off'}."
 
 
 def run_server(
