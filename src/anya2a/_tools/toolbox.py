@@ -1,6 +1,7 @@
 """The skills of some open connections, as tools that can be described and called."""
 
 import asyncio
+import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,11 +9,14 @@ from typing import Any
 from anya2a._api.connection import Connection
 from anya2a._model.card import Card
 from anya2a._model.errors import Error, Timeout, UsageError
+from anya2a._model.filters import unmatched
 from anya2a._model.task import State
 from anya2a._tools import results
 from anya2a._tools.arguments import attachments, checked
 from anya2a._tools.results import ToolResult
 from anya2a._tools.skills import Tool, definitions, tools_of
+
+logger = logging.getLogger("anya2a.filters")
 
 #: Seconds that a canceled call waits for its task to stop. A remote agent is given 3.
 _CANCEL_SECONDS = 5
@@ -30,9 +34,10 @@ class Toolbox:
 
     def fill(self, connections: Mapping[str, Connection], cards: Mapping[str, Card]) -> None:
         self._connections = dict(connections)
-        self._tools = {
-            name: tool for name, tool in tools_of(cards).items() if self._allowed is None or name in self._allowed
-        }
+        offered = tools_of(cards)
+        self._tools = {name: tool for name, tool in offered.items() if self._allowed is None or name in self._allowed}
+        if problem := unmatched("tool", self._allowed or (), offered):
+            logger.warning("allowed_tools: %s", problem)
 
     def definitions(self, format: str = "openai") -> list[dict[str, Any]]:
         """What goes in the `tools` of a request to the "openai", "anthropic" or "gemini" API."""

@@ -23,6 +23,7 @@ from anya2a._client.options import Options
 from anya2a._model import exact, origin
 from anya2a._model.card import Card, Flaw, filter_skills
 from anya2a._model.errors import AgentError, BadReply, Code, Error
+from anya2a._model.filters import unmatched
 from anya2a._model.idempotency import KEYS_EXTENSION
 from anya2a._model.limits import MAX_CARD
 from anya2a._model.questions import with_question
@@ -32,6 +33,8 @@ from anya2a._wire.call import Call, Op, with_message
 from anya2a._wire.cards.writer import OLD_EXTENDED_CARD
 
 logger = logging.getLogger("anya2a.cards")
+#: Commands that show cards mute the other one.
+filter_logger = logging.getLogger("anya2a.filters")
 
 T = TypeVar("T")
 
@@ -62,6 +65,7 @@ class Link:
         self._finding: asyncio.Task[Discovery] | None = None
         self._route: Route | None = None  # The one that the agent last took a message on.
         self._refuses_streams = self._streams_without_cr = False
+        self._filter_reported = False
 
     async def aclose(self) -> None:
         await self.http.close()
@@ -125,6 +129,14 @@ class Link:
             if self._found is None or (self._found.card, self._found.routes) != (found.card, found.routes):
                 self._route, self._refuses_streams = None, False
             self._found, self._fresh_until = found, self._found_at + found.fetched.life
+            self._check_filter(found.card)
+
+    def _check_filter(self, card: Card) -> None:
+        named = self.options.allow_skills or self.options.block_skills
+        if not self._filter_reported and (problem := unmatched("skill", named, [each.id for each in card.skills])):
+            self._filter_reported = True
+            which = "allowed" if self.options.allow_skills else "blocked"
+            filter_logger.warning("The %s skills of %s: %s", which, shown(self.http.url), problem)
 
     async def best_route(self) -> Route:
         found = await self.found()
