@@ -46,6 +46,7 @@ from anya2a._wiring.agents import function_source, project_of
 from anya2a._wiring.backends import load_config
 from anya2a._wiring.doctor import Reports
 from anya2a._wiring.hub import LazyHub, database_path, open_hub, persona_sources
+from anya2a._wiring.log_digest import log_digest
 from anya2a._wiring.served import Flags, Served
 
 if TYPE_CHECKING:
@@ -174,6 +175,7 @@ class Gateway:
         project = project_of(config) if self.served.flags.what is None and config.is_file else None
         try:
             async with open_hub(self._db, self.served.sources, options, config, settings.durability == "power") as hub:
+                self.site.cards.log_digest = log_digest(self._db)
                 OldTasks(hub, project, settings.retention_seconds()).start()
                 WebhookDelivery(hub, self._post).start()
                 hub.background.repeat(RECHECK_SECONDS, self.site.accounts.recheck, "tokens")

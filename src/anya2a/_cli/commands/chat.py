@@ -54,7 +54,7 @@ def _with_agent(agent: str, context: str | None, folder: Path | None, **settings
         context = reply.context_id or context
         return status
 
-    with turn.connect(agent, None, **settings) as connection:
+    with turn.connect(agent, None, context, **settings) as connection:
         status = _converse(f"Talking to {one_line(connection.card().name)}. Ctrl-C cancels a turn", say)
     if sys.stdin.isatty() and context:
         warn(f"Continue with --context {context}")

@@ -34,7 +34,7 @@ def send(agent: str, text: str, json: bool, file: tuple[Path, ...], save: Path |
     content: list[str | Path] = [text, *file] if text.strip() else [*file]
     if not content:
         raise UsageError("The message is empty.")
-    with redirect_stdout(sys.stderr), turn.connect(agent, ids["task"], **settings) as connection:
+    with redirect_stdout(sys.stderr), turn.connect(agent, ids["task"], ids["context"], **settings) as connection:
         stream = connection.stream(*content, **ids)
         reply, status = turn.take(connection, stream, as_json=json, folder=save, asks=True)
     if reply.question and not json:

@@ -1,5 +1,6 @@
 """One turn with an agent, as its user takes it: shown as it comes, asked for approvals, and canceled by Ctrl-C."""
 
+import asyncio
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from anya2a._model.errors import Error, OutcomeUnknown, QuestionClosed, TaskNotF
 from anya2a._model.task import SETTLED, State
 from anya2a._tools.results import answer_text
 from anya2a._wiring.connect import Settings, open_connection
+from anya2a._wiring.local_gateway import shares_log
 from anya2a._wiring.words import remote_at
 
 
@@ -33,16 +35,26 @@ def follow(stream: SyncStream, as_json: bool, asked_apart: Callable[[], bool] = 
     return arrived
 
 
-def connect(agent: str, task: str | None, **settings: Unpack[Settings]) -> SyncConnection:
+def connect(agent: str, task: str | None, context: str | None, **settings: Unpack[Settings]) -> SyncConnection:
     mute("turns")
     connection = SyncConnection(open_connection(agent, settings, logged=True, recover=False))
-    if task and remote_at(agent):
-        try:
-            connection.get(task)
-        except TaskNotFound:  # Not from our log, so it is one of the agent's own ids.
-            connection.close()
-            return SyncConnection(open_connection(agent, settings, logged=False, recover=False))
+    if remote_at(agent) and _goes_direct(connection, agent, task, context, settings):
+        connection.close()
+        return SyncConnection(open_connection(agent, settings, logged=False, recover=False))
     return connection
+
+
+def _goes_direct(logged: SyncConnection, url: str, task: str | None, context: str | None, settings: Settings) -> bool:
+    if task:
+        try:
+            logged.get(task)
+        except TaskNotFound:  # We did not relay it, so it is one of the agent's own ids.
+            return True
+        return False
+    if not asyncio.run(shares_log(url, settings)):
+        return False
+    # A conversation that we have relayed may have another id at the gateway, which only the relay knows.
+    return not (context and any(each.state is not State.FAILED for each in logged.list(context=context)))
 
 
 def take(

@@ -21,7 +21,7 @@ from anya2a._model.errors import BadReply, Error, Unreachable, UsageError
 from anya2a._model.hosts import is_url
 from anya2a._model.limits import MAX_CARD, MIB
 from anya2a._wire.cards.reader import read_card
-from anya2a._wire.cards.writer import WELL_KNOWN
+from anya2a._wire.cards.writer import LOG_HEADER, WELL_KNOWN
 
 if TYPE_CHECKING:
     from anya2a._wire.cards.signatures import Key
@@ -49,6 +49,8 @@ class Fetched(Struct, frozen=True):
     life: float = float("inf")
     #: The headers that ask whether it has changed.
     validators: Mapping[str, str] = {}
+    #: What a gateway on this machine said of its log.
+    log_digest: str | None = None
 
 
 def base_url(url: URL) -> URL:
@@ -138,7 +140,8 @@ async def _fetch(http: Http, place: URL, earlier: Fetched | None) -> Fetched | N
         validators = {ask: response.headers[name] for ask, name in pairs if name in response.headers}
         stored = "no-store" not in response.headers.get("Cache-Control", "").lower()
         source = response.url.with_query(None)
-        return Fetched(card, source, place=place, life=life(response.headers), validators=validators if stored else {})
+        log_digest = response.headers.get(LOG_HEADER)
+        return Fetched(card, source, place, life(response.headers), validators if stored else {}, log_digest)
     response.close()
     if response.status == 304 and earlier:
         return replace(earlier, life=life(response.headers, earlier.life))

@@ -18,9 +18,10 @@ from anya2a._hub.view import View
 from anya2a._model import exact, ids
 from anya2a._model.card import Card, Extension, Interface, SecurityScheme, simple_card
 from anya2a._model.errors import Error
+from anya2a._model.hosts import is_loopback
 from anya2a._model.idempotency import KEYS_EXTENSION
 from anya2a._wire.bindings.grpc import GRPC
-from anya2a._wire.cards.writer import served_interfaces, write_card
+from anya2a._wire.cards.writer import LOG_HEADER, served_interfaces, write_card
 from anya2a._wire.dialects.fields import Json
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ class Cards:
         self._key = key
         #: Set by whoever serves it.
         self.grpc_port: int | None = None
+        #: Set once the log is open.
+        self.log_digest: str | None = None
         self._signatures: dict[bytes, list[Json]] = {}  # Signing is slow, and may give other bytes each time.
         self._since: dict[str, tuple[str, str]] = {}  # When each card was first seen as it is now.
 
@@ -72,6 +75,9 @@ class Cards:
             self._since[base] = etag, formatdate(usegmt=True)
         caching = "no-store" if found is None else "private, max-age=60" if self._auth else "max-age=60"
         headers = {"ETag": etag, "Last-Modified": self._since[base][1], "Cache-Control": caching}
+        # With auth, a caller's tasks are its account's, which a command that reads the log would not find.
+        if self.log_digest and not self._auth and is_loopback(request.address):
+            headers[LOG_HEADER] = self.log_digest
         return unless_unchanged(request.headers, body, "application/json", headers)
 
     async def extended(self, view: View, agent_id: str, base: str, version: str | None) -> Json:

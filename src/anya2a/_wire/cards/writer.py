@@ -7,6 +7,8 @@ from anya2a._wire.dialects.fields import Json, present
 
 #: Newest first.
 WELL_KNOWN = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+#: With a card, a digest of the gateway's log. In the card it would be signed, and passed on by those who relay it.
+LOG_HEADER = "Anya2a-Log"
 #: Where 0.2 has the extended card, beside the endpoint.
 OLD_EXTENDED_CARD = "/agent/authenticatedExtendedCard"
 
