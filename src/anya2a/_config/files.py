@@ -21,7 +21,7 @@ from anya2a._model.settings import Provider, Section
 S = TypeVar("S", bound=Section)
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
-_NAMES = ("agents.json", "agents.toml")
+CONFIG_NAMES = ("agents.json", "agents.toml")
 #: Room for thousands of providers with their cards. A wrong path may name a file of any size.
 _MAX_CONFIG = 16 * MIB
 
@@ -73,9 +73,9 @@ def _find(given: str | os.PathLike[str] | None) -> Path | None:
     if named := given or os.environ.get("ANYA2A_CONFIG"):
         return Path(named).expanduser()
     for folder in (Path.cwd(), platformdirs.user_config_path("anya2a")):
-        found = [folder / name for name in _NAMES if (folder / name).is_file()]
+        found = [folder / name for name in CONFIG_NAMES if (folder / name).is_file()]
         if len(found) > 1:
-            raise UsageError(f"{folder} has both {' and '.join(_NAMES)}. Remove one, or name one with --config.")
+            raise UsageError(f"{folder} has both {' and '.join(CONFIG_NAMES)}. Remove one, or name one with --config.")
         if found:
             return found[0]
     return None

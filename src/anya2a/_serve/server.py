@@ -16,13 +16,16 @@ KEEP_ALIVE = 75
 BACKLOG = 4096
 #: Seconds for requests to end. The hub has been drained by then, so they have nothing left to wait for.
 GRACE = 2
+#: Seconds for the requests on connections that were just accepted to arrive and be admitted.
+_LAST_ARRIVALS = 0.2
 _CLOSE = b"connection", b"close"
 
 
 class GatewayServer(uvicorn.Server):
     """Serves the gateway, or an `app` that wraps it. Whoever runs it opens and closes the gateway."""
 
-    def __init__(self, gateway: Gateway, app: ASGIApp | None = None) -> None:
+    def __init__(self, gateway: Gateway, app: ASGIApp | None = None, *, has_successor: bool = False) -> None:
+        """If it `has_successor`, its parent keeps the port open, and new callers can wait there for the next server."""
         config = uvicorn.Config(
             app or gateway,
             lifespan="off",
@@ -40,6 +43,7 @@ class GatewayServer(uvicorn.Server):
         self._settings = gateway.settings
         self._drain = self._settings.drain
         self._delay = self._settings.drain_delay
+        self._has_successor = has_successor
         self._unready_since: float | None = None
         self.gateway = gateway
         self.ready = asyncio.Event()
@@ -75,13 +79,21 @@ class GatewayServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         deadline = time.monotonic() + self._drain
+        if self._has_successor:
+            self._stop_accepting(sockets)
+            await asyncio.sleep(_LAST_ARRIVALS)
+            for connection in list(self.server_state.connections):
+                connection.shutdown()  # An idle one closes, and any other after its reply.
         if self._delay:
             # Other replicas take the new work. A balancer can always retry a refused connection, but not a 503.
-            for server in self.servers:
-                server.close()
-            for each in sockets or ():
-                each.close()
+            self._stop_accepting(sockets)
             while self.gateway.running_turns and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
         await self.gateway.drain(max(deadline - time.monotonic(), 0))
         await super().shutdown(sockets)
+
+    def _stop_accepting(self, sockets: list[socket.socket] | None) -> None:
+        for server in self.servers:
+            server.close()
+        for each in sockets or ():
+            each.close()

@@ -21,10 +21,11 @@ from multiprocessing.connection import Pipe, wait
 
 from prometheus_client.multiprocess import mark_process_dead
 
+from anya2a._config.files import Config
 from anya2a._model.errors import Error
 from anya2a._monitor.metrics import FOLDER_VARIABLE
 from anya2a._serve.reload import Sighup, reread
-from anya2a._wiring.served import Served
+from anya2a._wiring.served import Flags, Served
 
 logger = logging.getLogger("anya2a.serve")
 
@@ -35,8 +36,15 @@ _BETWEEN_STARTS = 1.0
 _TIME_TO_EXIT = 10.0
 
 
-class _Worker:
-    def __init__(self, number: int, served: Served, listener: socket.socket, environ: Mapping[str, str]) -> None:
+def seconds_to_stop(config: Config) -> float:
+    return config.document.server.drain_delay + config.document.server.drain + _TIME_TO_EXIT
+
+
+class WorkerProcess:
+    def __init__(
+        self, number: int | None, flags: Flags, config: Config, listener: socket.socket, environ: Mapping[str, str]
+    ) -> None:
+        """The one worker of `serve --reload` has no number."""
         self.pipe, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(  # noqa: S603
@@ -47,9 +55,14 @@ class _Worker:
                 start_new_session=True,  # A terminal's signals go to the parent alone.
             )
         self.started = time.monotonic()
-        self.config = served.config
+        self.config = config
         self.announcement: str | None = None  # It has one once it is serving.
-        self.tell((number, served.flags, served.config, listener.fileno()))
+        self.tell((number, flags, config, listener.fileno()))
+
+    @property
+    def ending(self) -> str:
+        status = self.process.returncode
+        return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
 
     def tell(self, message: object) -> None:
         with suppress(OSError):  # It has died, which the parent is about to see.
@@ -62,7 +75,7 @@ class Supervisor:
         self._served, self._listener = served, listener
         self._metrics = tempfile.TemporaryDirectory(prefix="anya2a-metrics-")
         self._environ = {**environ, FOLDER_VARIABLE: self._metrics.name}
-        self._workers: dict[int, _Worker] = {}
+        self._workers: dict[int, WorkerProcess] = {}
         self._vacant = dict.fromkeys(range(count), 0.0)  # When each place may be filled.
         self._announced = self._stopping = False
 
@@ -86,8 +99,9 @@ class Supervisor:
 
     def _start_and_reload(self) -> None:
         for number in [number for number, due in self._vacant.items() if due <= time.monotonic()]:
+            flags, config = self._served.flags, self._served.config
             try:
-                self._workers[number] = _Worker(number, self._served, self._listener, self._environ)
+                self._workers[number] = WorkerProcess(number, flags, config, self._listener, self._environ)
                 del self._vacant[number]
             except OSError as error:
                 self._vacant[number] = time.monotonic() + _BETWEEN_STARTS
@@ -106,8 +120,7 @@ class Supervisor:
         self._listener.close()
         for worker in self._workers.values():
             worker.process.terminate()
-        server = self._served.config.document.server
-        give_up = time.monotonic() + server.drain_delay + server.drain + _TIME_TO_EXIT
+        give_up = time.monotonic() + seconds_to_stop(self._served.config)
         while self._workers and time.monotonic() < give_up:
             self._listen()
 
@@ -131,9 +144,7 @@ class Supervisor:
         mark_process_dead(worker.process.pid, self._metrics.name)  # type: ignore[no-untyped-call]
         self._vacant[number] = worker.started + _BETWEEN_STARTS
         if not self._stopping:
-            status = worker.process.returncode
-            how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-            self._fault(Error(f"Worker {number} (process {worker.process.pid}) {how}."))
+            self._fault(Error(f"Worker {number} (process {worker.process.pid}) {worker.ending}."))
 
     def _fault(self, error: Error) -> None:
         """A gateway that has never served gives up."""

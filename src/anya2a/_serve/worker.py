@@ -1,4 +1,4 @@
-"""One worker of `serve --workers N`. `supervisor` describes how it stands to its parent."""
+"""One worker of `serve --workers N` or `serve --reload`. `supervisor` describes how it stands to its parent."""
 
 import asyncio
 import logging
@@ -34,6 +34,7 @@ class _Worker:
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
         self._number, self._flags, self._first_config, descriptor = pipe.recv()
+        self._is_alone = self._number is None
         self._listener = socket.socket(fileno=descriptor)
         self._listener.set_inheritable(False)
         self._server: GatewayServer | None = None
@@ -43,12 +44,12 @@ class _Worker:
         threading.Thread(target=self._listen, name="anya2a-parent", daemon=True).start()
         set_up_logs(as_json=self._flags.json_logs)
         self._gateway = Gateway(self._served(self._first_config, None), self._number)
-        self._server = GatewayServer(self._gateway)
-        run_server(self._server, self._listener, self._when_ready, shared=True)
+        self._server = GatewayServer(self._gateway, has_successor=self._is_alone)
+        run_server(self._server, self._listener, self._when_ready, shared=not self._is_alone)
 
     def _served(self, config: Config, before: Served | None) -> Served:
         checks = logging.getLogger("anya2a.checks")
-        checks.setLevel(logging.ERROR)  # The parent has given these warnings.
+        checks.setLevel(logging.NOTSET if self._is_alone else logging.ERROR)  # A supervisor has given these warnings.
         served = Served(self._flags, replace(config, env=Environment(config.folder / ".env")), before)
         checks.setLevel(logging.ERROR if self._number else logging.NOTSET)
         return served
@@ -66,7 +67,8 @@ class _Worker:
             while config := self._pipe.recv():
                 if not self._loop.is_closed():
                     self._loop.call_soon_threadsafe(self._background.start, self._reload(config), "reload")
-        shutil.rmtree(os.environ[FOLDER_VARIABLE], ignore_errors=True)
+        if not self._is_alone:
+            shutil.rmtree(os.environ[FOLDER_VARIABLE], ignore_errors=True)
         if self._server:
             self._server.stop_now()
             time.sleep(_ORPHAN_SECONDS)

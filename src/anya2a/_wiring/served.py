@@ -45,7 +45,7 @@ class Served:
         self, flags: Flags, config: Config, before: "Served | None" = None, functions: Sequence[Source] = ()
     ) -> None:
         stated = document = config.document
-        _check_exposure(stated.server, flags)
+        check_exposure(stated.server, flags)
         if before:
             server = replace(before.config.document.server, default=stated.server.default)
             document = replace(stated, server=server, mcp=before.config.document.mcp)
@@ -93,7 +93,7 @@ class Served:
         return default if found else agent_ids[0] if len(agent_ids) == 1 else None
 
 
-def _check_exposure(settings: Server, flags: Flags) -> None:
+def check_exposure(settings: Server, flags: Flags) -> None:
     """Refuse to let other machines in by accident."""
     bind = flags.bind and not is_loopback(flags.bind) and f"--host {flags.bind}"
     if (exposed := "server.publicUrl" if settings.public_url else bind) and not (flags.insecure or settings.auth.on):

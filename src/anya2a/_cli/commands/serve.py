@@ -21,15 +21,16 @@ _PORT = click.IntRange(0, 65535)
 @click.option("--port", type=_PORT, default=3008, metavar="N", help="0 picks a free one.")
 @click.option("--insecure", is_flag=True, help="Let other machines in, with no authentication.")
 @click.option("--workers", type=click.IntRange(1, 256), default=1, metavar="N", help="Processes that share the port.")
+@click.option("--reload", is_flag=True, help="Restart when the functions' code, the config or its .env changes.")
 @click.option("--json-logs", is_flag=True, help="Log JSON lines, with one for the end of each turn.")
 @options.allow_http
 @options.config_and_db
-def serve(what: tuple[str, ...], port: int, workers: int, **flags: Any) -> None:
+def serve(what: tuple[str, ...], port: int, workers: int, reload: bool, **flags: Any) -> None:
     """Serve agents to callers of every A2A dialect."""
     from anya2a._serve import run
     from anya2a._wiring.served import Flags
 
-    run.serve(Flags(what=list(what) or None, **flags), port, workers)
+    run.serve(Flags(what=list(what) or None, **flags), port, workers, reload)
 
 
 @click.command()
