@@ -191,7 +191,8 @@ class Answer:
 
     @property
     def text(self) -> str:
-        texts = (("" if key in self._joined else "\n") + "".join(pieces) for key, pieces in self._said.items())
+        said = ((key, "".join(pieces)) for key, pieces in self._said.items())
+        texts = (("" if key in self._joined else "\n") + text for key, text in said if text)
         return "".join(texts).removeprefix("\n")
 
     def _open(self, task: Task) -> list[Event]:

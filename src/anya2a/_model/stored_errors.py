@@ -69,10 +69,12 @@ def _is_plain(value: object) -> bool:
 
 def _rebuilt(stored: _Stored) -> BaseException:
     """As the first of its classes that is loaded, and that can be made and printed without what was left out."""
-    args = [stored.text] if stored.args is None else stored.args
-    if stored.members:
-        args = [stored.text, list(map(_rebuilt, stored.members))]
-    for kind in filter(None, (_class_named(*each) for each in stored.classes)):
+    for position, names in enumerate(stored.classes):
+        if (kind := _class_named(*names)) is None:
+            continue
+        args = [stored.text] if stored.args is None or position else stored.args
+        if stored.members:
+            args = [stored.text, list(map(_rebuilt, stored.members))]
         with suppress(Exception):
             base: Any = next(each for each in kind.__mro__ if each.__module__ == "builtins")
             error: BaseException = base.__new__(kind, *args)

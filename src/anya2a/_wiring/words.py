@@ -30,6 +30,14 @@ def remote_at(address: str, name: str | None = None) -> AnyRemote | None:
     return None
 
 
+def function_at(what: str) -> dict[str, str] | None:
+    """The provider for `[NAME=]module:function`. Only a command line may name code so, since a name may be a user's."""
+    provider = provider_for(what) if ":" in what and not remote_at(what) else None
+    if not isinstance(provider, PythonProvider):
+        return None
+    return {"type": "python", "name": provider.name, "target": provider.target}
+
+
 def provider_for(what: str) -> Provider:
     """The provider for `[NAME=]WHAT`."""
     named = re.match(r"([^=:/]*)=(.*)", what, re.DOTALL)
