@@ -59,9 +59,9 @@ class Process:
     async def said(self, task_id):
         """The text of each event that has any."""
         events = [event for batch in await self.hub.log.batches(task_id, 0) for event in batch.events]
-        holders = [each.artifact for each in events if type(each) is ArtifactUpdate]
-        holders += [each.status.message for each in events if type(each) is StatusUpdate and each.status.message]
-        return [each.text for each in holders if each.text]
+        updates = [each for each in events if isinstance(each, ArtifactUpdate | StatusUpdate)]
+        holders = [each.artifact if type(each) is ArtifactUpdate else each.status.message for each in updates]
+        return [each.text for each in holders if each and each.text]
 
     async def die(self):
         """Nothing more reaches the log, and the lease is left to run out."""

@@ -17,7 +17,7 @@ from anya2a._model.content import Artifact, Message, Part, TextPart, Value, data
 from anya2a._model.draft import Draft, since_last_user_message, words_of
 from anya2a._model.fold import Fold, withdraws
 from anya2a._model.marks import content_of, is_notice, is_tool_use, reasoning_in
-from anya2a._model.passages import continues, revises
+from anya2a._model.passages import are_apart, continues, revises
 from anya2a._model.questions import question_in
 from anya2a._model.task import (
     PAUSED,
@@ -300,7 +300,8 @@ class Answer:
             return []
         gap = ""
         if key != self._last_said and (last := self._said.get(self._last_said)):
-            goes_on = self._joined or continues(last[0] if text[0].isalnum() else "", text)
+            in_tokens = self._joined and not are_apart(last[-1], text)
+            goes_on = in_tokens or continues(last[0] if text[0].isalnum() else "", text)
             if goes_on and key not in self._said and len(last) == 1:
                 self._joined.add(key)
                 self.habits[habits.CHUNK_IDS] = None

@@ -28,6 +28,11 @@ def continues(before: str, text: str) -> bool:
     return bool(before.endswith(" ") or _MID_SENTENCE.match(text) or unspaced)
 
 
+def are_apart(before: str, text: str) -> bool:
+    """Whether one sentence ends and another begins, with no space between as a stream of chunks would have."""
+    return before.endswith((".", "!", "?")) and " " in before.strip() and text[0].isupper()
+
+
 def ends_in_seam(text: str) -> bool:
     """Whether more could follow it with no space between, though nothing says that more will."""
     return bool(_SEAM.match(text[-1:]))

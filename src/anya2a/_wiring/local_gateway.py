@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from anya2a._backends.remote import RemoteAgent
 from anya2a._client.discovery.cards import find_card
-from anya2a._client.http.retry import Retry
 from anya2a._model.errors import Error
 from anya2a._model.hosts import is_loopback, is_valid_url
+from anya2a._model.retry import Retry
 from anya2a._wiring.connect import Settings, find_agent
 from anya2a._wiring.hub import database_path
 from anya2a._wiring.log_digest import log_digest

@@ -136,7 +136,7 @@ class LoopBranches(Branches):
                 case "asyncio.taskgroups", _, {"self": group}:
                     awaited = getattr(group, "_tasks", awaited)
                     break
-                case "asyncio.locks", "acquire", _:
+                case "asyncio.locks", "acquire" | "__aenter__", _:
                     return Activity.BLOCKED, []
                 case "asyncio.locks" | "asyncio.queues", _, _:
                     return Activity.UNSURE, []

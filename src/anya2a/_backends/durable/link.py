@@ -1,6 +1,7 @@
 """From the loop that a function's turn lives on to the hub's, which may be the same one."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context, copy_context
@@ -21,9 +22,10 @@ class Link:
         self.home = home
         self.hub = asyncio.get_running_loop()
         self.context = copy_context()
+        self._hub_thread = threading.get_ident()
 
     def tell_hub(self, callback: Callable[..., object], *args: object) -> None:
-        if self.home is self.hub:
+        if threading.get_ident() == self._hub_thread:
             self.context.copy().run(callback, *args)
         else:
             with suppress(RuntimeError):  # The hub's loop has closed, and the turn with it.

@@ -59,7 +59,10 @@ class Running:
 
         async def from_start() -> None:
             await turn.status(State.WORKING)
-            await self.call(turn, outputs)
+            try:
+                await self.call(turn, outputs)
+            except (SystemExit, KeyboardInterrupt) as error:  # Out of a task, either would stop the loop.
+                raise RuntimeError(f"The function raised {error!r}.") from error
 
         replay, context = outputs.replay, copy_context()
         context.run(BODY.set, replay.branches)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future
@@ -214,7 +215,7 @@ class Turn:
     @_from_any_thread
     async def sleep(self, seconds: float) -> None:
         """Wait until this long after the call was first reached."""
-        check_seconds("A sleep", seconds or 0)
+        check_seconds("A sleep", math.nan if seconds is None else seconds)
         await self._wait("sleep", f"{seconds:g} s", None, Sleep(seconds))
 
     @_from_any_thread
@@ -223,10 +224,10 @@ class Turn:
 
         A durable function waits for ever unless given a timeout. Any other waits 600, and its question dies with it.
         """
-        check_seconds("timeout", timeout)
         parts = as_parts(content)
         if not self._outputs:
             return await self._do(self._backend.ask(*parts, timeout=_ASK_SECONDS if timeout is None else timeout))
+        check_seconds("timeout", timeout)
         name = " ".join(Message(parts).text[: 4 * _NAME_LENGTH].split())[:_NAME_LENGTH]
         return _read_answer(await self._wait("ask", name, parts, Ask(parts, timeout)))
 

@@ -1,0 +1,77 @@
+"""`anya2a.testing` on a user's own agent."""
+
+import asyncio
+
+import pytest
+
+import anya2a
+from anya2a import testing
+
+
+async def test_an_agent_runs_as_a_given_caller_with_its_sleeps_skipped_in_order():
+    @anya2a.durable
+    async def reminder(turn):
+        order = []
+
+        async def after(name, *hours):
+            for each in hours:
+                await turn.sleep(each * 3600)
+            order.append(name)
+
+        await asyncio.gather(after("eleven", 5, 6), after("ten", 10))
+        answer = await turn.ask("Well?", timeout=3600)
+        return f"{turn.owner} {order} {answer.text} {(await turn.call('who', 'hi')).text}"
+
+    async def who(turn):
+        await turn.sleep(86_400)
+        return turn.owner
+
+    async with testing.connect(reminder, caller="ann", agents={"who": who}) as agent:
+        asked = await agent.ask("go")
+        assert (await agent.ask("yes", task=asked.task_id)).text == "ann ['ten', 'eleven'] yes ann"
+
+
+@pytest.mark.parametrize("error", [KeyError("city"), anya2a.Unreachable("No way.")])
+def test_what_the_agent_raises_is_raised(error):
+    def broken(turn):
+        raise error
+
+    with testing.connect_sync(broken) as agent, pytest.raises(type(error)) as raised:
+        agent.ask("go")
+    assert raised.value is error
+
+
+async def test_a_function_that_is_not_the_same_on_a_replay_is_caught():
+    numbers = iter(range(9))
+
+    @anya2a.durable
+    async def unsteady(turn):
+        await turn.step(str, next(numbers))
+
+    crashes = [crash async for crash in testing.crash_at_each_step(unsteady, "go")]
+    assert [crash.where for crash in crashes] == ["before storing step str", "after step str"]
+    assert crashes[0].error is None and "The step 'str' is in the log" in str(crashes[1].error)
+
+
+async def test_an_agent_is_crashed_at_each_step_in_turn():
+    charged = []
+
+    @anya2a.durable
+    async def shop(turn):
+        price = await turn.call("prices", turn.text)
+        if (await turn.ask("Buy?")).text == "yes":
+            await turn.once(anya2a.step(charged.append, name="charge"), price.text)
+        await turn.sleep(600)
+        return f"Paid {price.text}."
+
+    outcomes = {}
+    async for crash in testing.crash_at_each_step(shop, "tea", answers=["yes"], agents={"prices": lambda turn: 3}):
+        outcomes[crash.where] = (crash.reply.text if crash.reply else type(crash.error), charged[:])
+        charged.clear()
+    assert outcomes.pop("before storing once charge") == (anya2a.OutcomeUnknown, ["3"])
+    assert list(outcomes.values()) == [("Paid 3.", ["3"])] * 7
+
+
+async def test_crashing_an_agent_that_is_not_durable_is_a_mistake():
+    with pytest.raises(anya2a.UsageError, match="must be durable"):
+        await anext(testing.crash_at_each_step(lambda turn: "hi", "go"))
