@@ -13,7 +13,7 @@ from anya2a.testing import ScriptedAgent
 from tests.support.caller import Caller
 from tests.support.cli_reference import reference
 from tests.support.model import ScriptedModel, call, results
-from tests.support.processes import ROOT, Gateway, Server, run_cli, scratch_env
+from tests.support.processes import ANYA2A, ROOT, Gateway, Server, scratch_env
 from tests.support.scripts import Script, chunk, status, task
 from tests.support.standin import StandIn
 
@@ -52,17 +52,47 @@ def concierge():
 
 
 def test_each_python_example_has_a_test_below():
-    once = ["agents.md", "auth.md", "conversation.md", "gateway.md", "testing.md", "tools.md"]
+    once = ["agents.md", "auth.md", "conversation.md", "durable.md", "gateway.md", "tools.md"]
     found = Counter(page.name for page in PAGES for _ in blocks(page, "python"))
-    assert found == {"README.md": 2, "python.md": 2, **dict.fromkeys(once, 1)}
+    assert found == {"README.md": 2, "python.md": 2, "testing.md": 2, **dict.fromkeys(once, 1)}
 
 
 def test_the_readme_works_as_written(tmp_path):
     agent, client = blocks(PAGES[0], "python")
-    (tmp_path / "greeter.py").write_text(agent)
-    with Gateway(tmp_path, "greeter:agent") as gateway:
-        assert run_cli(tmp_path, "send", gateway.url, "world").stdout == "Hello, world\n"
-        assert run_python(client.replace("http://127.0.0.1:3008/", gateway.url), tmp_path) == "Hello, world\n"
+    (tmp_path / "launch.py").write_text(agent)
+    with Gateway(tmp_path, "launch:agent") as gateway:
+        command = [*ANYA2A, "send", gateway.url, "Apollo", "--db", gateway.db]
+        with subprocess.Popen(command, env=scratch_env(tmp_path), cwd=tmp_path, stdout=subprocess.PIPE) as send:
+            begun = send.stdout.read(len("3... 2... "))
+            gateway.kill()
+            gateway.start()
+            assert begun + send.stdout.read() == b"3... 2... 1... Apollo is away.\n"
+        assert (send.returncode, gateway.output.count("Ignition")) == (0, 1)
+        printed = run_python(client.replace("http://127.0.0.1:3008/", gateway.url), tmp_path)
+        assert printed == "3... 2... 1... Gemini is away.\n"
+
+
+def test_the_durable_example_books_after_a_restart_and_its_test_finds_the_doubtful_charge(tmp_path):
+    (tmp_path / "travel.py").write_text(example("durable.md"))
+    with Gateway(tmp_path, "travel:trip", "travel:flights", "travel:hotels") as gateway:
+        caller = Caller(gateway.base("trip"), "1.0")
+        asked = caller.send("Rome")
+        assert asked.say == "Book a flight to Rome and a hotel in Rome?"
+        gateway.stop()
+        gateway.start()
+        assert caller.send("yes", task=asked.id).text == "Booked, with receipt R-1."
+    ends = Counter(re.findall("-> (.*)", printed := run_python(example("testing.md", 1), tmp_path)))
+    assert ends == {"Booked, with receipt R-1.": 7, "OutcomeUnknown": 1}
+    assert "before storing once charge -> OutcomeUnknown" in printed
+
+
+def test_the_fan_out_example_publishes_once_it_is_approved(tmp_path):
+    with Gateway(tmp_path, f"{ROOT}/examples/fan_out.py:release") as gateway:
+        caller = Caller(gateway.url, "1.0")
+        asked = caller.send("v2")
+        assert (asked.say, asked.text.count("of v2: fine")) == ("Publish it?", 3)
+        assert caller.send("yes", task=asked.id).text.endswith("Published v2.")
+        assert gateway.output.count("Publishing v2") == 1
 
 
 def test_the_client_example_answers_a_question_and_streams_in_the_same_context(concierge, tmp_path):

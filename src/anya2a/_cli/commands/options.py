@@ -44,7 +44,7 @@ json = click.option("--json", is_flag=True, help="Print JSON.")
 context = click.option("--context", metavar="ID", help="The conversation.")
 save = click.option("--save", type=_folder, metavar="DIR", help="Save the files in the answer into this folder.")
 
-agent = click.argument("agent", help="A URL, an AgentCore ARN, or an id from the config.")
+agent = click.argument("agent", help="A URL, an AgentCore ARN, an id from the config or, to talk to, module:function.")
 headers = click.option(
     "--header", "-H", "headers", multiple=True, callback=_headers, metavar="'NAME: VALUE'", help="Repeatable."
 )

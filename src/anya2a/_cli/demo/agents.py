@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import Counter
 
+from anya2a._backends.durable.marks import durable
 from anya2a._backends.function.turn import Turn
 from anya2a._model.approval import approves
 from anya2a._model.content import FilePart
@@ -58,6 +59,21 @@ async def countdown(turn: Turn) -> str:
         await turn.write(f"{left}… ")
         await asyncio.sleep(1)
     return "Lift-off."
+
+
+@durable
+async def editor(turn: Turn) -> str:
+    """Has a line written and counted by other agents, and asks before it publishes. It survives a restart."""
+    line, words = await asyncio.gather(turn.call("poet", turn.text), turn.call("count", turn.text))
+    approval = {"tool": "publish", "title": "Publish the line", "input": {"line": line.text.strip()}}
+    answer = await turn.ask(f"Publish a line on your {words.text.strip()}?", {"approval": approval})
+    if not (answer and approves(answer)):
+        return "Nothing was published."
+    return await turn.once(_publish, line.text.strip())
+
+
+def _publish(line: str) -> str:
+    return f"Published: {line}"
 
 
 async def _type_out(turn: Turn, text: str) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 
-from anya2a._cli.demo.agents import analyst, booking, countdown, deployer, poet
+from anya2a._cli.demo.agents import analyst, booking, countdown, deployer, editor, poet
 from anya2a._cli.output.text import write
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._model.answer import Reply
@@ -25,7 +25,8 @@ def sample_gateway(url: str, db: str) -> Gateway:
         {"type": "a2a", "name": "legacy", "baseUrl": f"{agent_base(url, 'poet')}0.1/"},
         {"type": "command", "name": "count", "command": _COUNT_WORDS, "description": "Counts words."},
     ]
-    functions = [function_source(each.__name__, each) for each in (analyst, poet, booking, deployer, countdown)]
+    agents = (analyst, poet, booking, deployer, countdown, editor)
+    functions = [function_source(each.__name__, each) for each in agents]
     config = load_config({"providers": providers, "server": {"default": "poet"}})
     return Gateway(Served(Flags(db=db), config, functions=functions))
 
@@ -53,6 +54,12 @@ async def tour(gateway: Gateway, url: str, *, stays_up: bool) -> bool:
     write("\nAny program is an agent, with the message on its stdin:\n")
     async with connect(agent_base(url, "count")) as agent:
         write(f"  one two three -> {_expect(await agent.ask('one two three'), State.COMPLETED).text.strip()}\n")
+
+    write("\nA durable agent calls two others and asks. Its steps are in the log, so it needs no process to wait:\n")
+    async with connect(agent_base(url, "editor")) as agent:
+        asked = _expect(await agent.ask("the open sea"), State.INPUT_REQUIRED)
+        write(f"  the open sea -> {asked.question}\n")
+        write(f"  yes -> {_expect(await agent.ask('yes', task=asked.task_id), State.COMPLETED).text}\n")
 
     remark = "" if stays_up else " (only while the demo is up: run `anya2a demo` without --once)"
     write(f"\nThe console is at {url}/console{remark}\n")
