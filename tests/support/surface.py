@@ -60,7 +60,8 @@ def _call(name, function):
             each = each.replace(name="SETTINGS")
         if each.name != "self":
             parameters.append(each.replace(annotation=each.empty))
-    return f"{'async ' * inspect.iscoroutinefunction(inspect.unwrap(function) if 'Turn.' in function.__qualname__ else function)}{name}{inspect.Signature(parameters)}"
+    awaited = inspect.iscoroutinefunction(inspect.unwrap(function) if "Turn." in function.__qualname__ else function)
+    return f"{'async ' * awaited}{name}{inspect.Signature(parameters)}"
 
 
 def _fields(struct):
