@@ -1,4 +1,4 @@
-"""Every route, as no one, with each kind of bad token, and as the wrong owner. A route that is not listed fails."""
+"""Every route, as a stranger, a member, a non-member and an operator. A route that is not listed fails."""
 
 import json
 import time
@@ -18,6 +18,7 @@ from tests.support.processes import eventually, free_port
 #: In everything that the owner has stored or configured.
 PRIVATE = "classified"
 HOOK = {"url": f"http://127.0.0.1:{free_port()}/{PRIVATE}", "id": "hook"}
+OPERATORS = {"operators": ["group:platform"]}
 MCP = {"Accept": "application/json, text/event-stream"}
 
 #: Routes that hold nothing of anyone's.
@@ -33,6 +34,7 @@ LISTINGS = [
     "/api/agents",
     "/v1/models",
     "/metrics",
+    "/api/audit",
     *(f"/console/api/{each}" for each in ("session", "agents", "overview")),
 ]
 
@@ -50,6 +52,9 @@ def own_routes(of):
         "/console/api/tasks/{id}/events/{number}": [("GET", f"{task}/events/1", None)],
         "/console/api/tasks/{id}/transcript": [("GET", f"{task}/transcript?follow=false", None)],
         "/console/api/tasks/{id}/cancel": [("POST", f"{task}/cancel", {})],
+        "/api/tasks": [("GET", f"/api/tasks{query}", None) for query in ("", "?owner=ann", "?owner=*")],
+        "/api/tasks/{id}": [(verb, f"/api/tasks/{of.task}", None) for verb in ("GET", "DELETE")],
+        "/api/tasks/{id}/cancel": [("POST", f"/api/tasks/{of.task}/cancel", {})],
         "/api/personas": [
             ("GET", "/api/personas", None),
             ("POST", "/api/personas", {"name": "thief", "tools": [of.agent]}),
@@ -106,19 +111,26 @@ def answer(gateway, token, verb, path, body, session=None):
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    providers = [scripted("open"), scripted("anns", owner="ann", description=PRIVATE)]
+    providers = [scripted("open"), scripted("anns", allow=["group:hr"], description=PRIVATE)]
     models = {"m": {"baseUrl": "http://127.0.0.1:9/v1", "name": "m"}}
     server = {"default": "anns", "webhookHosts": ["127.0.0.1"], "limits": {"requestsPerSecond": 1e6}}
-    with configured(tmp_path_factory.mktemp("routes"), providers, models, auth=AUTH, **server) as running:
+    with configured(tmp_path_factory.mktemp("routes"), providers, models, auth=AUTH | OPERATORS, **server) as running:
         yield running
         assert "Traceback" not in running.output
 
 
 @pytest.fixture(scope="module")
-def real(gateway):
+def keys(gateway):
+    """Ann has things, and is in the group of an agent. So is Cy. Bo is in another, and Op is an operator."""
+    groups = {"ann": "hr", "cy": "hr", "bo": "sales", "op": "platform"}
+    return {name: new_key(gateway, name, "--group", group) for name, group in groups.items()}
+
+
+@pytest.fixture(scope="module")
+def real(gateway, keys):
     """The ids of what Ann has."""
-    ann = bearer(token_of("ann"))
-    task = Caller(gateway.base("open"), "1.0", token_of("ann")).send(f"ask {PRIVATE}").id
+    ann = bearer(keys["ann"])
+    task = Caller(gateway.base("open"), "1.0", keys["ann"]).send(f"ask {PRIVATE}").id
     assert fetch(f"{gateway.base('open')}rest/tasks/{task}/pushNotificationConfigs", "POST", HOOK, ann).status == 200
     persona = fetch(f"{gateway.url}api/personas", "POST", {"name": PRIVATE}, ann).json["id"]
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
@@ -174,8 +186,9 @@ def test_without_an_account_every_route_gives_one_answer(gateway, real, kind):
     assert status == 401 and PRIVATE not in body
 
 
-def test_to_the_wrong_owner_nothing_of_anothers_exists(gateway, real):
-    bo, statuses = token_of("bo"), set()
+@pytest.mark.parametrize("name", ["bo", "group:hr"])
+def test_to_a_non_member_nothing_of_anothers_exists(gateway, real, keys, name):
+    bo, statuses = keys.get(name) or token_of(name), set()
     for request, control in zip(all_requests(real), all_requests(MADE_UP), strict=True):
         status, body = answer(gateway, bo, *request)
         assert PRIVATE not in body, request
@@ -188,7 +201,7 @@ def test_to_the_wrong_owner_nothing_of_anothers_exists(gateway, real):
     assert {200, 404} <= statuses
 
     # None of it took effect, and the same requests do reach Ann's things when she makes them.
-    ann = token_of("ann")
+    ann = keys["ann"]
     assert Caller(gateway.base("open"), "1.0", ann).get(real.task).state == "input-required"
     for path in (
         f"/api/personas/{real.persona}",
@@ -201,7 +214,56 @@ def test_to_the_wrong_owner_nothing_of_anothers_exists(gateway, real):
     assert "Which one?" in answer(gateway, ann, *own_routes(real)["/mcp"][0])[1]
 
 
-async def test_mcp_tools_show_an_owner_only_its_own(gateway, real):
+def test_a_member_has_the_agent_and_nothing_of_another_members(gateway, real, keys):
+    assert Caller(gateway.base("anns"), "1.0", keys["cy"]).send("hello").state == "completed"
+    assert PRIVATE in answer(gateway, keys["cy"], "GET", "/api/agents", None)[1]
+    hers, made_up = (SimpleNamespace(**vars(each) | {"agent": "nobodys"}) for each in (real, MADE_UP))
+    for request, control in zip(all_requests(hers), all_requests(made_up), strict=True):
+        if request != control and "tasks/send" not in repr(request):  # In 0.1, an unknown id names a new task.
+            status, body = answer(gateway, keys["cy"], *request)
+            for name in ("persona", "task", "session"):
+                body = body.replace(getattr(real, name), getattr(MADE_UP, name))
+            assert (status, body) == answer(gateway, keys["cy"], *control), request
+
+
+def operation(verb, path, body, *_):
+    """What a request is to an operator: `cancel`, `read`, or something that it may not do to another's."""
+    method = (body or {}).get("method", "") if "jsonrpc" in path else ""
+    if "cancel" in (path + method).lower():
+        return "cancel"
+    gets = method in ("GetTask", "tasks/get") or (verb == "GET" and "tasks/" in path and "pushNot" not in path)
+    return "read" if gets or "subscribe" in (path + method).lower() else "other"
+
+
+def test_an_operator_reads_and_cancels_any_task_and_can_do_nothing_else_to_it(gateway, real, keys):
+    op, anns = keys["op"], Caller(gateway.base("open"), "1.0", keys["ann"])
+    reads = cancels = 0
+    for request, control in zip(all_requests(real), all_requests(MADE_UP), strict=True):
+        kind, reaches = operation(*request), "/api/a2a/open/" in request[1] or "/api/tasks/" in request[1]
+        if reaches and kind == "cancel":
+            task = anns.send("ask me").id
+            answer(gateway, op, *json.loads(json.dumps(request).replace(real.task, task)))
+            assert anns.get(task).state == "canceled", request
+            cancels += 1
+        elif reaches and kind == "read":
+            if "subscribe" not in repr(request).lower():  # It would stay open.
+                status, body = answer(gateway, op, *request)
+                assert status == 200 and '"error"' not in body and (PRIVATE in body or real.task in body), request
+                reads += 1
+        elif request != control:
+            status, body = answer(gateway, op, *request)
+            for name in vars(real):
+                body = body.replace(getattr(real, name), getattr(MADE_UP, name))
+            expected = answer(gateway, op, *control)
+            assert (status, body) == (expected[0], expected[1].replace(real.agent, MADE_UP.agent)), request
+    assert (reads >= 6, cancels >= 6, anns.get(real.task).state) == (True, True, "input-required")
+    for path in ("/api/tasks?owner=ann", "/api/tasks?owner=*", "/api/audit?account=ann&limit=1000"):
+        assert real.task in answer(gateway, op, "GET", path, None)[1]
+        assert answer(gateway, keys["cy"], "GET", path, None)[0] == 403
+    assert [answer(gateway, key, "GET", "/metrics", None)[0] for key in (op, keys["bo"])] == [200, 404]
+
+
+async def test_mcp_tools_show_an_owner_only_its_own(gateway, real, keys):
     import httpx2
     from mcp import Client
     from mcp.client.streamable_http import streamable_http_client
@@ -219,7 +281,7 @@ async def test_mcp_tools_show_an_owner_only_its_own(gateway, real):
                 ("send_message", {"agent_id": "open", "message": "hello", "task_id": of.task}),
             ]
         async with (
-            httpx2.AsyncClient(headers=bearer(token_of(owner))) as http,
+            httpx2.AsyncClient(headers=bearer(keys[owner])) as http,
             Client(streamable_http_client(f"{gateway.url}mcp", http_client=http)) as client,
         ):
             texts = [(await client.call_tool(*call)).content[0].text for call in calls]

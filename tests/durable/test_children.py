@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import anya2a
-from anya2a._model.access import Access, Principal
+from anya2a._model.access import Principal, only
 from anya2a.testing import ScriptedAgent
 from tests.support.databases import sql
 from tests.support.durable import across_a_crash, process
@@ -127,7 +127,7 @@ async def test_a_child_has_its_parents_rights_and_what_is_left_of_its_deadline(d
 
     agents = {"open": lambda turn: turn.owner, "secret": lambda turn: "leaked"}
     async with process(db, main, principal=Principal("ann"), deadline=50, **agents) as hub:
-        hub.hub.agents.sources["secret"].access = Access("bob")
+        hub.hub.agents.sources["secret"].access = only("bob")
         reply = await hub.ask("go")
         [child] = await hub.family(reply.task_id)
         assert (reply.text, child.deadline) == ("ann", (await hub.record(reply.task_id)).started + 50_000)

@@ -11,7 +11,7 @@ import uvloop
 
 import anya2a
 from anya2a._backends.durable import replay
-from anya2a._model.access import Access, Principal
+from anya2a._model.access import Principal, only
 from anya2a._model.limits import MAX_RECOVERIES
 from anya2a._model.trace import TRACE_HEADERS
 from tests.support.databases import sql
@@ -434,7 +434,7 @@ async def test_rights_are_checked_on_waking(db):
     async with process(db, main, principal=Principal("ann")) as hub:
         task_id = await hub.start()
         await hub.die()
-    async with process(db, main, principal=Principal("ann"), access=Access("bob")) as hub:
+    async with process(db, main, principal=Principal("ann"), access=only("bob")) as hub:
         assert "may no longer use the agent" in (await hub.end_of(task_id)).reason
 
 

@@ -57,7 +57,8 @@ async def test_format_1_opens_whole(old, moved, request):
         [delivery], [stored] = await log.webhooks.due(9, 9), await log.personas.of("ann")
         assert (delivery.webhook.url, delivery.webhook.credentials) == ("https://example.com/hook", "not-a-secret")
         assert (stored.persona.name, stored.persona.skills[0].description) == ("Innkeeper", "Lets rooms.")
-        assert await log.keys.owner_of("a key for the tests") == "ann"
+        key = await log.keys.find("a key for the tests")
+        assert (key.owner, key.groups, key.state(log.now())) == ("ann", (), "active")
 
         assert text_of(await tasks.send(say("red", task="asked"))) == "You chose red."
         *_, last = [event async for event in tasks.watch("running")]
@@ -73,6 +74,7 @@ def test_a_copy_there_and_back_changes_no_row(old, cluster, tmp_path):
     sql(old, "INSERT INTO inbox VALUES ('task', 'answer', '3', x'7b7d')")
     sql(old, "INSERT INTO sends VALUES ('digest', 'fingerprint', 'task', NULL)")
     sql(old, "INSERT INTO steps VALUES ('task', 1, 'key', 'step', 'plan', 'done', 5, x'7b7d', NULL, 1, 6)")
+    sql(old, "INSERT INTO audit VALUES ('id', 1, 'ann', 'key', '', 'send', 'a', 'task', 'ann', '', 1)")
     before, url = rows(old), cluster.database()
     assert all(before.values())
     done = run_cli(tmp_path, "db", "copy", old, url)

@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from anya2a import AgentError, State, TaskNotFound
+from anya2a._hub.accounts import create_key, revoke_key
 from anya2a._hub.admission import Chat
 from anya2a._model.persona import Persona
 from anya2a._model.stored import ChatLink
@@ -32,11 +33,17 @@ async def two(either_db, one):
 
 
 async def test_a_key_is_in_force_until_it_expires_or_is_revoked(one, two, either_db):
-    keys, theirs = one.hub.log.keys, two.hub.log.keys
-    lasting, later, expired = [await keys.create("ann", at) for at in (None, now_ms() + 600_000, now_ms() - 1000)]
-    assert [await theirs.owner_of(key) for key in (lasting, later, expired, "other")] == ["ann", "ann", None, None]
-    assert (await keys.revoke(lasting), await keys.revoke("other")) == (True, False)
-    assert await theirs.owner_of(lasting) is None
+    theirs = two.hub.log.keys
+
+    async def state_of(key):
+        return (found := await theirs.find(key)) and (found.owner, found.groups, found.state(now_ms()))
+
+    times = (None, now_ms() + 600_000, now_ms() - 1000)
+    lasting, later, expired = [await create_key(one.hub, "ann", at, ["hr"]) for at in times]
+    states = [await state_of(key) for key in (lasting, later, expired, "other")]
+    assert states == [*(("ann", ("hr",), state) for state in ("active", "active", "expired")), None]
+    assert (await revoke_key(one.hub, lasting), await revoke_key(one.hub, "other")) == (True, False)
+    assert (await state_of(lasting))[2] == "revoked"
     assert [key.id in lasting for key in await theirs.all() if key.revoked] == [True]
     assert later[-64:] not in repr(sql(either_db, "SELECT * FROM api_keys"))
 

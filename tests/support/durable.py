@@ -5,8 +5,9 @@ from contextlib import asynccontextmanager, suppress
 
 from anya2a._api.connection import connection_to
 from anya2a._config.files import no_config
+from anya2a._hub.limits import TaskLimits
 from anya2a._hub.scheduler import Options
-from anya2a._model.access import MACHINE_USER
+from anya2a._model.access import DATABASE_USER
 from anya2a._model.errors import StorageError
 from anya2a._model.phases import Phase
 from anya2a._model.task import ArtifactUpdate, StatusUpdate
@@ -84,11 +85,11 @@ class Process:
 
 
 @asynccontextmanager
-async def process(db, main, *, principal=MACHINE_USER, most_running=None, deadline=None, access=None, **others):
+async def process(db, main, *, principal=DATABASE_USER, most_running=None, deadline=None, access=None, **others):
     sources = [function_source(name, function) for name, function in {"main": main, **others}.items()]
     sources[0].agents["main/default"].deadline = deadline
     sources[0].access = access or sources[0].access
-    options = Options(recover=True, lease=LEASE, most_running=most_running)
+    options = Options(recover=True, lease=LEASE, limits=TaskLimits(most_running))
     with suppress(StorageError):
         async with open_hub(db, sources, options, flush=False, others=no_config) as hub:
             yield Process(hub, principal)

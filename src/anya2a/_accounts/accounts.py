@@ -8,15 +8,17 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
-from anya2a._accounts.quotas import Quota, Quotas
+from anya2a._accounts.quotas import Quotas
 from anya2a._model.access import ANONYMOUS, STRANGER, Principal
 from anya2a._model.errors import Declined, Error
 from anya2a._model.ids import KEY_PREFIX
+from anya2a._model.origin import CALLERS_TOKEN
+from anya2a._model.stored import Key
 
-#: Gives an API key's owner, or None.
-KeyOwner = Callable[[str], Awaitable[str | None]]
-#: Checks a JWT. It gives the owner and the token's expiry, or None.
-Verifier = Callable[[str], Awaitable[tuple[str, float] | None]]
+#: Gives an API key's row, and the time by the log's clock.
+FindKey = Callable[[str], Awaitable[tuple[Key | None, int]]]
+#: Checks a JWT. It gives its principal and its expiry, or None.
+Verifier = Callable[[str], Awaitable[tuple[Principal, float] | None]]
 
 #: Seconds for which a token that was found good is not checked again. A revoked key works this much longer.
 _KEY_TRUST = 1.0
@@ -28,23 +30,29 @@ _REMEMBERED, _MAX_TOKEN = 50_000, 16_384
 
 
 class Accounts:
-    def __init__(self, quotas: Quotas, key_owner: KeyOwner | None, jwt: Verifier | None) -> None:
-        self._key_owner = key_owner
+    def __init__(self, quotas: Quotas, find_key: FindKey | None, jwt: Verifier | None) -> None:
+        self._find_key = find_key
         self._jwt = jwt
-        self._trusted: dict[str, tuple[str, float]] = {}
+        self._trusted: dict[str, tuple[Principal, float]] = {}
         self._open: dict[str, set[asyncio.Timeout]] = {}  # What ends each open request, by its token.
         self.quotas = quotas
-        self.required = bool(key_owner or jwt)
+        self.required = bool(find_key or jwt)
 
-    async def admit(self, authorization: str, address: str) -> tuple[Principal, Quota]:
-        """Who a request is from. Declined if its account, or else its address, is over its rate."""
-        principal = ANONYMOUS
-        if self.required:
-            principal = Principal(owner) if (owner := await self._owner(authorization)) else STRANGER
-        # No owner has a NUL in its name.
-        quota = self.quotas.named(principal.id or f"\0{address}")
-        quota.request()
-        return principal, quota
+    async def principal(self, authorization: str) -> Principal:
+        """Who a request is from. A JWT that passes is kept at hand for as long as the request's work goes on."""
+        if not self.required:
+            return ANONYMOUS
+        principal = await self._signed_in(authorization) or STRANGER
+        token = _token_in(authorization)
+        # A connection's next request can inherit this one's variables, so it is set each time.
+        CALLERS_TOKEN.set(None if principal is STRANGER or token.startswith(KEY_PREFIX) else (principal.id, token))
+        return principal
+
+    async def lapsed_key(self, authorization: str) -> tuple[Key, str] | None:
+        """The key that a request was refused with, if it once was one, and what became of it."""
+        token = _token_in(authorization)
+        key, now = await self._find_key(token) if self._find_key and token.startswith(KEY_PREFIX) else (None, 0)
+        return (key, key.state(now)) if key else None
 
     def while_valid(self, authorization: str) -> AbstractAsyncContextManager[None]:
         """Around a request that was admitted. It is declined if the token is revoked or expires meanwhile."""
@@ -54,7 +62,7 @@ class Accounts:
         """End the open requests whose tokens no longer hold. One that cannot be checked just now goes on."""
         for authorization in list(self._open):
             with suppress(Error):
-                if await self._owner(authorization) is None:
+                if await self._signed_in(authorization) is None:
                     for limit in self._open.get(authorization, ()):
                         if not limit.expired():
                             limit.reschedule(0)
@@ -75,24 +83,27 @@ class Accounts:
             if not limits:
                 del self._open[authorization]
 
-    async def _owner(self, authorization: str) -> str | None:
+    async def _signed_in(self, authorization: str) -> Principal | None:
         known, now = self._trusted.get(authorization), time.time()
         if known and now < known[1]:
             return known[0]
-        scheme, _, token = authorization.strip().partition(" ")
-        token, found = token.strip(), None
-        if scheme.lower() != "bearer" or len(token) > _MAX_TOKEN:
-            return None
+        token, found = _token_in(authorization), None
         if token.startswith(KEY_PREFIX):
-            owner = self._key_owner and await self._key_owner(token)
-            found = (owner, now + _KEY_TRUST) if owner else None
-        elif self._jwt and (verified := await self._jwt(token)):
+            key, log_time = await self._find_key(token) if self._find_key else (None, 0)
+            if key and key.state(log_time) == "active":
+                found = Principal(key.owner, key.groups, key=key.id), now + _KEY_TRUST
+        elif token and self._jwt and (verified := await self._jwt(token)):
             found = verified[0], min(verified[1], now + _JWT_TRUST)
         if found:
             if len(self._trusted) >= _REMEMBERED:
                 self._trusted.clear()
             self._trusted[authorization] = found
         return found[0] if found else None
+
+
+def _token_in(authorization: str) -> str:
+    scheme, _, token = authorization.strip().partition(" ")
+    return token.strip() if scheme.lower() == "bearer" and len(token) <= _MAX_TOKEN else ""
 
 
 def sign_in_first() -> Declined:

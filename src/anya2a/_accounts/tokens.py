@@ -11,7 +11,7 @@ from typing import Any
 
 import jwt
 
-from anya2a._model.access import LOCAL
+from anya2a._model.access import LOCAL, Principal
 from anya2a._model.errors import Declined
 from anya2a._model.hosts import is_protected
 from anya2a._model.ids import is_owner
@@ -42,7 +42,7 @@ class Tokens:
         self._keys = _KeySet(jwks_url, issuer) if jwks_url or not secret else None
         self._warned: dict[str, float] = {}
 
-    async def __call__(self, token: str) -> tuple[str, float] | None:
+    async def __call__(self, token: str) -> tuple[Principal, float] | None:
         """The token's owner and its expiry, or None if it is not a user's valid token."""
         try:
             header = jwt.get_unverified_header(token)
@@ -60,7 +60,7 @@ class Tokens:
         if fault := self._not_a_users(claims):
             self._warn(fault)
             return None
-        return claims["sub"], float(claims["exp"])
+        return Principal(claims["sub"], key=f"jwt {self._issuer or ''}".rstrip()), float(claims["exp"])
 
     def _failed_claim(self, error: Exception) -> str | None:
         """PyJWT raises these only once the signature is found good, so they point to a setting or to the issuer."""

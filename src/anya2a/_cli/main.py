@@ -8,7 +8,7 @@ import sys
 import click
 
 import anya2a
-from anya2a._cli.commands import cards, chat, db, doctor, install, keys, mcp, personas, send, serve, tasks
+from anya2a._cli.commands import accounts, cards, chat, db, doctor, install, keys, mcp, personas, send, serve, tasks
 from anya2a._cli.output.text import INTERRUPTED, check_utf8, warn_of
 from anya2a._config.environment import Environment
 from anya2a._monitor.logs import set_up_logs
@@ -33,7 +33,7 @@ class _Commands(click.Group):
 
 
 _FOR_AGENTS = (send.send, chat.chat, cards.card, doctor.doctor, cards.agents, cards.tools, mcp.mcp, install.install)
-_FOR_THE_LOG = (tasks.tasks, keys.keys, personas.personas, db.db)
+_FOR_THE_LOG = (tasks.tasks, keys.keys, accounts.accounts, accounts.audit, personas.personas, db.db)
 
 
 @click.group(

@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from anya2a._model.access import GROUP
 from anya2a._model.hosts import host_name, is_protected, is_valid_url
 from anya2a._model.limits import MAX_DEPTH, MAX_REQUEST
-from anya2a._model.settings import Seconds, Section, Text
+from anya2a._model.settings import Seconds, Section, Text, check_accounts_and_groups
 
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
@@ -59,21 +60,46 @@ class Auth(Section, frozen=True, kw_only=True):
 
     api_keys: bool = False
     jwt: Jwt | None = None
+    #: Accounts and groups that may see and cancel every task, and read the audit trail.
+    operators: list[str] = []
+    #: How long the audit trail is kept.
+    audit_retention: Seconds | str | None = None
+
+    def __post_init__(self) -> None:
+        check_accounts_and_groups("operators", self.operators)
+        if (self.operators or self.audit_seconds()) and not self.on:
+            raise ValueError('no caller would be checked. Give it "apiKeys": true or "jwt"')
+
+    def audit_seconds(self) -> float | None:
+        kept = self.audit_retention
+        return seconds_of(kept, "auditRetention") if isinstance(kept, str) else kept
 
     @property
     def on(self) -> bool:
         return self.api_keys or self.jwt is not None
 
 
-class Limits(Section, frozen=True, kw_only=True):
+class CallerLimits(Section, frozen=True, kw_only=True):
+    requests_per_second: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    streams: Count | None = None
+    tasks: Count | None = None
+
+
+class Limits(CallerLimits, frozen=True, kw_only=True):
+    """Those of `CallerLimits` are each account's. Without auth there is only one, so they then apply only if set."""
+
     body: Count = MAX_REQUEST
     nesting: Annotated[int, Meta(ge=8, le=MAX_DEPTH)] = MAX_DEPTH
     client_timeout: Seconds = 30
     personas: Count = 1000
-    # For each caller. Without auth every caller is the same one, so these then apply only if they are set.
-    requests_per_second: Annotated[float, Meta(gt=0, le=1e9)] | None = None
-    streams: Count | None = None
-    tasks: Count | None = None
+    #: An account's own, in place of the above.
+    accounts: dict[str, CallerLimits] = {}
+    #: What a group's members may use between them.
+    groups: dict[str, CallerLimits] = {}
+
+    def __post_init__(self) -> None:
+        if marked := [name for name in (*self.accounts, *self.groups) if name.startswith(GROUP)]:
+            raise ValueError(f'put {marked[0]!r} under groups, as "{marked[0].removeprefix(GROUP)}"')
 
 
 class Signing(Section, frozen=True, kw_only=True):

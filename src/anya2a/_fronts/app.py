@@ -35,10 +35,16 @@ class App:
         try:
             app: ASGIApp = partial(self._serve, self._guard.admit(scope, receive))
         except Declined as error:
-            return refusal(error)(scope, receive, send)
+            return self._refuse(error, scope, receive, send)
         if origins := self._guard.origins:
             app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
         return app(scope, receive, send)
+
+    async def _refuse(self, error: Declined, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._site.accounts.required:
+            view = await self._site.view(STRANGER, 0, (scope.get("client") or ("",))[0])
+            view.refuse("request", "Host or Origin not allowed")
+        await refusal(error)(scope, receive, send)
 
     async def _serve(self, request: Request, scope: Scope, receive: Receive, send: Send) -> None:
         sent = None  # What the last message of the reply was.

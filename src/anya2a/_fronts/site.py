@@ -6,8 +6,8 @@ from typing import Any, Self
 from msgspec import Struct
 from starlette.types import ASGIApp
 
-from anya2a._accounts.accounts import Accounts
-from anya2a._accounts.quotas import Quota
+from anya2a._accounts.accounts import Accounts, sign_in_first
+from anya2a._accounts.quotas import Quota, count_request, count_stream
 from anya2a._fronts.a2a.cards import Cards
 from anya2a._http.addresses import AddressRules
 from anya2a._http.request import Request
@@ -15,12 +15,13 @@ from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.view import View
 from anya2a._model.access import Principal
 from anya2a._model.card import Card
+from anya2a._model.errors import Declined
 from anya2a._model.origin import depth_in
 
 
 class Site(Struct, kw_only=True):
-    #: The hub for a principal, and for how many agents its request has come through.
-    view: Callable[[Principal, int], Awaitable[View]]
+    #: The hub for a principal, for how many agents its request has come through, and for its address.
+    view: Callable[[Principal, int, str], Awaitable[View]]
     accounts: Accounts
     #: The agent that is also served at the root.
     default: str | None
@@ -34,8 +35,19 @@ class Site(Struct, kw_only=True):
     doctor: Callable[[Hosted], Awaitable[tuple[Card | None, dict[str, Any]]]]
 
     async def admit(self, headers: Mapping[str, str], address: str) -> "Caller":
-        principal, quota = await self.accounts.admit(headers.get("authorization", ""), address)
-        return Caller(self, await self.view(principal, depth_in(headers)), quota)
+        """Declined if its account or a group of it, or else its address, is over its rate."""
+        authorization = headers.get("authorization", "")
+        principal = await self.accounts.principal(authorization)
+        view, quotas = (
+            await self.view(principal, depth_in(headers), address),
+            self.accounts.quotas.of(principal, address),
+        )
+        try:
+            count_request(quotas)
+        except Declined:
+            view.refuse("request", "too many requests")
+            raise
+        return Caller(self, view, quotas, authorization)
 
 
 class Caller(Struct):
@@ -43,19 +55,37 @@ class Caller(Struct):
 
     site: Site
     view: View
-    quota: Quota
-    streaming: bool = False
+    _quotas: list[Quota]
+    _authorization: str
+    _streaming: bool = False
 
     def open_stream(self) -> None:
         """Count the reply among the caller's streams, or decline it."""
-        self.quota.open_stream()
-        self.streaming = True
+        try:
+            count_stream(self._quotas)
+        except Declined:
+            self.view.refuse("request", "too many streams")
+            raise
+        self._streaming = True
+
+    async def turned_away(self) -> Declined:
+        """For one who has not signed in, and asks for more than a public card."""
+        if lapsed := await self.site.accounts.lapsed_key(self._authorization):
+            key, state = lapsed
+            self.view.refuse("request", f"{state} key", "", key.id, key.owner)
+        else:
+            self.view.refuse("request", "invalid token" if self._authorization else "no token")
+        return sign_in_first()
+
+    def __repr__(self) -> str:
+        return "Caller(...)"  # It holds a token.
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc: object) -> None:
-        self.quota.streams -= self.streaming
+        for quota in self._quotas:
+            quota.streams -= self._streaming
 
 
 Handler = Callable[[Request, Caller], Awaitable[ASGIApp]]

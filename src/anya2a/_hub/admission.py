@@ -12,13 +12,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.audit import Actor, is_audited
 from anya2a._hub.events import snapshots
 from anya2a._hub.events.journal import appending
 from anya2a._hub.events.stamps import new_id, placed, saying, stamped
 from anya2a._hub.run import Run
 from anya2a._hub.scheduler import Scheduler
 from anya2a._model import exact, idempotency, origin
-from anya2a._model.access import Principal
+from anya2a._model.approval import approves, asks_approval
+from anya2a._model.audit import Action
 from anya2a._model.errors import (
     AgentError,
     Code,
@@ -33,7 +35,7 @@ from anya2a._model.fold import fold
 from anya2a._model.limits import MAX_HOPS, MAX_WEBHOOKS
 from anya2a._model.phases import Phase
 from anya2a._model.steps import Durable, Kept
-from anya2a._model.stored import ChatLink, Record, reply_begins
+from anya2a._model.stored import Cap, ChatLink, Record, reply_begins
 from anya2a._model.task import PAUSED, LogEvent, Send, State, Status, StatusUpdate, Task
 from anya2a._model.trace import TRACE_HEADERS
 from anya2a._model.webhook import Webhook
@@ -60,6 +62,8 @@ class Child(Struct, frozen=True):
     """What a turn's call adds to its message."""
 
     deadline: int | None
+    #: The limits that apply to it, in place of the usual ones.
+    caps: list[Cap]
     #: If it is a retry: of which task, and with what.
     first: str = ""
     kept: list[Kept] = []
@@ -79,11 +83,10 @@ class Admission:
         self,
         scheduler: Scheduler,
         hosted: Hosted,
-        principal: Principal,
+        actor: Actor,
         find: Callable[[str], Awaitable[Record | None]],
         request: Send,
         *,
-        depth: int = 0,
         webhook: Webhook | None = None,
         chat: Chat | None = None,
         child: Child | None = None,
@@ -91,18 +94,19 @@ class Admission:
         """`find` gives the task that the sender means by an id or a name."""
         self._scheduler, self._log = scheduler, scheduler.log
         self._hosted = hosted
-        self._principal = principal
+        self._actor, self._principal = actor, actor.principal
         self._find = find
         self._request = request
-        self._depth = max(depth, origin.current().depth or scheduler.depth) + 1
+        self._depth = max(actor.depth, origin.current().depth or scheduler.depth) + 1
         self._webhook = webhook
         self._child = child
+        self._action: Action = "send"
         self._link = chat.link if chat else None
         self._key = None
         if request.key is not None:
             project = hosted.project if scheduler.shared_log else ""
             self._key = SendKey(
-                idempotency.digest(principal.id, hosted.id, project, request.key),
+                idempotency.digest(actor.principal.id, hosted.id, project, request.key),
                 chat.fingerprint if chat else idempotency.fingerprint(request),
             )
 
@@ -113,10 +117,12 @@ class Admission:
         while True:
             try:
                 outcome = await self._attempt()
-            except (AgentError, Declined, LinkTaken):
+            except (AgentError, Declined, LinkTaken) as error:
                 # A repeat is owed its task, whatever would now be said to a new message.
                 if repeat := await self._as_repeat():
                     return repeat
+                if isinstance(error, Declined) and error.reason == "busy" and not self._child:
+                    self._scheduler.audit.refuse(self._actor, self._action, "too many tasks running", self._hosted.id)
                 raise
             if isinstance(outcome, Accepted):
                 return outcome
@@ -145,7 +151,15 @@ class Admission:
             # A2A 0.1 lets a caller use its name for a task again: a new task, in the same conversation.
             return await self._new_task(message.context_id or record.context_id)
         self._check_answer(record)
+        self._action = await self._kind_of_answer(record)
         return await (self._post_answer(record) if record.holder or record.durable else self._next_turn(record))
+
+    async def _kind_of_answer(self, record: Record) -> Action:
+        if is_audited(self._principal, record.owner):
+            asked = await snapshots.event_at(self._log, record.id, reply_begins(record.question, record.head))
+            if isinstance(asked, StatusUpdate) and asked.status.message and asks_approval(asked.status.message):
+                return "approve" if approves(self._request.message) else "deny"
+        return "answer"
 
     def _check_answer(self, record: Record) -> None:
         request, shown_id = self._request, self._request.task_name or record.id
@@ -241,14 +255,16 @@ class Admission:
         return Accepted(await working(self._log, replace(record, head=head)), None, record.name)
 
     async def _start(
-        self, record: Record, committing: Callable[[], Awaitable[Claim | Conflict]], send: Send, task: Task
+        self, record: Record, committing: Callable[[], Awaitable[Claim | Conflict | Cap]], send: Send, task: Task
     ) -> Accepted | Conflict:
         if record.holder is None:
             self._scheduler.check_open()
             outcome: object = await committing()
         else:
-            run, new = self._hosted.run, self._child is None  # A child has waited for room already.
+            run, new = self._hosted.run, self._child is None
             outcome = await self._scheduler.start(self._hosted, record.owner, committing, run, send, new=new)
+        if isinstance(outcome, Cap):
+            raise outcome.refusal()
         if isinstance(outcome, Conflict):
             return outcome
         return Accepted(task, outcome if isinstance(outcome, Run) else None, self._request.task_name)
@@ -263,7 +279,8 @@ class Admission:
         return replace(record, holder=None, due=self._log.now() + round(self._scheduler.lease.seconds * 1000))
 
     def _terms(self, record: Record) -> Terms:
-        traits, webhook = self._hosted.traits, self._webhook
+        traits, webhook, scheduler = self._hosted.traits, self._webhook, self._scheduler
+        audited = is_audited(self._principal, record.owner)
         return Terms(
             key=self._key,
             webhook=webhook and for_task(webhook, self._request.task_name or record.id),
@@ -271,6 +288,10 @@ class Admission:
             in_order=traits.in_order,
             may_start=record.holder is not None and traits.concurrency is None,
             kept=self._child.kept if self._child else [],
+            caps=self._child.caps if self._child else scheduler.limits.of_turn(self._principal, self._hosted),
+            act=scheduler.audit.act(self._actor, self._action, record.agent, record.id, record.owner)
+            if audited
+            else None,
         )
 
     def _durable(self) -> bytes | None:

@@ -16,7 +16,9 @@ from msgspec.structs import replace
 
 from anya2a._hub.admission import Accepted, Admission, Child, working
 from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.audit import Actor
 from anya2a._hub.background import despite_faults
+from anya2a._hub.limits import of_agent
 from anya2a._hub.scheduler import Scheduler
 from anya2a._model.access import allows
 from anya2a._model.answer import Answer, Reply
@@ -24,7 +26,7 @@ from anya2a._model.card import Card
 from anya2a._model.errors import Declined, Error, QuestionClosed, TaskNotFound, UsageError
 from anya2a._model.phases import Phase
 from anya2a._model.steps import Call, Kept, Progress
-from anya2a._model.stored import Record, reply_begins
+from anya2a._model.stored import Cap, Record, reply_begins
 from anya2a._model.task import SETTLED, Send, StatusUpdate
 
 
@@ -46,14 +48,9 @@ class TurnChildren:
             return msgspec.json.decode(kept.body, type=Progress)
         hosted = await self._served(call.agent) or await self._make(call.agent)
         request = Send(call.message, key=f"{self._parent.id}/{self._parent.turn}/{key}", question=call.question)
-        terms = Child(self._deadline, kept.id if kept else "", kept.within if kept else [])
-        admission = Admission(
-            self._scheduler, hosted, self._parent.principal, partial(self._find, hosted), request, child=terms
-        )
         try:
-            async with self._entering if self._scheduler.most_running else nullcontext():
-                await self._wait_for_room()
-                task = (await self._accept(admission, is_unwanted)).task
+            async with self._entering if self._caps_for(hosted, beside_others=True) else nullcontext():
+                task = (await self._when_there_is_room(hosted, request, kept, is_unwanted)).task
                 self._awaited.add(task.id)
         except QuestionClosed as error:
             record = await self._record(error.task_id or "")
@@ -102,6 +99,28 @@ class TurnChildren:
             await despite_faults(partial(self._scheduler.post_cancel, child))
         await self._scheduler.advance_by_id(child)
 
+    async def _when_there_is_room(
+        self, hosted: Hosted, request: Send, kept: Kept | None, is_unwanted: Callable[[], bool]
+    ) -> Accepted:
+        scheduler, actor = self._scheduler, Actor(self._parent.principal)
+        while True:
+            caps = self._caps_for(hosted, beside_others=not self._awaited.isdisjoint(scheduler.runs))
+            terms = Child(self._deadline, caps, kept.id if kept else "", kept.within if kept else [])
+            try:
+                admission = Admission(scheduler, hosted, actor, partial(self._find, hosted), request, child=terms)
+                return await self._accept(admission, is_unwanted)
+            except Declined as error:
+                if error.reason != "busy" and not self._parent.durable:
+                    raise  # The process is closing. A durable turn leaves the call to the next one.
+            with suppress(TimeoutError):  # Room may be made on another replica too.
+                await asyncio.wait_for(scheduler.run_ended.wait(), scheduler.lease.seconds / 20)
+
+    def _caps_for(self, hosted: Hosted, *, beside_others: bool) -> list[Cap]:
+        """A parent that waits does not count, and one child can always run, unless its agent is busy with others."""
+        own = self._scheduler.limits.of_caller(self._parent.principal) if beside_others else []
+        agents = of_agent(hosted) if beside_others or hosted.id != self._parent.agent else []
+        return [*(replace(cap, most=cap.most + 1) for cap in own), *agents]
+
     async def _accept(self, admission: Admission, is_unwanted: Callable[[], bool]) -> Accepted:
         def cancel_if_unwanted(accepting: asyncio.Task[Accepted]) -> None:
             if not (accepting.cancelled() or accepting.exception()) and is_unwanted():
@@ -113,16 +132,6 @@ class TurnChildren:
         except asyncio.CancelledError:
             accepting.add_done_callback(cancel_if_unwanted)
             raise
-        except Declined:
-            if self._parent.durable:  # The process is closing. The next one makes the call.
-                await asyncio.Event().wait()
-            raise
-
-    async def _wait_for_room(self) -> None:
-        """A child waits for its account's limit, in which its parent does not count, but one can always run."""
-        scheduler = self._scheduler
-        while scheduler.is_full(self._parent.owner, besides=1) and not self._awaited.isdisjoint(scheduler.runs):
-            await scheduler.run_ended.wait()
 
     async def _follow(self, child: str, cursor: int) -> Reply | None:
         answer = Answer()
@@ -161,6 +170,7 @@ class TurnChildren:
             # An agent that is served here has its own rule, whatever the config says of one with its name.
             source = self._scheduler.agents.sources.get(hosted.id.partition("/")[0])
             if not all(allows(self._parent.principal, each) for each in (access, source.access if source else access)):
+                self._scheduler.audit.refuse(Actor(self._parent.principal), "use", "not allowed", hosted.id)
                 raise UsageError(f"The config has no agent {agent!r} that this caller may use.")
             self._made.append((agent, hosted))
             return hosted

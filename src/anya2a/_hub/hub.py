@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from anya2a._hub.agents.directory import Directory
 from anya2a._hub.agents.sources import Source
+from anya2a._hub.audit import Actor
 from anya2a._hub.background import Background
 from anya2a._hub.children import TurnChildren
 from anya2a._hub.scheduler import MakeAgent, Options, Scheduler
@@ -33,9 +34,9 @@ class Hub:
         self.background.repeat(options.lease / 20, self.scheduler.sweep, "sweep")
         self.background.repeat(_LISTING_SECONDS, self.agents.refresh, "listings")
 
-    def as_(self, principal: Principal, depth: int = 0) -> View:
+    def as_(self, principal: Principal, depth: int = 0, address: str = "") -> View:
         """The only way to a hub's agents and tasks. `depth` is how many agents the caller says it came through."""
-        return View(self.scheduler, principal, depth)
+        return View(self.scheduler, Actor(principal, address, depth))
 
     def serve(self, sources: Iterable[Source]) -> None:
         """Serve these from now on. Running turns keep the agents that they have."""

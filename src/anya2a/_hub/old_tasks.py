@@ -24,16 +24,19 @@ _PROJECT_GONE = "The task was given up: its process stopped, and none that has i
 
 
 class OldTasks:
-    def __init__(self, hub: Hub, project: str | None, retention: float | None) -> None:
-        """`project` is given if the hub serves all of its agents. An ended task is kept for `retention` seconds."""
+    def __init__(self, hub: Hub, project: str | None, retention: float | None, audit: float | None = None) -> None:
+        """`project` is given if the hub serves all of its agents.
+
+        An ended task is kept for `retention` seconds, and a line of the audit trail for `audit`.
+        """
         self._hub, self._scheduler, self._log = hub, hub.scheduler, hub.log
-        self._project, self._retention = project, retention
+        self._project, self._retention, self._audit = project, retention, audit
         self._began = self._log.now()
         self._lapsed_since: dict[str, float] = {}
         self._labelled = False
 
     def start(self) -> None:
-        pause = min(max((self._retention or math.inf) / 4, 0.25), _PASS_SECONDS)
+        pause = min(max(min(self._retention or math.inf, self._audit or math.inf) / 4, 0.25), _PASS_SECONDS)
         self._hub.background.repeat(self._scheduler.lease.seconds / 2, self._end_lapsed, "lapsed")
         self._hub.background.repeat(pause, self._remove_old, "retention")
 
@@ -52,6 +55,8 @@ class OldTasks:
         """Remove the tasks that ended long enough ago, and close questions that none can answer."""
         await self._label_format_1()
         scheduler, now, retention = self._scheduler, self._log.now(), self._retention
+        if self._audit:
+            await self._log.audit.remove_before(now - round(self._audit * 1000))
         for agent_id in await self._log.retention.agents():
             if hosted := scheduler.agents.get(agent_id):
                 project, definition = hosted.project, None if scheduler.shared_log else hosted.definition

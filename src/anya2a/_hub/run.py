@@ -174,7 +174,8 @@ class Run:
         try:
             if record.phase is Phase.QUEUED:
                 await self.turn.wait_in_line()
-                async with self._slots or nullcontext():
+                signed_in = record.principal.by == "token"
+                async with self._slots.one_for(record.owner, signed_in=signed_in) if self._slots else nullcontext():
                     self._journal.move(Move.START)
                     await self._journal.flush()
                     await work(self.turn)

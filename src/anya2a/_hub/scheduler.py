@@ -16,12 +16,14 @@ from msgspec.structs import replace
 
 from anya2a._hub.agents.directory import Directory
 from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.audit import Audit
 from anya2a._hub.background import Background
 from anya2a._hub.events import snapshots
 from anya2a._hub.events.feed import Feeds
 from anya2a._hub.events.journal import appending
 from anya2a._hub.events.stamps import saying, stamped
 from anya2a._hub.lease import Lease
+from anya2a._hub.limits import TaskLimits
 from anya2a._hub.replays import Replays
 from anya2a._hub.run import UNCONFIRMED, Run, Work, interruption
 from anya2a._hub.steps import Children
@@ -33,7 +35,7 @@ from anya2a._model.errors import Declined, Error, StorageError, TaskNotFound, Us
 from anya2a._model.hosts import is_url
 from anya2a._model.interfaces import BackendTurn
 from anya2a._model.phases import Move, Phase, after
-from anya2a._model.stored import Record
+from anya2a._model.stored import Cap, Record
 from anya2a._model.task import SETTLED, TERMINAL, LogEvent, Send, State, StatusUpdate
 from anya2a._model.trace import TRACE_HEADERS
 from anya2a._store.admissions import Conflict
@@ -53,7 +55,7 @@ _LAST_WRITES = 4.0
 #: Tasks that are read at once when many are due.
 _PAGE = 500
 
-_Claiming = Callable[[], Awaitable[Claim | Conflict | None]]
+_Claiming = Callable[[], Awaitable[Claim | Conflict | Cap | None]]
 #: Runs a turn. A gateway wraps the usual one, to count and trace them.
 Supervise = Callable[[Run, Work], Awaitable[None]]
 #: Makes an agent that the hub does not serve, from what a turn calls it. It raises UsageError if it cannot.
@@ -67,8 +69,9 @@ class Options(Struct, frozen=True, kw_only=True):
     shared_log: bool = False
     #: Seconds. It is as long as a task waits after a crash, and a live process is seldom paused for longer.
     lease: float = 10.0
-    #: Turns that one account may have running.
-    most_running: int | None = None
+    limits: TaskLimits = TaskLimits()
+    #: The accounts and groups that may see and cancel every task.
+    operators: frozenset[str] = frozenset()
     supervise: Supervise = Run.supervise
     under_test: UnderTest | None = None
 
@@ -96,7 +99,8 @@ class Scheduler:
         #: Set and cleared each time that a turn stops counting toward its account's limit.
         self.run_ended = asyncio.Event()
         self.closing = False
-        self.most_running = options.most_running
+        self.limits, self.operators = options.limits, options.operators
+        self.audit = Audit(log, self.background)
         self._replays = Replays(agents, self.runs, options.lease)
         self._last_woken: Record | None = None
         self._orphaned_since: dict[str, int] = {}
@@ -160,18 +164,16 @@ class Scheduler:
         if self.closing:
             raise _closing()
 
-    def is_full(self, owner: str, besides: int = 0) -> bool:
-        return bool(self.most_running and self._running[owner] - besides >= self.most_running)
-
     def start(
         self, hosted: Hosted, owner: str, claiming: _Claiming, work: Work, request: Send, *, new: bool
-    ) -> asyncio.Future[Run | Conflict | None]:
+    ) -> asyncio.Future[Run | Conflict | Cap | None]:
         """Claim a task and run it. A turn that is `new` is refused if its owner is at its limit."""
-        if new and self.is_full(owner):
-            raise Declined("busy", f"You have {self.most_running} tasks running, which is the limit.", retry_after=1)
+        # The log counts the turns of all processes. Only this count has the threads that a cancel could not stop.
+        if new and (most := self.limits.of_account(owner)) and self._running[owner] >= most:
+            raise Cap("account", owner, most).refusal()
         self.check_open()
         self._running[owner] += 1
-        started: asyncio.Future[Run | Conflict | None] = asyncio.get_running_loop().create_future()
+        started: asyncio.Future[Run | Conflict | Cap | None] = asyncio.get_running_loop().create_future()
         supervisor = asyncio.create_task(self._run(hosted, owner, claiming, work, request, started), name="anya2a-run")
         self._supervisors[supervisor] = hosted
 
@@ -190,7 +192,7 @@ class Scheduler:
         claiming: _Claiming,
         work: Work,
         request: Send,
-        started: asyncio.Future[Run | Conflict | None],
+        started: asyncio.Future[Run | Conflict | Cap | None],
     ) -> None:
         run = None
         try:
@@ -270,6 +272,7 @@ class Scheduler:
         wanted, change, begun = self.held_here(record, hosted), None, record.phase is not Phase.QUEUED
         resumes = begun and bool(record.durable or (record.phase is Phase.RUNNING and hosted.traits.resumes))
         work: Work = None
+        caps = [] if record.cancel or record.lapsed or record.parent else self.limits.of_turn(record.principal, hosted)
         if resumes and not record.durable:
             work = hosted.agent().resume
         elif record.cancel:
@@ -279,13 +282,13 @@ class Scheduler:
             wanted = wanted if begun or hosted.is_durable() else replace(wanted, durable=None)
         else:
             wanted = replace(wanted, crashes=record.crashes + record.lapsed)
-            waits_for_room = not (record.lapsed or record.parent) and self.is_full(record.owner)
-            if waits_for_room or not self._replays.may_begin(wanted):
+            is_full = any(cap.of == "account" and self._running[record.owner] >= cap.most for cap in caps)
+            if is_full or not self._replays.may_begin(wanted):
                 return None
             work = partial(self._replays.replay, wanted, hosted)
             if record.phase is Phase.SUSPENDED and record.question is None:
                 change = Append(record.head, phase=after(record.phase, Move.CONTINUE))
-        claiming = partial(self.log.claim, record, wanted, change)
+        claiming = partial(self.log.claim, record, wanted, change, caps if record.durable else ())
         request = await snapshots.request_of(self.log, record)
         if not isinstance(run := await self.start(hosted, record.owner, claiming, work, request, new=False), Run):
             return None
@@ -420,6 +423,7 @@ class Scheduler:
         await asyncio.gather(*self._supervisors, return_exceptions=True)
         await self.background.aclose()
         loop.call_later(1, self.log.database.stop_waiting)  # Another program may hold the write lock for any time.
+        await self.audit.store_refusals()
         with suppress(StorageError):  # The lease then runs out by itself.
             await self.lease.end()
         self.feeds.close()

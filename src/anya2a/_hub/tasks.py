@@ -1,23 +1,28 @@
-"""A caller's tasks. Another's task looks exactly like one that does not exist."""
+"""A caller's tasks. Another's task looks exactly like one that does not exist, except to an operator."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
+from enum import Enum, auto
+from functools import partial
 
 from msgspec.structs import replace
 
 from anya2a._hub.admission import Accepted, Admission, Chat, for_task, too_many_webhooks
 from anya2a._hub.agents.hosted import Hosted
+from anya2a._hub.audit import Actor
 from anya2a._hub.events import snapshots
 from anya2a._hub.run import CANCEL_WAIT, Run
 from anya2a._hub.scheduler import Scheduler
-from anya2a._model.access import Principal
+from anya2a._model.access import is_operator
 from anya2a._model.answer import reply_of
+from anya2a._model.audit import Action
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message, TextPart
 from anya2a._model.errors import (
     AgentError,
     Code,
+    Declined,
     Error,
     OutcomeUnknown,
     TaskNotCancelable,
@@ -60,6 +65,13 @@ _ABANDONED = Status(
 _GONE = StatusUpdate(_ABANDONED)
 
 
+class Whose(Enum):
+    """Which tasks a listing has, if not those of one account by its name."""
+
+    OWN = auto()
+    EVERYONES = auto()
+
+
 class HubTasks:
     """`Tasks` for one agent. With no agent, it reads and cancels all of the caller's tasks.
 
@@ -70,17 +82,15 @@ class HubTasks:
     def __init__(
         self,
         scheduler: Scheduler,
-        principal: Principal,
+        actor: Actor,
         agent_id: str | None,
         *,
-        depth: int,
         outside: bool,
         chat: Chat | None,
     ) -> None:
         self._scheduler, self._log = scheduler, scheduler.log
-        self._principal = principal
+        self._actor, self._principal, self._audit = actor, actor.principal, scheduler.audit
         self._agent_id = agent_id
-        self._depth = depth
         self._outside = outside
         self._chat = chat
         #: A stream's events up to this cursor come with no wait, so they can be written together.
@@ -139,20 +149,21 @@ class HubTasks:
             record = await self.record(record.id)
         return _shown(await self._snapshot(record, history=history), task_id)
 
-    async def list(self, query: Query) -> Page:
-        records, token, total = await self.records(query)
+    async def list(self, query: Query, whose: str | Whose = Whose.OWN) -> Page:
+        records, token, total = await self.records(query, whose)
         tasks = [await self._snapshot(record, query.artifacts, query.history) for record in records]
         return Page(tuple(tasks), token, total)
 
     async def cancel(self, task_id: str) -> Task:
-        record = await self.record(task_id)
+        record = await self.record(task_id, "cancel")
         if record.phase is Phase.ENDED:
             raise TaskNotCancelable(f"The task has already ended as {record.state}.", task_id=task_id)
+        await self._audit.allow(self._actor, "cancel", record.agent, record.id, record.owner)
         with suppress(TimeoutError):
             async with asyncio.timeout(self._scheduler.lease.seconds + CANCEL_WAIT):  # Its holder may have just died.
                 await self._request_cancel(record)
                 await asyncio.gather(*map(self._see_canceled, await self._log.steps.descendants(record)))
-        record = await self.record(record.id)
+        record = await self.record(record.id, "cancel")
         if record.state is State.CANCELED:
             return _shown(await self._snapshot(record), task_id)
         if record.phase is Phase.ENDED:
@@ -204,48 +215,81 @@ class HubTasks:
     async def set_webhook(self, task_id: str, webhook: Webhook) -> Webhook:
         """It is posted the task as it stands, and then each update."""
         check_id(webhook.id, "a push notification config's id")
-        record, webhook = await self.record(task_id), for_task(webhook, task_id)
+        record, webhook = await self.record(task_id, "set-webhook"), for_task(webhook, task_id)
+        await self._audit.allow(self._actor, "set-webhook", record.agent, record.id, record.owner)
         if not await self._log.webhooks.put(record, webhook, record.head):
             raise too_many_webhooks(task_id)
         return webhook
 
     async def webhooks(self, task_id: str) -> Sequence[Webhook]:
-        return await self._log.webhooks.of((await self.record(task_id)).id)
+        return await self._log.webhooks.of((await self.record(task_id, "set-webhook")).id)
 
     async def delete_webhook(self, task_id: str, webhook_id: str) -> None:
-        await self._log.webhooks.delete((await self.record(task_id)).id, webhook_id)
+        await self._log.webhooks.delete((await self.record(task_id, "set-webhook")).id, webhook_id)
 
-    async def record(self, task_id: str) -> Record:
-        record = await self._find(task_id)
+    async def delete(self, task_id: str) -> None:
+        """With its descendants. All must have ended."""
+        record = await self.record(task_id, "delete")
+        family = [record, *await self._log.steps.descendants(record)]
+        if any(each.phase is not Phase.ENDED for each in family):
+            raise Declined("conflict", "The task has not ended, or one that it called has not. Cancel it first.")
+        if record.root and await self._log.task(record.root):
+            raise Declined("conflict", f"Task {record.root} called this one, and holds its answer. Delete that one.")
+        await self._audit.allow(self._actor, "delete", record.agent, record.id, record.owner)
+        await self._log.accounts.remove_tasks([(each.id, each.owner, each.agent, each.context_id) for each in family])
+
+    async def record(self, task_id: str, action: Action = "read") -> Record:
+        """The task, if the caller may do this to it."""
+        record = await self._find(action, task_id)
         if record is None:
             raise TaskNotFound(task_id=task_id)
         return record
 
-    async def records(self, query: Query) -> tuple[Sequence[Record], str, int]:
-        """One page, the token of the next, and how many match in all."""
-        return await self._log.page(await self.scope(), query)
+    async def records(self, query: Query, whose: str | Whose = Whose.OWN) -> tuple[Sequence[Record], str, int]:
+        """One page, the token of the next, and how many match in all. Only an operator may name another account."""
+        if whose in (Whose.OWN, self._principal.id):
+            return await self._log.page(await self.scope(), query)
+        owner = whose if isinstance(whose, str) else None
+        if not is_operator(self._principal, self._scheduler.operators):
+            self._audit.refuse(self._actor, "list", "not an operator")
+            raise Declined("forbidden", "Only an operator may list other accounts' tasks.")
+        await self._audit.allow(self._actor, "list", self._agent_id or "", "", owner or "")
+        return await self._log.page(Scope(owner, self._agent_id), query)
 
     async def scope(self) -> Scope:
         """`Scheduler.shows`, in the terms of a query."""
         owner, shared = self._principal.id, self._scheduler.shared_log
-        is_served = self._scheduler.agents.get(self._agent_id or "")
-        if self._principal.by != "open-gateway" or (is_served and not shared):
+        if self._principal.by != "open-gateway":
             return Scope(owner, self._agent_id)
-        agent_ids = [self._agent_id] if self._agent_id else await self._log.activity.agents(owner)
+        # Only ids from the log are looked up, since a provider that lists its agents would keep any other for good.
+        agent_ids = [each for each in await self._log.activity.agents(owner) if self._agent_id in (None, each)]
         served = [hosted for hosted in map(self._scheduler.agents.get, agent_ids) if hosted]
         if not shared:
             return Scope(owner, self._agent_id, [hosted.id for hosted in served])
         homes = [(each.id, home) for each in served for home in ("", each.project, each.portable_definition(True))]
         return Scope(owner, self._agent_id, [f"{agent} {home}" for agent, home in homes if home is not None])
 
-    async def _find(self, task_id: str) -> Record | None:
+    async def _find(self, action: Action, task_id: str) -> Record | None:
         record, owner = await self._log.task(task_id), self._principal.id
-        if not (record and record.owner == owner and self._agent_id in (None, record.agent)):
-            record = await self._log.task_named(owner, self._agent_id, task_id) if self._agent_id else None
-        if record is None:
-            return None
+        record = record if record and self._agent_id in (None, record.agent) else None
+        if record is None or record.owner != owner:
+            named = await self._log.task_named(owner, self._agent_id, task_id) if self._agent_id else None
+            if named is None:
+                return record if record and await self._may_do_to_anothers(action, record) else None
+            record = named
         hosted = self._scheduler.agents.get(record.agent)
         return record if self._scheduler.shows(self._principal, hosted, record.project, record.definition) else None
+
+    async def _may_do_to_anothers(self, action: Action, record: Record) -> bool:
+        """An operator may not speak for the task's owner, or have its events sent elsewhere."""
+        about = (record.agent, record.id, record.owner)
+        actions = ("read", "cancel", "retry", "delete") if self._principal.by == "database" else ("read", "cancel")
+        if not (action in actions and is_operator(self._principal, self._scheduler.operators)):
+            self._audit.refuse(self._actor, action, "another account's task", *about)
+            return False
+        if action == "read":
+            await self._audit.allow(self._actor, action, *about)
+        return True
 
     def _digest(self, asked_of: str) -> str:
         return digest(self._principal.id, self._agent_id, asked_of)
@@ -265,10 +309,9 @@ class HubTasks:
         return await Admission(
             self._scheduler,
             self._hosted(),
-            self._principal,
-            self._find,
+            self._actor,
+            partial(self._find, "answer"),
             request,
-            depth=self._depth,
             webhook=webhook,
             chat=self._chat,
         ).accept()
@@ -288,7 +331,7 @@ class HubTasks:
             try:
                 await scheduler.post_cancel(record.id)
                 while not scheduler.closing:
-                    version, record = feed.version, await self._log.task(record.id) or await self.record(record.id)
+                    version, record = feed.version, await self._log.task(record.id) or replace(record, cancel=False)
                     if record.phase is Phase.ENDED or not record.cancel:
                         return
                     await scheduler.advance(record)

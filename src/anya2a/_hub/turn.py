@@ -93,6 +93,10 @@ class LiveTurn(BackendTurn):
         self.has_saved = False
         self.over = False
 
+    @property
+    def principal(self) -> Principal:
+        return self.record.principal
+
     # What a backend does. Each method adds all that it is given before it first waits, so one commit holds it.
 
     async def write(self, *content: Content, last: bool = False) -> None:

@@ -3,19 +3,22 @@
 import asyncio
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from anya2a._hub.admission import Chat
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.agents.personas import OwnPersonas
+from anya2a._hub.audit import Actor
 from anya2a._hub.events import snapshots
 from anya2a._hub.retry import retry
 from anya2a._hub.scheduler import Scheduler
 from anya2a._hub.tasks import HubTasks
-from anya2a._model.access import Principal
+from anya2a._model.access import is_operator
+from anya2a._model.audit import Act, Action, AuditQuery
 from anya2a._model.content import Message
-from anya2a._model.errors import Error
+from anya2a._model.errors import Declined, Error
 from anya2a._model.steps import Kept
 from anya2a._model.stored import Batch, ChatLink, Record, Tally
 from anya2a._model.task import LogEvent, Task
@@ -23,10 +26,10 @@ from anya2a._model.tree import Node, tree_of
 
 
 class View:
-    def __init__(self, scheduler: Scheduler, principal: Principal, depth: int) -> None:
+    def __init__(self, scheduler: Scheduler, actor: Actor) -> None:
         self._scheduler, self._log, self._agents = scheduler, scheduler.log, scheduler.agents
-        self._depth = depth
-        self.principal = principal
+        self._actor, self._audit = actor, scheduler.audit
+        self.principal = actor.principal
 
     @property
     def closing(self) -> bool:
@@ -34,16 +37,33 @@ class View:
 
     @property
     def is_operator(self) -> bool:
-        return self.principal.by == "machine"
+        return is_operator(self.principal, self._scheduler.operators)
 
     def now(self) -> int:
         return self._log.now()
 
+    # The audit trail
+
+    def refuse(self, action: Action, why: str, agent: str = "", subject: str = "", owner: str = "") -> None:
+        """Record a refusal. None of the arguments may be text that the caller chose."""
+        self._audit.refuse(self._actor, action, why, agent, subject, owner)
+
+    async def audit_trail(self, query: AuditQuery) -> list[Act]:
+        if not self.is_operator:
+            self.refuse("read-audit", "not an operator")
+            raise Declined("forbidden", "Only an operator may read the audit trail.")
+        await self._audit.allow(self._actor, "read-audit", owner=self.principal.id)
+        return await self._log.audit.read(query)
+
     # Agents
 
-    async def find(self, name: str) -> list[str]:
-        """The ids that a name could mean, among the agents that the caller may use."""
-        return await self._agents.find(name, self.principal)
+    async def find(self, name: str, *, quietly: bool = False) -> list[str]:
+        """The ids that a name could mean, among the agents that the caller may use. Naming another is a refusal."""
+        found = await self._agents.find(name, self.principal)
+        audited = not (found or quietly) and self.principal.by == "token"
+        if audited and (closed := await self._agents.closed_to(name, self.principal)):
+            self.refuse("use", "not allowed", closed)
+        return found
 
     def find_public(self, name: str) -> list[str]:
         return self._agents.find_public(name)
@@ -65,13 +85,15 @@ class View:
         return self._agents.errors(self.principal)
 
     def personas(self, models: Sequence[str]) -> OwnPersonas:
-        return OwnPersonas(self._log.personas, self._agents, self.principal, models)
+        return OwnPersonas(
+            self._log.personas, self._agents, self.principal, models, partial(self._audit.allow, self._actor)
+        )
 
     # Tasks
 
     def tasks(self, agent_id: str | None = None, *, outside: bool = False, chat: Chat | None = None) -> HubTasks:
         """`agent_id` is one that `find` gave."""
-        return HubTasks(self._scheduler, self.principal, agent_id, depth=self._depth, outside=outside, chat=chat)
+        return HubTasks(self._scheduler, self._actor, agent_id, outside=outside, chat=chat)
 
     async def chat_links(self, digest: str, mark: str = "") -> list[ChatLink]:
         """`digest` covers the caller's account, so the links are its own."""
@@ -118,6 +140,7 @@ class View:
     async def retry(
         self, record: Record, rerun: Collection[str], results: Mapping[str, object]
     ) -> tuple[Record, list[Kept]]:
+        await self._audit.allow(self._actor, "retry", record.agent, record.id, record.owner)
         return await retry(self._log, record, rerun, results)
 
     def follow(self, record: Record, cursor: int) -> AsyncGenerator[list[LogEvent]]:

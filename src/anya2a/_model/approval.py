@@ -34,6 +34,13 @@ class ToolUse(Value, frozen=True):
         return TextPart(text), DataPart({"approval": {"tool": self.tool, "title": self.title, "input": self.input}})
 
 
+def asks_approval(question: Message) -> bool:
+    return any(
+        isinstance(part, DataPart) and isinstance(part.data, dict) and "approval" in part.data
+        for part in question.parts
+    )
+
+
 def approves(answer: Message) -> bool:
     """Only a clear yes does."""
     word = text_of(answer.parts, " ").strip().rstrip(".!").lower()

@@ -27,6 +27,14 @@ def short(agent_id: str) -> str:
     return agent_id.removesuffix(f"/{DEFAULT}")
 
 
+def whole(name: str) -> str:
+    """The id that the log has for an agent, which may no longer be in any config."""
+    if made := persona.ID.fullmatch(name):
+        return f"{persona.PROVIDER}/{made[1]}"
+    name = name.replace("~", "/")
+    return name if "/" in name else f"{name}/{DEFAULT}"
+
+
 def in_url(agent_id: str) -> str:
     return short(agent_id).removeprefix(f"{persona.PROVIDER}/").replace("/", "~")
 

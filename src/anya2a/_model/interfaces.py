@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Mapping
 from contextvars import Context
 from typing import Any, Protocol
 
+from anya2a._model.access import Principal
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Content, Message, Value
 from anya2a._model.errors import Error
@@ -66,6 +67,11 @@ class BackendTurn(ABC):
     @property
     def text(self) -> str:
         return self.request.message.text
+
+    @property
+    @abstractmethod
+    def principal(self) -> Principal:
+        """Who sent the message."""
 
     @property
     def is_answer(self) -> bool:

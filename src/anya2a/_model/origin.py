@@ -24,6 +24,8 @@ class Origin(Value, frozen=True):
 
 
 ORIGIN: ContextVar[Origin] = ContextVar("origin")
+#: The account of the request at hand, and the JWT that it came with, for a token exchange. It is never stored.
+CALLERS_TOKEN: ContextVar[tuple[str, str] | None] = ContextVar("callers_token", default=None)
 
 _PROGRAM, _STRANGER, _ANONYMOUS = Origin(MACHINE_USER), Origin(STRANGER), Origin(ANONYMOUS)
 _gateways: list[bool] = []  # Whether each that is open has accounts. Threads can change a list with no lock.

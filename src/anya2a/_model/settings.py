@@ -1,12 +1,14 @@
 """What the parts of the config have in common. A backend's own settings are a kind of `Provider`."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
 from anya2a._model import ids, persona
+from anya2a._model.access import GROUP
 from anya2a._model.interfaces import Traits
 from anya2a._model.limits import MAX_REPLY, MIB
 
@@ -24,6 +26,18 @@ class Section(Struct, frozen=True, kw_only=True, rename="camel"):
         return f"{type(self).__name__}(...)"  # Values may be secrets.
 
 
+class AgentLimits(Section, frozen=True, kw_only=True):
+    #: Turns that may be running at once, for all accounts and on all replicas.
+    tasks: Annotated[int, Meta(gt=0, le=2**31)] | None = None
+
+
+def check_accounts_and_groups(key: str, names: Sequence[str]) -> None:
+    for name in names:
+        own = name.removeprefix(GROUP)
+        if not ids.is_owner(own) or own == "*" or (own == name and re.match(r"(?i)groups? *:", name)):
+            raise ValueError(f'{key} takes accounts and groups, as in ["ann", "group:hr"], not {name!r}')
+
+
 class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
     """The keys that every provider has. A kind of provider adds its own, and its `tag` is the config's `type`."""
 
@@ -35,6 +49,9 @@ class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
     deadline: Seconds | None = None
     max_reply: Annotated[int, Meta(gt=0)] = MAX_REPLY
     owner: Text | None = None
+    #: Accounts and groups. An empty list lets no account in.
+    allow: list[str] | None = None
+    limits: AgentLimits = AgentLimits()
     #: Its card needs no credentials.
     public: bool = False
     #: Every account may use it, although it runs programs on this machine.
@@ -47,6 +64,9 @@ class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
             raise ValueError(f"the name {self.name!r} is kept for the personas that are made at run time")
         if self.owner and self.shared:
             raise ValueError("an agent that has an owner cannot also be shared")
+        if self.allow is not None and (self.owner or self.shared):
+            raise ValueError("allow says who may use the agent, so it takes neither owner nor shared beside it")
+        check_accounts_and_groups("allow", self.allow or ())
 
     def definition(self, folder: Path) -> list[object]:
         """Its code, in a config in this folder. Logs hold a digest of this, so it is part of the database format."""

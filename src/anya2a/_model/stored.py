@@ -1,15 +1,18 @@
 """What the log's rows are read as, by the hub and by the fronts that it shows them to."""
 
+from typing import Literal
+
 import msgspec
 from msgspec import Struct
 
 from anya2a._model.access import Principal
+from anya2a._model.errors import Declined
 from anya2a._model.persona import Persona
 from anya2a._model.phases import Phase
 from anya2a._model.steps import Durable
 from anya2a._model.task import LogEvent, State
 
-_read_principal = msgspec.json.Decoder(Principal).decode
+read_principal = msgspec.json.Decoder(Principal).decode
 
 
 class Record(Struct, frozen=True, kw_only=True, array_like=True):
@@ -52,7 +55,7 @@ class Record(Struct, frozen=True, kw_only=True, array_like=True):
 
     @property
     def principal(self) -> Principal:
-        return _read_principal(self.rights) if self.rights else Principal(self.owner)
+        return read_principal(self.rights) if self.rights else Principal(self.owner)
 
     @property
     def replayed_with(self) -> Durable:
@@ -106,3 +109,27 @@ class StoredPersona(Struct, frozen=True):
     id: str
     owner: str
     persona: Persona
+
+
+class Cap(Struct, frozen=True):
+    """The most turns that may be running at once, on all replicas together."""
+
+    of: Literal["account", "group", "agent"]
+    name: str
+    most: int
+
+    def refusal(self) -> Declined:
+        who = {"account": "You have", "group": f"Your group {self.name} has", "agent": "This agent has"}[self.of]
+        return Declined("busy", f"{who} {self.most} tasks running, which is the limit.", retry_after=1)
+
+
+class Key(Struct, frozen=True):
+    id: str
+    owner: str
+    created: int
+    expires: int | None
+    revoked: int | None
+    groups: tuple[str, ...]
+
+    def state(self, now: int) -> Literal["active", "revoked", "expired"]:
+        return "revoked" if self.revoked else "expired" if self.expires and self.expires <= now else "active"

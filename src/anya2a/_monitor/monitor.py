@@ -23,7 +23,7 @@ logger = logging.getLogger("anya2a.turns")
 #: By how a path starts. Any other is an A2A call's.
 _FRONTS = {
     **dict.fromkeys(("/healthz", "/readyz", "/metrics"), "operations"),
-    **dict.fromkeys(("/api/agents", "/api/personas"), "api"),
+    **dict.fromkeys(("/api/agents", "/api/personas", "/api/tasks", "/api/audit"), "api"),
     "/mcp": "mcp",
     "/v1/": "chat",
     "/console": "console",

@@ -5,18 +5,20 @@ that is refused leaves no trace.
 """
 
 import asyncio
+from collections.abc import Sequence
 from enum import Enum, auto
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from anya2a._model.audit import Act
 from anya2a._model.phases import Move, Phase, after
 from anya2a._model.steps import Kept
-from anya2a._model.stored import ChatLink, Record
+from anya2a._model.stored import Cap, ChatLink, Record
 from anya2a._model.task import State
 from anya2a._model.webhook import Webhook
-from anya2a._store import rows, steps, webhooks
+from anya2a._store import audit, caps, rows, steps, webhooks
 from anya2a._store.database import Database
 from anya2a._store.drivers.connector import Connector
 from anya2a._store.records import Append, Claim, Context
@@ -41,6 +43,9 @@ class Terms(Struct, frozen=True, kw_only=True):
     may_start: bool = True
     #: The steps that a retry takes over.
     kept: list[Kept] = []
+    caps: Sequence[Cap] = ()
+    #: Its line of the audit trail.
+    act: Act | None = None
 
 
 class Conflict(Enum):
@@ -60,10 +65,10 @@ class Admissions:
 
     async def new_task(
         self, queued: Record, opening: Append, terms: Terms, *, new_context: bool, first_in_context: bool = False
-    ) -> Claim | Conflict:
+    ) -> Claim | Conflict | Cap:
         """With `first_in_context`, the sender has found the context empty and relies on that."""
 
-        def work(db: Connector) -> Claim | Conflict:
+        def work(db: Connector) -> Claim | Conflict | Cap:
             if _key_is_used(db, terms):
                 return Conflict.OVERTAKEN
             if first_in_context:
@@ -76,6 +81,8 @@ class Admissions:
             namesakes = _namesakes(db, queued)
             if any(each.phase is not Phase.ENDED for each in namesakes):
                 return Conflict.OVERTAKEN
+            if cap := caps.reached(db, terms.caps):
+                return cap
             if not _take_link(db, terms):
                 return Conflict.LINK_TAKEN
             for each in namesakes:
@@ -92,15 +99,15 @@ class Admissions:
                 steps.keep(db, record, terms.kept)
             return Claim(record, Context(record.id, stored=False) if new_context else rows.context_of(db, record))
 
-        return await self._db.write(work)
+        return await self._db.write(caps.under(terms.caps, work))
 
-    async def next_turn(self, seen: Record, wanted: Record, opening: Append, terms: Terms) -> Claim | Conflict:
+    async def next_turn(self, seen: Record, wanted: Record, opening: Append, terms: Terms) -> Claim | Conflict | Cap:
         """Begin a turn with the answer to a question that no process waits on. `wanted` has the new holder."""
 
-        def work(db: Connector) -> Claim | Conflict:
+        def work(db: Connector) -> Claim | Conflict | Cap:
             if _key_is_used(db, terms) or not rows.is_claimable(rows.locked(db, seen.id), seen):
                 return Conflict.OVERTAKEN
-            if conflict := _last_checks(db, seen, terms):
+            if conflict := caps.reached(db, terms.caps) or _last_checks(db, seen, terms):
                 return conflict
             record = rows.claim(db, wanted)
             db.run("begin_turn", {**msgspec.structs.asdict(record), "turn": seen.head + 1, "now": db.now()})
@@ -110,7 +117,7 @@ class Admissions:
             _keep(db, seen, terms, opening.head)
             return rows.claim_of(db, seen.id)
 
-        return await self._db.write(work)
+        return await self._db.write(caps.under(terms.caps, work))
 
     def post_answer(self, seen: Record, body: bytes, terms: Terms) -> asyncio.Future[Conflict | None]:
         """Leave the answer in the inbox, for the process that waits on the question or will replay the turn."""
@@ -182,3 +189,5 @@ def _keep(db: Connector, record: Record, terms: Terms, opening: int) -> None:
         db.run("insert_send", {**msgspec.structs.asdict(terms.key), "id": record.id, "question": record.question})
     if terms.webhook:
         webhooks.put(db, record, terms.webhook, opening)
+    if terms.act:
+        audit.insert(db, terms.act)

@@ -85,6 +85,10 @@ class Database:
         self._writer.close()
 
     @property
+    def location(self) -> Location:
+        return self._writer.location
+
+    @property
     def skew(self) -> int:
         return self._writer.skew
 

@@ -6,18 +6,20 @@ under an old epoch is refused. An append costs the same however long the task is
 
 import asyncio
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future
 from typing import Any, Self
 
 from anya2a._model import exact
 from anya2a._model.errors import AgentError, Code
 from anya2a._model.phases import Phase
-from anya2a._model.stored import Batch, Record
+from anya2a._model.stored import Batch, Cap, Record
 from anya2a._model.task import Query
-from anya2a._store import rows
+from anya2a._store import caps, rows
+from anya2a._store.accounts import AccountRows
 from anya2a._store.activity import Activity
 from anya2a._store.admissions import Admissions
+from anya2a._store.audit import AuditRows
 from anya2a._store.database import Database
 from anya2a._store.drivers.connector import Connector, Location, Work
 from anya2a._store.keys import Keys
@@ -37,7 +39,9 @@ class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.activity = Activity(database)
+        self.accounts = AccountRows(database)
         self.admissions = Admissions(database)
+        self.audit = AuditRows(database)
         self.keys = Keys(database)
         self.personas = Personas(database)
         self.retention = Retention(database)
@@ -57,22 +61,24 @@ class Log:
 
     # Writing
 
-    async def claim(self, seen: Record, wanted: Record, change: Append | None = None) -> Claim | None:
-        """Take a task that no living process holds. None if it has moved on since `seen` was read.
+    async def claim(
+        self, seen: Record, wanted: Record, change: Append | None = None, limits: Sequence[Cap] = ()
+    ) -> Claim | None:
+        """Take a task that no living process holds. None if it has moved on since `seen`, or meets a limit.
 
         `wanted` has the new holder, definition and project. `change` is committed with the claim.
         """
 
         def work(db: Connector) -> Claim | None:
             now = rows.locked(db, seen.id)
-            if not (now and rows.is_claimable(now, seen) and now.answered == seen.answered):
+            if not (now and rows.is_claimable(now, seen) and now.answered == seen.answered) or caps.reached(db, limits):
                 return None
             record = rows.claim(db, wanted)
             if change is not None:
                 rows.append(db, record, change)
             return rows.claim_of(db, seen.id)
 
-        return await self.database.write(work)
+        return await self.database.write(caps.under(limits, work))
 
     def append(self, record: Record, change: Append) -> asyncio.Future[bool]:
         """False if the record's epoch is no longer the task's."""
@@ -196,7 +202,15 @@ class Log:
             before.isascii() and before.isdigit() and len(before) < 20 and int(before) <= _END_OF_TIME and before_id
         ):
             raise AgentError("Invalid params: the page token is not one of ours.", code=Code.INVALID_PARAMS)
-        by = "context" if query.context_id else "agent" if scope.agent else "owner"
+        by = (
+            "everyone"
+            if scope.owner is None
+            else "context"
+            if query.context_id
+            else "agent"
+            if scope.agent
+            else "owner"
+        )
         keys = {
             **scope.keys(),
             "context_id": query.context_id,

@@ -109,7 +109,8 @@ class Append(Struct):
 class Scope(Struct, frozen=True):
     """The tasks that a listing covers."""
 
-    owner: str
+    #: None for every account's.
+    owner: str | None
     agent: str | None = None
     #: If given, only tasks whose agent is listed: alone, or followed by a space and the task's project or definition.
     among: list[str] | None = None

@@ -5,7 +5,7 @@ from anya2a._store.database import Database
 from anya2a._store.drivers.connector import Connector
 
 #: Tasks in one transaction, which every send waits behind.
-_AT_ONCE = 200
+AT_ONCE = 200
 _DELETES = ("events", "steps", "task_webhooks", "inbox", "sends", "chats", "empty_context")
 
 
@@ -26,13 +26,10 @@ class Retention:
         def remove(db: Connector) -> None:
             for first in found:
                 for task in (first, *db.run("rest_of_tree", {"id": first[0]}).fetchall()):
-                    keys = dict(zip(("id", "owner", "agent", "context_id"), task, strict=True))
-                    rows.count(db, keys["owner"], keys["agent"], -db.run("delete_task", keys).rowcount)
-                    for what in _DELETES:
-                        db.run(f"delete_{what}", keys)
+                    remove_task(db, *task)
 
         which = {"agent": agent, "before": before, "project": project, "definition": definition}
-        while found := await self._db.rows("expired_tasks", limit=_AT_ONCE, **which):
+        while found := await self._db.rows("expired_tasks", limit=AT_ONCE, **which):
             await self._db.write(remove)
 
     async def without_project(self) -> list[tuple[str, str]]:
@@ -40,5 +37,13 @@ class Retention:
         return await self._db.rows("definitions_without_project")
 
     async def set_project(self, agent: str, definition: str, project: str) -> None:
-        while await self._db.change("set_project", agent=agent, definition=definition, project=project, limit=_AT_ONCE):
+        while await self._db.change("set_project", agent=agent, definition=definition, project=project, limit=AT_ONCE):
             pass
+
+
+def remove_task(db: Connector, task_id: str, owner: str, agent: str, context_id: str) -> None:
+    """With its context, if it is the last in that."""
+    keys = {"id": task_id, "owner": owner, "agent": agent, "context_id": context_id}
+    rows.count(db, owner, agent, -db.run("delete_task", keys).rowcount)
+    for what in _DELETES:
+        db.run(f"delete_{what}", keys)

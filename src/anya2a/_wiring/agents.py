@@ -23,7 +23,7 @@ from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.agents.sources import Catalog, Source
 from anya2a._hub.hub import Hub
 from anya2a._model import exact, ids
-from anya2a._model.access import Access
+from anya2a._model.access import Access, only
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_url, without_secrets
 from anya2a._model.interfaces import Agent, Traits
@@ -68,6 +68,8 @@ def source_of(
             project=project,
             code=provider.target if isinstance(provider, PythonProvider) else "",
             deadline=provider.deadline,
+            most_running=provider.limits.tasks,
+            is_shared=not provider.owner,
             max_reply=given.get("max_reply", provider.max_reply),
         )
 
@@ -153,9 +155,10 @@ def project_of(config: Config) -> str:
 
 def _access(provider: Provider, config: Config) -> Access:
     try:
-        return Access(provider.owner and expand(provider.owner, config.env.variables()), provider.public)
+        names = expand([provider.owner] if provider.owner else provider.allow, config.env.variables())
     except UsageError:  # An unset variable stops no other provider, and opens this one to no account.
-        return Access(owner="\0")
+        return only()
+    return Access(None if names is None else frozenset(names), provider.public)
 
 
 def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callable[[], T]:

@@ -14,11 +14,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from anya2a._accounts.accounts import RECHECK_SECONDS, Accounts, Verifier
-from anya2a._accounts.quotas import Quotas
 from anya2a._config.files import Config, ConfigSource
 from anya2a._fronts.a2a.cards import Cards
 from anya2a._fronts.a2a.http import serve_a2a
-from anya2a._fronts.api import personas
+from anya2a._fronts.api import personas, tasks
 from anya2a._fronts.api.agents import list_agents
 from anya2a._fronts.app import App
 from anya2a._fronts.chat import completions
@@ -38,6 +37,7 @@ from anya2a._model import ids, origin, persona
 from anya2a._model.access import LOCAL
 from anya2a._model.errors import Declined, StorageError, UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS
+from anya2a._model.stored import Key as ApiKey
 from anya2a._model.task import StreamEvent
 from anya2a._model.webhook import Webhook
 from anya2a._monitor.metrics import CONTENT_TYPE, Metrics
@@ -46,6 +46,7 @@ from anya2a._wiring.agents import function_source, project_of
 from anya2a._wiring.backends import load_config
 from anya2a._wiring.doctor import Reports
 from anya2a._wiring.hub import LazyHub, database_path, open_hub, persona_sources
+from anya2a._wiring.limits import quotas_of, task_limits_of
 from anya2a._wiring.log_digest import log_digest
 from anya2a._wiring.served import Flags, Served
 
@@ -54,8 +55,6 @@ if TYPE_CHECKING:
     from anya2a._http.outbound import Poster
     from anya2a._wire.cards.signatures import Key
 
-#: Each account's limits, where the config sets none. One person's tools stay well below them.
-_REQUESTS_PER_SECOND, _STREAMS, _TASKS = 50, 100, 100
 #: RFC 7518 asks for a secret as long as the hash.
 _SHORTEST_SECRET = 32
 #: Seconds that `/readyz` waits for the log, which would itself wait out an outage. Kubernetes gives a probe 1.
@@ -95,13 +94,11 @@ class Gateway:
         self._mcp: HttpBridges | None = None
         self._poster: Poster | None = None
         limits, signs_in = settings.limits, settings.auth.on
-        quotas = Quotas(
-            limits.requests_per_second or (_REQUESTS_PER_SECOND if signs_in else None),
-            limits.streams or (_STREAMS if signs_in else None),
-        )
         self.site = Site(
             view=self.lazy.view,
-            accounts=Accounts(quotas, self._key_owner if settings.auth.api_keys else None, _verifier(config)),
+            accounts=Accounts(
+                quotas_of(settings), self._find_key if settings.auth.api_keys else None, _verifier(config)
+            ),
             default=served.default,
             heartbeat=settings.heartbeat,
             max_personas=limits.personas,
@@ -128,6 +125,7 @@ class Gateway:
             Route("/metrics", self._scrape, ()),
             Route("/mcp", self._serve_mcp, ()),
             *personas.ROUTES,
+            *tasks.ROUTES,
             *completions.ROUTES,
             *console.ROUTES,
         ]
@@ -170,14 +168,14 @@ class Gateway:
     @asynccontextmanager
     async def _running_hub(self) -> AsyncIterator[Hub]:
         settings, config = self.settings, self.served.config
-        most_running = settings.limits.tasks or (_TASKS if settings.auth.on else None)
-        options = Options(recover=True, most_running=most_running, supervise=self._monitor.turn)
+        operators, limits = frozenset(settings.auth.operators), task_limits_of(settings)
+        options = Options(recover=True, limits=limits, operators=operators, supervise=self._monitor.turn)
         project = project_of(config) if self.served.flags.what is None and config.is_file else None
         try:
             flush, others = settings.durability == "power", lambda: self.served.config
             async with open_hub(self._db, self.served.sources, options, config, flush, others=others) as hub:
                 self.site.cards.log_digest = log_digest(self._db)
-                OldTasks(hub, project, settings.retention_seconds()).start()
+                OldTasks(hub, project, settings.retention_seconds(), settings.auth.audit_seconds()).start()
                 WebhookDelivery(hub, self._post).start()
                 hub.background.repeat(RECHECK_SECONDS, self.site.accounts.recheck, "tokens")
                 if self._worker is not None:  # Another worker may be the one that is scraped.
@@ -191,8 +189,9 @@ class Gateway:
                 self._poster = None
                 await poster.aclose()
 
-    async def _key_owner(self, key: str) -> str | None:
-        return await (await self.lazy.open()).log.keys.owner_of(key)
+    async def _find_key(self, key: str) -> tuple[ApiKey | None, int]:
+        log = (await self.lazy.open()).log
+        return await log.keys.find(key), log.now()
 
     async def _post(self, webhook: Webhook, event: StreamEvent) -> str | None:
         from anya2a._http.outbound import Poster  # aiohttp takes a fifth of a second to import.
@@ -211,7 +210,8 @@ class Gateway:
         self._metrics.streams.set(self.site.accounts.quotas.streams)
 
     async def _scrape(self, request: Request, caller: Caller) -> ASGIApp:
-        if caller.view.principal.id != LOCAL or request.method not in ("GET", "HEAD"):
+        may_scrape = caller.view.principal.id == LOCAL or caller.view.is_operator
+        if not may_scrape or request.method not in ("GET", "HEAD"):
             return await serve_a2a(request, caller)  # Which is what answers for a route that does not exist.
         await self._set_gauges()
         return Response(await asyncio.to_thread(self._metrics.exposition), media_type=CONTENT_TYPE)

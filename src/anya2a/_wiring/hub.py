@@ -70,8 +70,8 @@ class LazyHub:
                 self.hub = self.hub or await self._stack.enter_async_context(self._opener())
         return self.hub
 
-    async def view(self, principal: Principal, depth: int) -> View:
-        return (self.hub or await self.open()).as_(principal, depth)
+    async def view(self, principal: Principal, depth: int, address: str = "") -> View:
+        return (self.hub or await self.open()).as_(principal, depth, address)
 
     async def aclose(self) -> None:
         async with self._lock:

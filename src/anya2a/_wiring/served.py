@@ -104,13 +104,19 @@ def check_exposure(settings: Server, flags: Flags) -> None:
 
 
 def _check_owner(provider: Provider, settings: Server, variables: Mapping[str, str]) -> None:
-    if settings.auth.on and provider.runs_programs and not (provider.owner or provider.shared):
+    if (
+        settings.auth.on
+        and provider.runs_programs
+        and not (provider.owner or provider.shared or provider.allow is not None)
+    ):
         raise UsageError(
             f"{provider.name} runs programs on this machine, so with server.auth it must be in the config with an"
-            ' "owner", or with "shared": true to open it to every account.'
+            ' "owner" or an "allow" list, or with "shared": true to open it to every account.'
         )
     if expand(provider.owner, variables) not in (None, LOCAL) and not settings.auth.on:
         logger.warning("%s has an owner, so no one can call it until server.auth is set.", provider.name)
+    if provider.allow is not None and LOCAL not in provider.allow and not settings.auth.on:
+        logger.warning("%s has an allow list, so no one can call it until server.auth is set.", provider.name)
 
 
 def _check_sources(sources: list[Source], document: Document[Provider], *, all_needed: bool) -> None:

@@ -87,6 +87,11 @@ class Turn:
         return self.message.text
 
     @property
+    def groups(self) -> tuple[str, ...]:
+        """The caller's, as they were when it sent the message."""
+        return self._backend.principal.groups
+
+    @property
     def saved(self) -> Mapping[str, Any]:
         """What `save` has kept for this task."""
         return self._read("saved", self._backend.saved)

@@ -59,9 +59,9 @@ def pass_hub(**needs: bool) -> options.Decorator:
 
 
 async def logged_task(hub: "Hub", task_id: str) -> tuple["View", "Record"]:
-    from anya2a._model.access import MACHINE_USER
+    from anya2a._model.access import DATABASE_USER
 
-    view = hub.as_(MACHINE_USER)
+    view = hub.as_(DATABASE_USER)
     try:
         return view, await view.tasks().record(task_id)
     except TaskNotFound:

@@ -23,6 +23,15 @@ def owner_name(given: str) -> str:
     return given
 
 
+def _group_name(given: str) -> str:
+    from anya2a._model.access import GROUP
+    from anya2a._model.ids import is_owner
+
+    if not is_owner(name := given.removeprefix(GROUP)):
+        raise UsageError("A group's name is 1 to 255 printable characters, with no space at either end.")
+    return name
+
+
 def _milliseconds(lasts: str) -> int:
     from anya2a._config.server import seconds_of
 
@@ -40,11 +49,14 @@ def keys() -> None:
 @keys.command()
 @click.argument("owner", type=owner_name, help="The account. A JWT's `sub` names the same one.")
 @click.option("--expires", type=_milliseconds, metavar="TIME", help="How long it lasts, as in 12h or 90d.")
+@click.option("--group", type=_group_name, multiple=True, metavar="NAME", help="A group that it is in. Repeatable.")
 @pass_hub(adds=True)
 @click.pass_obj
-async def create(config: "Config", hub: "Hub", owner: str, expires: int | None) -> None:
+async def create(config: "Config", hub: "Hub", owner: str, expires: int | None, group: tuple[str, ...]) -> None:
     """Print a new key. It cannot be shown again."""
-    write(await hub.log.keys.create(owner, None if expires is None else hub.log.now() + expires) + "\n")
+    from anya2a._hub.accounts import create_key
+
+    write(await create_key(hub, owner, None if expires is None else hub.log.now() + expires, sorted({*group})) + "\n")
     if not config.document.server.auth.api_keys:
         warn('warning: the gateway takes keys only if its config has "server": {"auth": {"apiKeys": true}}.')
 
@@ -53,16 +65,17 @@ async def create(config: "Config", hub: "Hub", owner: str, expires: int | None) 
 @options.json
 @pass_hub()
 async def list_keys(hub: "Hub", json: bool) -> None:
-    """List the keys' ids and owners."""
+    """List the keys' ids, owners and groups."""
     from anya2a._wire.dialects.fields import write_time
 
     entries = []
     for key in await hub.log.keys.all():
-        state = "revoked" if key.revoked else "expired" if key.expires and key.expires <= hub.log.now() else "active"
+        state, groups = key.state(hub.log.now()), key.groups if json else ", ".join(key.groups)
         times = {"created": key.created, "expires": key.expires}
         shown = {name: at and write_time(datetime.fromtimestamp(at / 1000, UTC)) for name, at in times.items()}
-        entries.append({"id": key.id, "owner": key.owner, "state": state, **shown})
-    write_list(entries, ("id", "owner", "state", "created", "expires"), as_json=json, if_none="No keys.", cut=True)
+        entries.append({"id": key.id, "owner": key.owner, "state": state, **shown, "groups": groups})
+    columns = ("id", "owner", "state", "created", "expires", "groups")
+    write_list(entries, columns, as_json=json, if_none="No keys.", cut=True)
 
 
 @keys.command()
@@ -70,5 +83,7 @@ async def list_keys(hub: "Hub", json: bool) -> None:
 @pass_hub()
 async def revoke(hub: "Hub", key: str) -> None:
     """Revoke a key. Running gateways refuse it within a second."""
-    if not await hub.log.keys.revoke(key.strip()):
+    from anya2a._hub.accounts import revoke_key
+
+    if not await revoke_key(hub, key.strip()):
         raise UsageError("There is no such key. `anya2a keys list` shows their ids.")

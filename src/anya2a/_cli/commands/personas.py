@@ -87,7 +87,7 @@ async def delete(hub: "Hub", persona: str) -> None:
 def _personas_of(config: "Config", hub: "Hub", owner: str) -> "OwnPersonas":
     from anya2a._model.access import Principal
 
-    return hub.as_(Principal(owner)).personas(list(config.document.models))
+    return hub.as_(Principal(owner, key="command line")).personas(list(config.document.models))
 
 
 async def _stored(hub: "Hub", persona_id: str) -> "StoredPersona":

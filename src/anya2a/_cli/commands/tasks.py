@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, cast
 import click
 
 from anya2a._cli.commands import options, steps
-from anya2a._cli.commands.hub import command_hub, connect_to, pass_hub
+from anya2a._cli.commands.hub import command_hub, connect_to, logged_task, pass_hub
 from anya2a._cli.output.text import one_line, warn, write, write_json, write_list
+from anya2a._model.errors import UsageError
 
 if TYPE_CHECKING:
     from anya2a._hub.hub import Hub
@@ -23,35 +24,49 @@ def tasks() -> None:
 
 @tasks.command("list")
 @click.option("--agent", metavar="AGENT", help="Only this agent's.")
+@click.option("--owner", metavar="NAME", help="This account's, in place of your own.")
+@click.option("--all-owners", is_flag=True, help="Every account's, in the order that they were made.")
 @options.context
 @click.option("--state", metavar="S", help="Only tasks in this state.")
 @click.option("--limit", type=click.IntRange(1, 100_000), default=20, metavar="N", help="How many.")
 @options.json
 @pass_hub(agents=False)  # So it takes nothing over, and shows what has lost its process as interrupted.
 async def list_tasks(
-    hub: "Hub", agent: str | None, context: str | None, state: str | None, limit: int, json: bool
+    hub: "Hub",
+    agent: str | None,
+    owner: str | None,
+    all_owners: bool,
+    context: str | None,
+    state: str | None,
+    limit: int,
+    json: bool,
 ) -> None:
     """List tasks, newest first."""
     from anya2a._api.connection import as_state
     from anya2a._cli.output.display import state_word
+    from anya2a._hub.events.stamps import as_time
+    from anya2a._hub.tasks import Whose
     from anya2a._model import ids
-    from anya2a._model.access import MACHINE_USER
-    from anya2a._model.task import Query, Send
+    from anya2a._model.access import DATABASE_USER
+    from anya2a._model.task import Query, Send, State
     from anya2a._wire.dialects.fields import write_time
 
-    view, entries = hub.as_(MACHINE_USER), []
-    query = Query(context_id=context, state=as_state(state), page_size=limit, history=0)
-    for task in (await view.tasks(agent and _logged_id(agent)).list(query)).tasks:
-        text = cast(Send, await view.event(await view.tasks().record(task.id), 1)).message.text
-        at, now = task.status.timestamp, task.status.state
+    if owner and all_owners:
+        raise UsageError("Give either --owner or --all-owners.")
+    view, entries = hub.as_(DATABASE_USER), []
+    query = Query(context_id=context, state=as_state(state), page_size=limit)
+    whose = Whose.EVERYONES if all_owners else owner or Whose.OWN
+    for record in (await view.tasks(agent and _logged_id(agent)).records(query, whose))[0]:
+        text, at = cast(Send, await view.event(record, 1)).message.text, as_time(record.updated)
+        now = State.UNKNOWN if view.is_interrupted(record) else record.state
         if json:
-            entry = {"taskId": task.id, "contextId": task.context_id, "agent": task.agent, "state": now}
-            entries.append(entry | {"updated": at and write_time(at), "message": text})
+            entry = {"taskId": record.id, "contextId": record.context_id, "agent": record.agent, "state": now}
+            entries.append(entry | {"updated": write_time(at), "message": text, "owner": record.owner})
         else:
-            entry = {"id": task.id, "agent": ids.short(task.agent), "state": state_word(now)}
-            updated = at and f"{at.astimezone():%Y-%m-%d %H:%M:%S}"
-            entries.append(entry | {"updated": updated, "message": one_line(text, 40)})
-    write_list(entries, ("id", "agent", "state", "updated", "message"), as_json=json, if_none="No tasks.")
+            entry = {"id": record.id, "owner": record.owner, "agent": ids.short(record.agent), "state": state_word(now)}
+            entries.append(entry | {"updated": f"{at.astimezone():%Y-%m-%d %H:%M:%S}", "message": one_line(text, 40)})
+    columns = ("id", *(["owner"] if all_owners else []), "agent", "state", "updated", "message")
+    write_list(entries, columns, as_json=json, if_none="No tasks.")
 
 
 @tasks.command()
@@ -107,12 +122,17 @@ def cancel(task: str, json: bool, config: Path | None, db: str | None) -> None:
         write(f"Task {reply.task_id} is {reply.state}. {one_line(display.why(reply))}".rstrip() + "\n")
 
 
+@tasks.command()
+@click.argument("task", metavar="ID", help="The task's id.")
+@pass_hub(agents=False)
+async def delete(hub: "Hub", task: str) -> None:
+    """Remove a task that has ended, and those that it called."""
+    view, record = await logged_task(hub, task)
+    await view.tasks().delete(record.id)
+
+
 def _logged_id(agent: str) -> str:
-    """The id that the log has for an agent, which may no longer be in any config."""
-    from anya2a._model import ids, persona
+    from anya2a._model import ids
     from anya2a._wiring.words import remote_at
 
-    if made := persona.ID.fullmatch(agent):
-        return f"{persona.PROVIDER}/{made[1]}"
-    name = remote.name if (remote := remote_at(agent)) else agent.replace("~", "/")
-    return name if "/" in name else f"{name}/{ids.DEFAULT}"
+    return ids.whole(remote.name if (remote := remote_at(agent)) else agent)

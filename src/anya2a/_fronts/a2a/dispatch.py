@@ -39,7 +39,11 @@ async def dispatch(
     tasks = view.tasks(agent_id, outside=True)
     outcome = Outcome(call=call, headers={}, tasks=tasks)
     if call.webhook and call.webhook.url:
-        caller.site.webhook_rules.check(call.webhook.url)
+        try:
+            caller.site.webhook_rules.check(call.webhook.url)
+        except AgentError:
+            view.refuse("set-webhook", "address not allowed", agent_id)
+            raise
     if call.send and call.send.extensions:
         card = await own_card(view, agent_id)
         offered = [each.uri for each in card.extensions] if card else []

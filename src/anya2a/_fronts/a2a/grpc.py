@@ -10,7 +10,6 @@ from urllib.parse import unquote
 import grpc
 from msgspec import Struct
 
-from anya2a._accounts.accounts import sign_in_first
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._fronts.a2a.dispatch import dispatch
 from anya2a._fronts.site import Caller, Site
@@ -75,7 +74,7 @@ class GrpcFront(Struct, kw_only=True):
             raise Declined("forbidden", f"The gateway takes calls only over {self.family}.")
         caller = await self.site.admit(metadata, address.strip("[]"))
         if caller.view.principal is STRANGER:
-            raise sign_in_first()
+            raise await caller.turned_away()
         return caller
 
     async def _in_time(self, step: Awaitable[T]) -> T:

@@ -12,7 +12,6 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from anya2a._accounts.accounts import sign_in_first
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._fronts.a2a.dispatch import Outcome, dispatch
 from anya2a._fronts.site import Caller
@@ -43,7 +42,7 @@ async def public_card(request: Request, caller: Caller) -> Response:
         raise Declined("missing", _NO_AGENT)
     found = caller.view.find_public(name or caller.site.default or "")
     if request.method not in ("GET", "HEAD") or path not in _CARD_PATHS or len(found) != 1:
-        raise sign_in_first()
+        raise await caller.turned_away()
     base = _base(request, found[0], name, pinned)
     return await caller.site.cards.response(request, caller.view, found[0], base, pinned)
 
@@ -51,7 +50,8 @@ async def public_card(request: Request, caller: Caller) -> Response:
 async def serve_a2a(request: Request, caller: Caller) -> ASGIApp:
     view, verb, (name, pinned, path) = caller.view, request.method, _route(request)
     wanted, reads = name or caller.site.default or "", verb in ("GET", "HEAD")
-    found = await view.find(wanted) or (view.find_public(wanted) if reads and path in _CARD_PATHS else [])
+    public = view.find_public(wanted) if reads and path in _CARD_PATHS else []
+    found = await view.find(wanted, quietly=bool(public)) or public
     if path.endswith(_OPENAI_PATHS) and not path.startswith("/rest/"):
         raise Declined("missing", _NO_V1)
     if len(found) != 1:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from functools import partial
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
@@ -35,7 +34,7 @@ class HttpBridges:
         if principal not in self._served:
             for idle in [each for each, served in self._served.items() if served.idle]:
                 self._served.pop(idle).stop.set()
-            bridge = Bridge(partial(self._site.view, principal), self._limits)
+            bridge = Bridge(lambda depth: self._site.view(principal, depth, ""), self._limits)
             self._served[principal] = _Served(bridge, request.max_body, self._sessions)
             self._background.start(self._served[principal].run(), "mcp")
         return RequestBodyLimitMiddleware(self._served[principal].handle, request.max_body)

@@ -45,6 +45,18 @@ class Directory:
             await asyncio.gather(*(source.refresh(patient=False) for source in self._open_to(principal)))
         return ids.matches(name, self.ids(principal))
 
+    async def closed_to(self, name: str, principal: Principal) -> str | None:
+        """For a name that `find` gave nothing for: the agent that it would mean to another. No provider is asked."""
+        provider, _, own_id = name.replace("~", "/").partition("/")
+        if provider not in self.sources and persona.ID.fullmatch(name):
+            provider, own_id = persona.PROVIDER, provider
+        if provider == persona.PROVIDER and provider in self.sources:
+            return await self.sources[provider].find(own_id, MACHINE_USER)
+        closed = [
+            each for source in self.sources.values() if not allows(principal, source.access) for each in source.listed
+        ]
+        return next(iter(ids.matches(name, closed)), None)
+
     def find_public(self, name: str) -> list[str]:
         """The ids that a name could mean, among the agents whose cards anyone may read."""
         public = [source for source in self.sources.values() if source.access.public]

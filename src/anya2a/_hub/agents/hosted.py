@@ -4,11 +4,11 @@ An agent is known by its id and its project, so it stays the same when its addre
 project's agent of the same id is the same one only if it is defined alike, as on a replica in another folder.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from anya2a._hub.agents.slots import Slots
 from anya2a._model.errors import Error, Undelivered, UsageError
 from anya2a._model.hosts import is_url
 from anya2a._model.interfaces import Agent, BackendTurn, Traits
@@ -30,6 +30,10 @@ class Hosted:
     #: Seconds that a turn may take.
     deadline: float | None = None
     max_reply: int = MAX_REPLY
+    #: Turns that may be running at once, on all replicas.
+    most_running: int | None = None
+    #: More than one account may be able to use it.
+    is_shared: bool = True
     _agent: Agent | None = field(default=None, init=False)
 
     def agent(self) -> Agent:
@@ -43,8 +47,8 @@ class Hosted:
             return False
 
     @cached_property
-    def slots(self) -> asyncio.Semaphore | None:
-        return asyncio.Semaphore(self.traits.concurrency) if self.traits.concurrency else None
+    def slots(self) -> Slots | None:
+        return Slots(self.traits.concurrency, share=self.is_shared) if self.traits.concurrency else None
 
     def run(self, turn: BackendTurn) -> Awaitable[None]:
         try:

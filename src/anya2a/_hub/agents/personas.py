@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from anya2a._hub.agents.directory import Directory
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.agents.sources import Source
-from anya2a._model.access import Access, Principal, allows
+from anya2a._model.access import Access, Principal, allows, only
+from anya2a._model.audit import Action
 from anya2a._model.errors import Declined, Error
 from anya2a._model.interfaces import Agent, Traits
 from anya2a._model.persona import PROVIDER, Persona
@@ -46,7 +47,7 @@ class PersonaSource(Source):
 
     async def find(self, own_id: str, principal: Principal) -> str | None:
         stored = await self._store.get(own_id)
-        return agent_id_of(stored) if stored and allows(principal, Access(stored.owner)) else None
+        return agent_id_of(stored) if stored and _is_owner(principal, stored) else None
 
     async def ids_of(self, principal: Principal) -> list[str]:
         return [f"{PROVIDER}/{each}" for each in await self._store.ids_of(principal.id)]
@@ -56,8 +57,16 @@ class PersonaSource(Source):
 
 
 class OwnPersonas:
-    def __init__(self, store: Personas, agents: Directory, principal: Principal, models: Sequence[str]) -> None:
+    def __init__(
+        self,
+        store: Personas,
+        agents: Directory,
+        principal: Principal,
+        models: Sequence[str],
+        audit: Callable[[Action, str, str, str], Awaitable[None]],
+    ) -> None:
         self._store = store
+        self._audit = audit
         self._agents = agents
         self._principal = principal
         self._models = models
@@ -75,16 +84,19 @@ class OwnPersonas:
         made = await self._store.create(self._principal.id, await self._checked(fields, {}), most)
         if made is None:
             raise Declined("conflict", f"You have {most} personas, which is the limit. Delete one first.")
+        await self._audit("create-persona", agent_id_of(made), "", made.owner)
         return made
 
     async def change(self, stored: StoredPersona, fields: Any, *, whole: bool = False) -> StoredPersona:
         """Fields that are left out keep their values or, for a `whole` persona, take their defaults."""
         changed = replace(stored, persona=await self._checked(fields, {} if whole else as_fields(stored)))
+        await self._audit("change-persona", agent_id_of(stored), "", stored.owner)
         if not await self._store.update(changed):
             raise Declined("missing", "There is no such persona.")
         return changed
 
     async def delete(self, stored: StoredPersona) -> None:
+        await self._audit("delete-persona", agent_id_of(stored), "", stored.owner)
         await self._store.delete(stored.id)
 
     async def _checked(self, fields: Any, earlier: dict[str, Any]) -> Persona:
@@ -115,6 +127,10 @@ class OwnPersonas:
                 "invalid", f"There is no agent {name!r} to use as a tool. Give the id of one that you can call."
             )
         return found[0]
+
+
+def _is_owner(principal: Principal, stored: StoredPersona) -> bool:
+    return stored.owner == principal.id or allows(principal, only())
 
 
 def own_id(name: str) -> str:

@@ -3,10 +3,11 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import platformdirs
 
@@ -80,6 +81,9 @@ class Rows(Protocol):
     @property
     def rowcount(self) -> int: ...
 
+    @property
+    def description(self) -> Any: ...
+
     def __iter__(self) -> Iterator[Any]: ...
 
     def fetchone(self) -> Any: ...
@@ -87,6 +91,17 @@ class Rows(Protocol):
     def fetchall(self) -> list[Any]: ...
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Locking(Generic[T]):
+    """Work that needs these named locks. A transaction takes all that its works need first, and in one order."""
+
+    names: Collection[str]
+    work: Work[T]
+
+    def __call__(self, db: "Connector") -> T:
+        return self.work(db)
 
 
 class Connector(ABC):
@@ -123,6 +138,10 @@ class Connector(ABC):
     @abstractmethod
     def fill(self, table: str, rows: Iterable[Sequence[Any]]) -> int:
         """Insert rows, and say how many there were."""
+
+    @abstractmethod
+    def purge(self) -> None:
+        """Clear the space that deleted rows have left, as far as the database allows."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -23,6 +23,7 @@ from anya2a._store.drivers.connector import (
     Connector,
     DiskFull,
     Keys,
+    Locking,
     PostgresUrl,
     ReadOnly,
     Rows,
@@ -113,6 +114,9 @@ class Postgres(Connector):
             return ReadOnly
         return DiskFull if isinstance(cause, psycopg.errors.DiskFull) else StorageError
 
+    def purge(self) -> None:
+        self._db.execute(f"VACUUM {', '.join(tables())}")
+
     def close(self) -> None:
         if self._number:
             with suppress(psycopg.Error):
@@ -138,6 +142,8 @@ class Postgres(Connector):
             # This waits for an earlier attempt that the server is still working on.
             if self._timed("number_commit", {"writer": self._writer, "number": self._number}) or not self._in_doubt:
                 self._in_doubt = None
+                for name in sorted({name for work in works if isinstance(work, Locking) for name in work.names}):
+                    self.run("lock_name", {"name": name})
                 self._in_doubt = [work(self) for work in works]
         return self._in_doubt
 

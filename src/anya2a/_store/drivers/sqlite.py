@@ -88,6 +88,14 @@ class Sqlite(Connector):
         marks = ", ".join("?" for _ in self._db.execute(f"PRAGMA table_info({table})"))
         return self._db.executemany(f"INSERT INTO {table} VALUES ({marks})", rows).rowcount  # noqa: S608
 
+    def purge(self) -> None:
+        """The file is written anew and its -wal file emptied. The checkpoint under the lock leaves the last no work."""
+        self._when_unlocked("VACUUM")
+        self._checkpoint()
+        [(busy, _, _)] = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if busy:
+            raise self.failure("another program keeps it in use, so its -wal file was not emptied. Try again.", Stalled)
+
     def close(self) -> None:
         self._db.close()
 

@@ -173,6 +173,32 @@ SELECT count(*) FROM tasks {of_agent}
 -- name: count_of_context
 SELECT count(*) FROM tasks {of_context}
 
+-- name: of_everyone
+WHERE (agent = :agent OR :agent IS NULL) AND (context_id = :context_id OR :context_id IS NULL)
+  AND (state = :state OR :state IS NULL) AND updated >= :since
+
+-- name: page_of_everyone
+-- In the order that they were made. An index by their last change would cost every send, to serve a few operators.
+{records} {of_everyone} AND id < :before_id ORDER BY id DESC LIMIT :limit
+
+-- name: count_of_everyone
+SELECT count(*) FROM tasks {of_everyone}
+
+-- name: total_of_everyone
+SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) FROM counts WHERE agent = :agent OR :agent IS NULL
+
+-- name: running
+FROM leases CROSS JOIN tasks WHERE tasks.holder = leases.holder AND {in_force}
+
+-- name: running_of_account
+SELECT count(*) {running} AND owner = :name
+
+-- name: running_of_agent
+SELECT count(*) {running} AND agent = :name
+
+-- name: running_by_rights
+SELECT rights, count(*) {running} AND rights IS NOT NULL GROUP BY rights
+
 -- name: insert_task
 INSERT INTO tasks ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 
@@ -377,13 +403,93 @@ UPDATE personas SET body = :body WHERE id = :id
 DELETE FROM personas WHERE id = :id
 
 -- name: insert_key
-INSERT INTO api_keys (id, owner, hash, created, expires) VALUES (:id, :owner, :hash, :now, :expires)
+INSERT INTO api_keys (id, owner, hash, created, expires, member_of) VALUES (:id, :owner, :hash, :now, :expires, :member_of)
 
--- name: key_owner
-SELECT owner FROM api_keys WHERE hash = :hash AND revoked IS NULL AND (expires IS NULL OR expires > :now)
+-- name: all_keys
+SELECT id, owner, created, expires, revoked, member_of FROM api_keys
+
+-- name: key_by_hash
+{all_keys} WHERE hash = :hash
+
+-- name: key_by_id
+{all_keys} WHERE id = :id
 
 -- name: keys
-SELECT id, owner, created, expires, revoked FROM api_keys ORDER BY created, id
+{all_keys} ORDER BY created, id
 
 -- name: revoke_key
 UPDATE api_keys SET revoked = coalesce(revoked, :now) WHERE id = :id
+
+-- name: insert_act
+INSERT INTO audit (id, at, account, key, address, action, agent, subject, owner, refused, times)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+
+-- name: put_refusal
+{insert_act} ON CONFLICT (id) DO UPDATE SET times = excluded.times
+
+-- name: acts
+SELECT id, at, account, key, address, action, agent, subject, owner, refused, times FROM audit
+WHERE id < :before AND id >= :first AND (account = :account OR owner = :account OR :account IS NULL)
+  AND (agent = :agent OR :agent IS NULL) AND (subject = :subject OR :subject IS NULL)
+  AND (action = :action OR :action IS NULL) AND (refused <> '' OR :only_refused = 0)
+ORDER BY id DESC LIMIT :limit
+
+-- name: delete_old_refusals
+DELETE FROM audit WHERE refused <> '' AND id <= (SELECT id FROM audit WHERE refused <> '' ORDER BY id DESC LIMIT 1 OFFSET :keep)
+
+-- name: delete_old_acts
+DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE id < :first ORDER BY id LIMIT :limit)
+
+-- name: unfinished_of_owner
+{records} WHERE owner = :owner AND phase <> 'ended' LIMIT :limit
+
+-- name: tasks_of_owner
+SELECT id, owner, agent, context_id FROM tasks WHERE owner = :owner LIMIT :limit
+
+-- name: erase_api_keys
+DELETE FROM api_keys WHERE owner = :owner
+
+-- name: erase_personas
+DELETE FROM personas WHERE owner = :owner
+
+-- name: erase_contexts
+DELETE FROM contexts WHERE owner = :owner
+
+-- name: erase_counts
+DELETE FROM counts WHERE owner = :owner AND NOT EXISTS (SELECT 1 FROM tasks WHERE owner = :owner)
+
+-- name: export_api_keys
+{all_keys} WHERE owner = :owner ORDER BY created, id
+
+-- name: export_personas
+SELECT * FROM personas WHERE owner = :owner ORDER BY id
+
+-- name: export_contexts
+SELECT * FROM contexts WHERE owner = :owner ORDER BY id
+
+-- name: export_audit
+SELECT * FROM audit WHERE account = :owner OR owner = :owner ORDER BY id
+
+-- name: export_task_ids
+SELECT id FROM tasks WHERE owner = :owner ORDER BY id
+
+-- name: export_task
+SELECT * FROM tasks WHERE id = :id
+
+-- name: export_events
+SELECT * FROM events WHERE task_id = :id ORDER BY last_event
+
+-- name: export_steps
+SELECT * FROM steps WHERE task_id = :id ORDER BY turn, number
+
+-- name: export_inbox
+SELECT * FROM inbox WHERE task_id = :id
+
+-- name: export_webhooks
+SELECT * FROM webhooks WHERE task_id = :id
+
+-- name: export_sends
+SELECT * FROM sends WHERE task_id = :id
+
+-- name: export_chats
+SELECT * FROM chats WHERE task_id = :id

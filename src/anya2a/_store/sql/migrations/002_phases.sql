@@ -109,7 +109,7 @@ CREATE INDEX tasks_by_owner ON tasks (owner, updated);
 CREATE INDEX tasks_by_agent ON tasks (owner, agent, updated);
 CREATE INDEX tasks_by_context ON tasks (context_id);
 CREATE UNIQUE INDEX tasks_by_name ON tasks (owner, agent, name) WHERE name IS NOT NULL;
-CREATE INDEX tasks_by_holder ON tasks (holder) WHERE holder IS NOT NULL;
+CREATE INDEX tasks_by_holder ON tasks (holder, owner, agent) WHERE holder IS NOT NULL;
 CREATE INDEX tasks_by_due ON tasks (due) WHERE due IS NOT NULL;
 CREATE INDEX tasks_by_wake ON tasks (wake, id) WHERE wake IS NOT NULL;
 CREATE INDEX tasks_by_root ON tasks (root, parent) WHERE root IS NOT NULL;
@@ -120,3 +120,22 @@ CREATE INDEX tasks_without_project ON tasks (agent, definition) WHERE project = 
 
 -- 0 for any events, 1 for artifacts alone, and 2 for one large send.
 ALTER TABLE events RENAME COLUMN artifacts_only TO holds;
+
+-- The key's groups, as JSON.
+ALTER TABLE api_keys ADD COLUMN member_of BLOB;
+
+-- Who did what. It holds no content and no secret. `_model/audit.py` explains the columns.
+CREATE TABLE audit (
+    id       TEXT NOT NULL PRIMARY KEY,  -- in order of time
+    at       INTEGER NOT NULL,
+    account  TEXT NOT NULL,
+    key      TEXT NOT NULL,
+    address  TEXT NOT NULL,
+    action   TEXT NOT NULL,
+    agent    TEXT NOT NULL,
+    subject  TEXT NOT NULL,
+    owner    TEXT NOT NULL,
+    refused  TEXT NOT NULL,
+    times    INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX audit_refusals ON audit (id) WHERE refused <> '';
