@@ -15,7 +15,7 @@ from anya2a._model import exact
 from anya2a._model.errors import UsageError
 from anya2a._model.idempotency import digest
 from anya2a._model.phases import Phase
-from anya2a._model.steps import Entry, Kept, progress_in, short_id
+from anya2a._model.steps import RECORD, Entry, Kept, progress_in, short_id
 from anya2a._model.stored import Record
 from anya2a._model.task import State
 from anya2a._store.admissions import Conflict, SendKey, Terms
@@ -72,7 +72,7 @@ def _check(record: Record) -> None:
 async def _kept_of(log: Log, record: Record) -> list[Kept]:
     steps: dict[str, list[Entry]] = {}
     for entry in await log.steps.of_turn(record.id, record.turn):
-        if entry.kind != "note":
+        if entry.kind != "note" or entry.key.startswith(RECORD):
             steps.setdefault(entry.key, []).append(entry)
     kept: dict[str, Kept] = {}
     for key, entries in steps.items():

@@ -24,6 +24,8 @@ StepState = Literal["begun", "done", "failed", "canceled"]
 
 #: The key of the notes that list digests of what the function has said. Their name is its open text artifact's id.
 SAID = "said"
+#: How the keys begin of the notes that a step stores for its own next attempt. A retry of the task keeps them.
+RECORD = "record."
 
 
 class Entry(Struct, array_like=True):

@@ -36,6 +36,8 @@ class Attempts:
         self._written = 0
         self._text_is_open = False
         self._calls: dict[str, int] = {}
+        #: Where in the step the code at hand is. A step whose next attempt skips finished parts must set it.
+        self.place: Callable[[], str] = str
         self.usage: Usage = exact.loads(step.begun.usage) if step.begun and step.begun.usage else {}
 
     @property
@@ -44,6 +46,7 @@ class Attempts:
 
     def key_for_call(self, identity: str) -> str:
         """An attempt that a crash cut off finds its children again. One that follows a failure makes new ones."""
+        identity = self.place() + identity
         self._calls[identity] = self._calls.get(identity, 0) + 1
         return f"{self._step.entry.key}/{self._progress.failures}/{identity}.{self._calls[identity]}"
 
@@ -83,11 +86,16 @@ class Attempts:
             append = self._text_is_open and is_text
             self._written += not append
             self._text_is_open = is_text and not (last and position == len(parts))
-            artifact = Artifact(self._artifact_id(self._written), (part,), part.filename)
+            artifact = Artifact(self.artifact_id(self._written), (part,), part.filename)
             updates.append(ArtifactUpdate(artifact, append, not self._text_is_open))
         if self._written > self._progress.artifacts:
             self._note(Progress(failures=self._progress.failures, artifacts=self._written))
         await self._emit(updates)
+
+    async def take_back(self) -> None:
+        """Empty what this attempt has written."""
+        self._written, self._text_is_open = 0, False
+        await self._end_artifacts(unused=True)
 
     async def _until_done(self, invoke: Invoke) -> Any:
         step, log, policy = self._step, self.replay.log, self._options.retry
@@ -170,7 +178,7 @@ class Attempts:
             await self.replay.link.on_hub(emit())
 
     def _chunk(self, number: int, text: str, *, append: bool = False) -> ArtifactUpdate:
-        return ArtifactUpdate(Artifact(self._artifact_id(number), (TextPart(text),)), append, True)
+        return ArtifactUpdate(Artifact(self.artifact_id(number), (TextPart(text),)), append, True)
 
-    def _artifact_id(self, number: int) -> str:
+    def artifact_id(self, number: int) -> str:
         return f"step-{self.key[:16]}-{number}"

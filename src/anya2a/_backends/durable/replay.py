@@ -23,7 +23,7 @@ from anya2a._backends.durable.link import Link
 from anya2a._backends.durable.marks import Durability
 from anya2a._model.errors import Failure, Mismatch, TurnOver, UsageError
 from anya2a._model.limits import MAX_RESULTS, MAX_STEPS
-from anya2a._model.steps import Entry, Kept, Kind, StepLog
+from anya2a._model.steps import RECORD, Entry, Kept, Kind, StepLog
 
 T = TypeVar("T")
 
@@ -110,6 +110,9 @@ class Replay:
         log.listen(partial(link.tell_home, self.take))
         #: Questions and sleeps that have ended. Other turns of the context may have run during each.
         self.pauses = 0
+        #: What steps had stored for their next attempts when this run began, by key.
+        notes: list[Kept | Entry] = [*kept, *stored]
+        self.records = {each.key: each.body or b"" for each in notes if each.key.startswith(RECORD)}
 
     def start(self) -> None:
         """On the function's loop, before its code."""
