@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from anya2a._api.connection import Connection
 from anya2a._api.sync import SyncConnection
+from anya2a._backends.frameworks.kinds import FrameworkAgent as _FrameworkAgent
 from anya2a._backends.function.running import Running as _Running
 from anya2a._backends.function.turn import Turn
 from anya2a._hub.under_test import UnderTest as _UnderTest
@@ -23,7 +24,7 @@ from anya2a._wiring.under_test import tasks_under_test as _tasks_under_test
 
 __all__ = ["Crash", "ScriptedAgent", "connect", "connect_sync", "crash_at_each_step", "fail", "question"]
 
-_Function = Callable[[Any], object]
+_Function = Callable[[Any], object] | _FrameworkAgent
 
 #: What the agent does with one message: answers with this, streams these pieces, or runs this function agent.
 Step = Content | tuple[Content, ...] | Callable[[Turn], object]

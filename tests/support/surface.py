@@ -47,6 +47,7 @@ INTERNAL = {
         "emit",
         "end",
         "is_over",
+        "replay",
     },
 }
 PROTOCOLS = {"__enter__": "with", "__aenter__": "async with", "__iter__": "for", "__aiter__": "async for"}

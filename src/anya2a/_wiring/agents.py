@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from anya2a._backends.coding.settings import CodingProvider
 from anya2a._backends.function.agent import FunctionAgent, PythonProvider
+from anya2a._backends.function.targets import Servable
 from anya2a._client.options import Options
 from anya2a._client.platforms import elastic
 from anya2a._config.environment import expand
@@ -129,7 +130,7 @@ def add_agent_of(hub: Hub, record: Record) -> None:
         hub.serve([*hub.agents.sources.values(), source])
 
 
-def function_source(name: str, function: Callable[..., object], traits: Traits = PythonProvider.traits) -> Source:
+def function_source(name: str, function: Servable, traits: Traits = PythonProvider.traits) -> Source:
     where = f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', name)}"
     try:
         provider = PythonProvider(name=name, target=where)

@@ -15,6 +15,7 @@ from starlette.websockets import WebSocketClose
 
 from anya2a._accounts.accounts import RECHECK_SECONDS, Accounts, Verifier
 from anya2a._accounts.quotas import Quotas
+from anya2a._backends.frameworks.kinds import FrameworkAgent
 from anya2a._config.files import Config, ConfigSource
 from anya2a._fronts.a2a.cards import Cards
 from anya2a._fronts.a2a.http import serve_a2a
@@ -63,7 +64,7 @@ _READY_WAIT = 0.9
 
 
 def create_app(
-    agents: Mapping[str, str | Callable[..., object]] | None = None,
+    agents: Mapping[str, str | Callable[..., object] | FrameworkAgent] | None = None,
     *,
     config: ConfigSource = None,
     db: str | os.PathLike[str] | None = None,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
-from anya2a._backends.function.targets import name_for
+from anya2a._backends.function.targets import Servable, name_for
 from anya2a._config.files import Config, no_config
 from anya2a._config.schema import A2AProvider, AnyRemote
 from anya2a._hub.agents.directory import Directory
@@ -16,8 +16,9 @@ from anya2a._wiring.agents import function_source, source_of
 from anya2a._wiring.backends import load_config
 from anya2a._wiring.words import remote_at
 
-#: A URL, an AgentCore ARN, an id from the config, one provider as the config would have it, or a function.
-Target = str | Mapping[str, Any] | Callable[..., object]
+#: A URL, an AgentCore ARN, an id from the config, one provider as the config would have it, a function,
+#: or a framework's agent.
+Target = str | Mapping[str, Any] | Servable
 
 #: The URLs that `anya2a.testing` has put in place of agents.
 STAND_INS: dict[str, str] = {}

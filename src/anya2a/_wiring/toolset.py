@@ -2,18 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AsyncExitStack
-from typing import Self, Unpack
+from functools import partial
+from typing import Any, Self, Unpack
 
 from anya2a._api.connection import Connection
+from anya2a._api.loop import BackgroundLoop
+from anya2a._backends.frameworks.kinds import is_agent
 from anya2a._model.card import Card
 from anya2a._model.errors import Error, UsageError
+from anya2a._tools import forms
 from anya2a._tools.toolbox import Toolbox
 from anya2a._wiring.agents import listed_agents
 from anya2a._wiring.backends import load_config
 from anya2a._wiring.connect import Settings, connect
 from anya2a._wiring.targets import Target
+from anya2a._wiring.words import remote_at
 
 logger = logging.getLogger("anya2a")
 
@@ -28,7 +33,7 @@ class Toolset(Toolbox):
     def __init__(
         self, *agents: Target | Connection, allowed_tools: Collection[str] | None = None, **settings: Unpack[Settings]
     ) -> None:
-        if not all(isinstance(agent, str | Mapping | Connection) or callable(agent) for agent in agents):
+        if not all(isinstance(agent, str | Mapping | Connection) or is_agent(agent) for agent in agents):
             raise UsageError("Give each agent as its own argument: a URL, an id, a provider or a connection.")
         super().__init__(allowed_tools)
         self._agents = agents
@@ -62,6 +67,38 @@ class Toolset(Toolbox):
     async def __aexit__(self, *exc: object) -> None:
         await self._stack.aclose()
 
+    def langchain_tools(self) -> list[Any]:
+        """The tools for LangGraph or LangChain."""
+        return self._in_form(forms.for_langchain)
+
+    def openai_agents_tools(self) -> list[Any]:
+        """The tools for an `Agent` of OpenAI Agents."""
+        return self._in_form(forms.for_openai_agents)
+
+    def pydantic_ai_tools(self) -> list[Any]:
+        """The tools for an `Agent` of Pydantic AI."""
+        return self._in_form(forms.for_pydantic_ai)
+
+    def _in_form(self, form: Callable[..., Any]) -> list[Any]:
+        async def call(name: str, arguments: Any) -> str:
+            return (await self.call(name, arguments)).text
+
+        if self._tools is None:
+            self._discover()
+        tools = [each["function"] for each in self.definitions("openai")]
+        return [form(partial(call, tool["name"]), **tool) for tool in tools]
+
+    def _discover(self) -> None:
+        """For a module that is being imported. No connection stays open, since a turn's calls need none."""
+        if not self._agents or any(_is_bound(agent) for agent in self._agents):
+            raise UsageError("Outside `async with`, give a toolset URLs, providers or functions, and no ids.")
+        loop = BackgroundLoop(self._stack.aclose)
+        try:
+            loop.run(self.__aenter__())
+            loop.run(self.__aexit__())
+        finally:
+            loop.stop()
+
     async def _configured(self) -> list[str]:
         async with listed_agents(load_config(self._settings.get("config"))) as directory:
             self.errors |= directory.errors()
@@ -73,3 +110,8 @@ class Toolset(Toolbox):
         except Error as error:
             self.errors[key] = error
             return None
+
+
+def _is_bound(agent: Target | Connection) -> bool:
+    """A connection belongs to its own loop, and an id may lead to the module that is being imported."""
+    return isinstance(agent, Connection) or (isinstance(agent, str) and not remote_at(agent))

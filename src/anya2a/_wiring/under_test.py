@@ -6,7 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from anya2a._api.connection import ForCaller, for_everyone
-from anya2a._backends.function.targets import Function
+from anya2a._backends.function.targets import Servable
 from anya2a._config.files import no_config
 from anya2a._hub.agents.sources import Source
 from anya2a._hub.run import Run, Work
@@ -46,7 +46,7 @@ class _Raising:
 
 @asynccontextmanager
 async def tasks_under_test(
-    agent: Function, others: Mapping[str, Function | str], principal: Principal, test: UnderTest
+    agent: Servable, others: Mapping[str, Servable | str], principal: Principal, test: UnderTest
 ) -> AsyncIterator[ForCaller]:
     """Neither the user's config nor the user's log is read."""
     runs: dict[str, Run] = {}
@@ -64,7 +64,7 @@ async def tasks_under_test(
             yield for_everyone(_Raising(view.tasks((await view.find(name))[0], outside=True), runs))
 
 
-def _source(name: str, agent: Function | str) -> Source:
+def _source(name: str, agent: Servable | str) -> Source:
     if isinstance(agent, str):
         return source_of(provider_for(f"{name}={agent}"), no_config())
     return function_source(name, agent)

@@ -4,7 +4,7 @@ import inspect
 from pathlib import Path
 
 from anya2a._backends.durable.marks import durability_of
-from anya2a._backends.function.targets import GENERIC_NAMES, Function, load_function, name_of
+from anya2a._backends.function.targets import GENERIC_NAMES, Function, Servable, load_function, name_of
 from anya2a._model.card import Capabilities, Card, simple_card
 from anya2a._model.errors import FAILED, Error, Failure, OutcomeUnknown, UsageError
 from anya2a._model.interfaces import Agent, BackendTurn, Traits
@@ -30,11 +30,14 @@ class FunctionAgent(Agent):
     advice = "To have it carry on instead, mark its function with @anya2a.durable."
 
     def __init__(
-        self, function: Function, description: str | None = None, known_as: str | None = None, *, apart: bool = False
+        self, served: Servable, description: str | None = None, known_as: str | None = None, *, apart: bool = False
     ) -> None:
         """`known_as` names the card if the function's own name says nothing. `Running` explains `apart`."""
-        from anya2a._backends.function.running import Running  # A config's schema needs this module, and not that.
+        # A config's schema needs this module, and not these.
+        from anya2a._backends.frameworks.adapt import as_function
+        from anya2a._backends.function.running import Running
 
+        function: Function = as_function(served)
         name = getattr(function, "__name__", type(function).__name__)
         try:
             inspect.signature(function).bind(None)

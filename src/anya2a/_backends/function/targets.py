@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -9,10 +10,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
+from anya2a._backends.frameworks.kinds import FrameworkAgent, framework_of, is_agent
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
 
 Function = Callable[[Any], Any]
+#: What an agent can be made from in this process.
+Servable = Callable[..., object] | FrameworkAgent
 
 #: Function names that say less than their module's.
 GENERIC_NAMES = ("agent", "main", "run", "<lambda>", "partial")
@@ -27,14 +31,17 @@ def name_of(target: str) -> str:
 
 def name_for(function: object) -> str:
     """What to call the agent that a function is, as `name_of` would by its target."""
+    if framework_of(function):
+        name = re.sub(r"\W+", "-", cast(FrameworkAgent, function).name or "").strip("-")
+        return name if ids.is_id_part(name) else "agent"
     own = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     module = getattr(function, "__module__", None) or "__main__"
     name = own if module in ("__main__", "functools") else name_of(f"{module}:{own}")
     return name if ids.is_id_part(name) else "agent"
 
 
-def load_function(target: str, folder: Path) -> Function:
-    """The function named by `module:function` or `path.py:function`."""
+def load_function(target: str, folder: Path) -> Servable:
+    """The function, or the framework's agent, named by `module:function` or `path.py:function`."""
     source, _, name = target.rpartition(":")
     if not source or not name:
         raise UsageError(f"{target!r} should be module:function or path/to/file.py:function.")
@@ -49,9 +56,9 @@ def load_function(target: str, folder: Path) -> Function:
     function: Any = module
     for attribute in name.split("."):
         function = getattr(function, attribute, None)
-    if not callable(function):
+    if not is_agent(function):
         raise UsageError(f"{getattr(module, '__file__', source)} has no function named {name}.")
-    return cast(Function, function)
+    return cast(Servable, function)
 
 
 def _import(source: str, folder: Path) -> ModuleType:

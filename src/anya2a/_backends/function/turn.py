@@ -20,7 +20,9 @@ from anya2a._backends.durable.marks import as_step, check_seconds
 from anya2a._backends.durable.outputs import Outputs
 from anya2a._backends.durable.replay import Reached, Replay
 from anya2a._backends.durable.values import Results, digest_of, name_of
+from anya2a._backends.frameworks.kinds import is_agent
 from anya2a._backends.function.loop import run_on
+from anya2a._backends.function.targets import Servable, name_for
 from anya2a._backends.function.threads import block_on, in_thread
 from anya2a._model import exact
 from anya2a._model.answer import Reply
@@ -234,7 +236,7 @@ class Turn:
     @_from_any_thread
     async def call(
         self,
-        agent: "str | Connection | Callable[..., object]",
+        agent: str | Connection | Servable,
         /,
         *content: Content,
         task: str | None = None,
@@ -263,6 +265,12 @@ class Turn:
     @property
     def is_over(self) -> bool:
         return self._backend.over
+
+    @property
+    def replay(self) -> Replay:
+        """Only a durable function is sure to have one."""
+        assert self._replay
+        return self._replay
 
     def call_child(self, agent: object, request: Send, timeout: float | None) -> Awaitable[Reply]:
         work = self._call(agent, request.message, request.question, timeout)
@@ -431,6 +439,6 @@ def _target(agent: object) -> tuple[object, str]:
         return agent.target, agent.label
     if isinstance(agent, str):
         return agent, without_secrets(agent) if is_url(agent) else agent
-    if callable(agent):
-        return agent, name_of(agent)
+    if is_agent(agent):
+        return agent, name_of(agent) if callable(agent) else name_for(agent)
     raise UsageError(f"An agent is a name, a URL, a function or a connection, not a {type(agent).__name__}.")

@@ -1,0 +1,1 @@
+"""Agents of LangGraph, OpenAI Agents and Pydantic AI, as durable functions."""
