@@ -1,33 +1,30 @@
-"""Give A2A agents to a Pydantic AI agent as its tools.
+"""A Pydantic AI agent that is served as it is.
 
-    pip install anya2a 'pydantic-ai-slim[openai]'
-    python pydantic_ai_agent.py MODEL PROMPT AGENT...
+    pip install 'anya2a[pydantic-ai]' 'pydantic-ai-slim[openai]'
+    export MODEL=... OPENAI_API_KEY=...   # and OPENAI_BASE_URL, for another host
+    anya2a serve pydantic_ai_agent.py:agent
 
-MODEL is Pydantic AI's name for one, such as openai-chat:NAME, which reads OPENAI_API_KEY and OPENAI_BASE_URL.
+Its tools also include the A2A agents whose URLs are in AGENTS, with spaces between them.
 """
 
-import asyncio
-import sys
+import os
 
-from pydantic_ai import Agent, RunContext, Tool
+from pydantic_ai import Agent
 
 import anya2a
 
-
-def as_tool(toolset: anya2a.Toolset, name: str, description: str, parameters: dict) -> Tool:
-    async def call(run: RunContext, /, **arguments: object) -> str:
-        result = await toolset.call(name, arguments, conversation=run.conversation_id)
-        return result.text
-
-    return Tool.from_schema(call, name, description, parameters, takes_ctx=True)
+urls = os.environ.get("AGENTS", "").split()
+others = anya2a.Toolset(*urls).pydantic_ai_tools() if urls else []
+agent = Agent(f"openai-chat:{os.environ['MODEL']}", tools=others)
 
 
-async def main(model: str, prompt: str, *agents: str) -> None:
-    async with anya2a.Toolset(*agents) as toolset:
-        tools = [as_tool(toolset, **definition["function"]) for definition in toolset.definitions("openai")]
-        result = await Agent(model, tools=tools).run(prompt)
-        print(result.output)
+@agent.tool_plain
+def multiply(a: int, b: int) -> int:
+    """Multiply two numbers."""
+    return a * b
 
 
-if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+@agent.tool_plain(requires_approval=True)  # The caller is asked first.
+def refund(order: str) -> str:
+    """Refund an order."""
+    return f"Order {order} is refunded."

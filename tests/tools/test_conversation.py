@@ -1,4 +1,4 @@
-"""`Conversation`, `chat --model` and the Pydantic AI example, against a scripted model."""
+"""`Conversation` and `chat --model`, against a scripted model."""
 
 import asyncio
 import json
@@ -21,8 +21,7 @@ from aiohttp import web
 import anya2a
 from tests.support.hubs import SCRIPTED
 from tests.support.model import CUT, HANG, ScriptedModel, call, failure, results
-from tests.support.processes import ANYA2A, ROOT, eventually, free_port, run_cli, scratch_env
-from tests.support.site import Site
+from tests.support.processes import ANYA2A, eventually, free_port, run_cli, scratch_env
 from tests.support.standin import StandIn
 
 KEY = "dummy-key"
@@ -375,24 +374,6 @@ def test_chat_on_a_terminal_renders_markdown_and_outlives_ctrl_c(tmp_path):
             process.wait()
             os.close(ours)
     assert [message["content"] for message in model.requests[1]["messages"]] == ["One", None, CUT_SHORT, "Two"]
-
-
-def test_the_pydantic_ai_example(tmp_path):
-    def completion(finish_reason, **message):
-        choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", **message}}
-        return {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
-
-    async def respond(request):  # Pydantic AI's `run` does not stream.
-        if told := results(request.json["messages"]):
-            return completion("stop", content=f"It said: {told[0].splitlines()[0]}")
-        function = call(request.json["tools"][0]["function"]["name"], query="count 3")
-        return completion("tool_calls", tool_calls=[{"id": "1", "type": "function", "function": function}])
-
-    with Named("shop") as shop, Site(respond) as model:
-        command = [sys.executable, ROOT / "examples/pydantic_ai_agent.py", "openai-chat:m", "Count", shop.url]
-        env = scratch_env(tmp_path, OPENAI_BASE_URL=f"{model.url}v1", **ENV)
-        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stdout) == (0, "It said: 0 1 2 \n"), done.stderr
 
 
 async def test_a_model_on_another_machine_needs_https_unless_http_is_allowed(tmp_path):
