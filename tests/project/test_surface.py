@@ -18,7 +18,7 @@ PLACES = {
     r"anya2a\.Capabilities": "python#capabilities",
     r"anya2a\.Retry": "python#retries",
     r"anya2a\.(\w*Error|TaskNot\w+|OutcomeUnknown|Refused|Timeout|Unreachable)": "python#errors",
-    r"anya2a\.(Toolset|ToolResult)": "tools",
+    r"anya2a\.(Toolset|ToolResult)": "tools frameworks#other-agents-as-tools",
     r"anya2a\.Conversation|Step": "conversation",
     r"anya2a\.Turn": "agents#functions durable",
     r"anya2a\.(durable|step|current_turn)": "durable",
