@@ -75,3 +75,17 @@ async def test_an_agent_is_crashed_at_each_step_in_turn():
 async def test_crashing_an_agent_that_is_not_durable_is_a_mistake():
     with pytest.raises(anya2a.UsageError, match="must be durable"):
         await anext(testing.crash_at_each_step(lambda turn: "hi", "go"))
+
+
+@pytest.mark.parametrize("wait", ["sleep", "ask"])
+async def test_a_long_wait_has_the_function_replayed_as_it_would_be_when_served(wait):
+    numbers = iter(range(9))
+
+    @anya2a.durable
+    async def unsteady(turn):
+        await turn.step(str, next(numbers))
+        await (turn.sleep(3600) if wait == "sleep" else turn.ask("Well?"))
+
+    async with testing.connect(unsteady) as agent:
+        with pytest.raises(Exception, match="The step 'str' is in the log"):
+            await agent.ask("yes", task=(await agent.ask("go")).task_id)

@@ -73,6 +73,14 @@ async def test_retries_are_counted_across_a_crash_and_share_one_key(db, gate):
     assert (len(keys), len(set(keys[:5])), len(set(keys))) == (6, 1, 2)
 
 
+class Login(pydantic.BaseModel):
+    token: pydantic.SecretStr
+
+
+def annotated_loosely() -> dict:
+    return {"raw": b"\xff"}
+
+
 def annotated_wrongly() -> int:
     return "one"
 
@@ -87,6 +95,8 @@ def annotated_with_a_lock() -> "threading.Thread":
         (lambda turn: turn.step(object), "a object is not JSON"),
         (lambda turn: turn.step(lambda: [float("nan")]), "JSON has no nan"),
         (lambda turn: turn.step(lambda: {"a": b"x"}), "it holds bytes"),
+        (lambda turn: turn.step(annotated_loosely), "it holds bytes"),
+        (lambda turn: turn.step(lambda: Login(token="hunter2")), "it holds a secret"),
         (lambda turn: turn.step(annotated_wrongly), "annotated_wrongly cannot be stored: Expected `int`, got `str`"),
         (lambda turn: turn.step(annotated_with_a_lock), "cannot be stored"),
         (lambda turn: turn.step(lambda: (each for each in "ab")), "is a generator"),
@@ -167,6 +177,7 @@ async def test_new_code_may_reword_what_was_said_and_add_later_steps(either_db):
 
     @anya2a.durable
     async def new(turn):
+        await turn.write("A new banner. ")
         await turn.status("working", "Making a plan.")
         plan = await turn.step(str.upper, turn.text)
         answer = await turn.ask("Book?")

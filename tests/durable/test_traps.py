@@ -7,8 +7,11 @@ import os
 import subprocess
 import sys
 import threading
+import urllib.error
 import uuid
 
+import aiohttp
+import httpx2
 import pydantic
 import pytest
 
@@ -155,6 +158,9 @@ class Order(pydantic.BaseModel):
     day: datetime.date = datetime.date(2026, 1, 2)
 
 
+REQUEST = aiohttp.RequestInfo("http://x/", "GET", {}, "http://x/")
+
+
 def raised_by(work):
     with pytest.raises(Exception) as caught:
         work()
@@ -171,7 +177,10 @@ def raised_by(work):
         (anya2a.AgentError("No.", code=-32602, task_id="t"), anya2a.AgentError, {"code": -32602, "task_id": "t"}),
         (ExceptionGroup("two", [Declined("a", code=1), ValueError()]), ExceptionGroup, {"message": "two"}),
         (raised_by(lambda: Order(count="many")), ValueError, {}),
-        (raised_by(lambda: b"\xff".decode()), UnicodeError, {}),
+        (raised_by(lambda: b"\xff".decode()), UnicodeDecodeError, {}),
+        (urllib.error.HTTPError("http://x/", 404, "Gone", {}, None), urllib.error.HTTPError, {"code": 404}),
+        (subprocess.CalledProcessError(1, "ls", stderr=b"\xff"), subprocess.CalledProcessError, {"stderr": b"\xff"}),
+        (aiohttp.ClientResponseError(REQUEST, (), status=404), aiohttp.ClientResponseError, {"status": 404}),
     ],
 )
 async def test_4_an_error_is_rebuilt_alike_on_the_first_run_and_on_a_replay(db, gate, error, kind, facts):
@@ -185,12 +194,31 @@ async def test_4_an_error_is_rebuilt_alike_on_the_first_run_and_on_a_replay(db, 
         try:
             await turn.step(fail)
         except kind as caught:
-            seen.append((type(caught), str(caught), {name: getattr(caught, name) for name in facts}, caught is error))
+            seen.append(
+                (type(caught).__name__, str(caught), {name: getattr(caught, name) for name in facts}, caught is error)
+            )
         await turn.step(gate)
         return "done"
 
     assert (await across_a_crash(db, main, gate))[0].text == "done"
-    assert seen == [(kind, str(error), facts, False)] * 2
+    assert seen == [(kind.__name__, str(error), facts, False)] * 2
+
+
+async def test_4_an_errors_response_keeps_its_plain_fields_and_says_what_it_lacks(db):
+    def fetch():
+        httpx2.Response(404, request=httpx2.Request("GET", "http://x/")).raise_for_status()
+
+    @anya2a.durable
+    async def main(turn):
+        try:
+            await turn.step(fetch)
+        except httpx2.HTTPStatusError as error:
+            with pytest.raises(AttributeError, match="Catch the error inside the step"):
+                error.response.json()
+            return error.response.status_code
+
+    async with process(db, main) as hub:
+        assert (await hub.ask("go")).text == "404"
 
 
 async def test_4_an_error_whose_class_is_defined_in_the_function_is_caught_on_a_replay(db, gate):

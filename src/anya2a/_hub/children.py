@@ -161,6 +161,6 @@ class TurnChildren:
             # An agent that is served here has its own rule, whatever the config says of one with its name.
             source = self._scheduler.agents.sources.get(hosted.id.partition("/")[0])
             if not all(allows(self._parent.principal, each) for each in (access, source.access if source else access)):
-                raise UsageError(f"The config has no agent {agent!r} that this caller may use.")
+                raise UsageError(f"There is no agent {agent!r} that this caller may use.")
             self._made.append((agent, hosted))
             return hosted

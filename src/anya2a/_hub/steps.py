@@ -170,7 +170,7 @@ class TurnSteps:
         if self._closed or taken != self.number or len(self._tasks) != len(waits):
             return
         if self._test and waits and all(each.step.kind == "sleep" and each.timeout for each in waits):
-            self._skip_first_sleep(self._test)
+            self._skip_first_sleep(self._test, may_suspend)
         elif may_suspend and all(each.parked for each in waits) and self._turn.on_suspend:
             begun = [each.progress for each in waits if each.progress]
             wake = min(filter(None, [self._turn.deadline, *(each.until for each in begun)]), default=None)
@@ -305,11 +305,13 @@ class TurnSteps:
         finally:
             waiting.parked, waiting.timeout = False, None
 
-    def _skip_first_sleep(self, test: UnderTest) -> None:
+    def _skip_first_sleep(self, test: UnderTest, may_suspend: bool) -> None:
         times = {
             each.timeout: each.progress.until or 0 for each in self._waits.values() if each.timeout and each.progress
         }
         first = min(times, key=times.__getitem__)
-        test.skipped += max(times[first] - self.now(), 0)
-        if not first.expired():
+        test.skipped += (left := max(times[first] - self.now(), 0))
+        if may_suspend and left > _SOON and self._turn.on_suspend and test.replays():
+            self._turn.on_suspend(Suspension(0))
+        elif not first.expired():
             first.reschedule(0)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from anya2a._model.steps import Entry
 
+_REPLAYED_SLEEPS = 20
+
 
 @dataclass
 class UnderTest:
@@ -13,6 +15,13 @@ class UnderTest:
     crash_after: int | None = None
     #: Where the crash was, once it has happened.
     crashed: str | None = None
+
+    _sleeps: int = 0
+
+    def replays(self) -> bool:
+        """Whether a long sleep has its function replayed. After the first few, a loop of them has shown what it can."""
+        self._sleeps += 1
+        return self._sleeps <= _REPLAYED_SLEEPS
 
     def crashes(self, entry: Entry, *, stored: bool) -> bool:
         """Whether to crash just before this entry is stored, or just after."""

@@ -1,13 +1,17 @@
 """An exception as JSON, and back.
 
 No constructor of the user's is called, since it may take other arguments than the exception keeps. The exception is
-made as its built-in base would be, and given those of its fields that are plain JSON. Nothing is imported.
+made as its built-in base would be, and given those of its fields that are plain values. A field that is an object, such
+as an HTTP response, gets a stand-in with that object's plain fields. Nothing is imported.
 """
 
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -18,6 +22,9 @@ from anya2a._model.content import Value
 #: Characters. The end of a traceback says most.
 _TRACEBACK = 16_000
 _TEXT = 64_000
+_MADE_HERE = "__anya2a_rebuilt__"
+#: What is not JSON, but can be written as JSON under its class's name.
+SCALARS = {kind.__name__: kind for kind in (bytes, date, datetime, time, timedelta, Decimal)}
 
 
 class _Stored(Value, frozen=True):
@@ -27,6 +34,8 @@ class _Stored(Value, frozen=True):
     #: None if they are not plain JSON.
     args: list[Any] | None = None
     fields: dict[str, Any] = {}
+    scalars: dict[str, tuple[str, Any]] = {}
+    objects: dict[str, dict[str, Any]] = {}
     members: list["_Stored"] = []
     traceback: str = ""
 
@@ -42,7 +51,7 @@ def write_error(error: BaseException) -> bytes:
 def read_error(body: bytes) -> BaseException:
     stored = msgspec.json.decode(body, type=_Stored)
     error = _rebuilt(stored)
-    error.add_note(f"It was raised in a step:\n{stored.traceback.rstrip()}")
+    vars(error)["__notes__"] = [f"It was raised in a step:\n{stored.traceback.rstrip()}"]
     return error
 
 
@@ -56,8 +65,31 @@ def _stored(error: BaseException) -> _Stored:
     if isinstance(error, BaseExceptionGroup):
         return _Stored(classes, error.message, members=list(map(_stored, error.exceptions)))
     args = list(OSError.__reduce__(error)[1] if isinstance(error, OSError) else error.args)  # With its file's name.
-    fields = {name: value for name, value in vars(error).items() if name != "__notes__" and _is_plain(value)}
-    return _Stored(classes, str(error)[:_TEXT], args if _is_plain(args) else None, fields)
+    stored = _Stored(classes, _text_of(error)[:_TEXT], args if _is_plain(args) else None, {}, {}, {})
+    for name, value in vars(error).items():
+        if _is_plain(value):
+            stored.fields[name] = value
+        elif type(value) in SCALARS.values():
+            stored.scalars[name] = type(value).__name__, value[:_TEXT] if isinstance(value, bytes) else value
+        else:
+            own = getattr(value, "__dict__", {}).items()
+            stored.objects[name] = {key: each for key, each in own if not key.startswith("_") and _is_plain(each)}
+    return stored
+
+
+def _text_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
+
+
+def _not_stored(_: object, name: str) -> Any:
+    raise AttributeError(f"{name} is not among what is stored of a step's error. Catch the error inside the step.")
+
+
+class _StoredObject(SimpleNamespace):
+    __getattr__ = _not_stored
 
 
 def _is_plain(value: object) -> bool:
@@ -68,7 +100,7 @@ def _is_plain(value: object) -> bool:
 
 
 def _rebuilt(stored: _Stored) -> BaseException:
-    """As the first of its classes that is loaded, and that can be made and printed without what was left out."""
+    """As the first of its classes that is loaded and can be made."""
     for position, names in enumerate(stored.classes):
         if (kind := _class_named(*names)) is None:
             continue
@@ -76,13 +108,24 @@ def _rebuilt(stored: _Stored) -> BaseException:
         if stored.members:
             args = [stored.text, list(map(_rebuilt, stored.members))]
         with suppress(Exception):
-            base: Any = next(each for each in kind.__mro__ if each.__module__ == "builtins")
-            error: BaseException = base.__new__(kind, *args)
-            base.__init__(error, *args)
-            vars(error).update(stored.fields)
-            str(error)
-            return error
+            error = _made(kind, args, stored, initialised=True)
+            if not hasattr(error, "no such field") and (stored.members or str(error)[:_TEXT] == stored.text):
+                return error
+        with suppress(Exception):  # Its methods need what was left out. The same `except` clauses catch a subclass.
+            own = {"__module__": kind.__module__, "__str__": lambda _: stored.text, "__getattr__": _not_stored}
+            subclass = type(kind.__name__, (kind,), {**own, "__repr__": BaseException.__repr__, _MADE_HERE: True})
+            return _made(subclass, args, stored, initialised=False)
     return Exception(stored.text)
+
+
+def _made(kind: type[BaseException], args: list[Any], stored: _Stored, *, initialised: bool) -> BaseException:
+    base: Any = next(each for each in kind.__mro__ if each.__module__ == "builtins")
+    error: BaseException = base.__new__(kind, *args)
+    (base if initialised else BaseException).__init__(error, *args)
+    vars(error).update(stored.fields)
+    vars(error).update({name: msgspec.convert(value, SCALARS[tag]) for name, (tag, value) in stored.scalars.items()})
+    vars(error).update({name: _StoredObject(**fields) for name, fields in stored.objects.items()})
+    return error
 
 
 def _class_named(module: str, name: str) -> type[BaseException] | None:
@@ -92,7 +135,7 @@ def _class_named(module: str, name: str) -> type[BaseException] | None:
     if isinstance(found, type) and issubclass(found, BaseException):
         return found
     # A class in a function is defined anew at each run, and a script's module has another name when it is imported.
-    alike = [each for each in _subclasses(BaseException) if each.__qualname__ == name]
+    alike = [each for each in _subclasses(BaseException) if each.__qualname__ == name and _MADE_HERE not in vars(each)]
     same = [each for each in alike if each.__module__ == module]
     return next(reversed(same or [each for each in alike if "__main__" in (module, each.__module__)]), None)
 

@@ -59,7 +59,7 @@ def resolve(name: str, known: list[str]) -> str:
             "This thread runs for no known caller, so it may use no agent. Start it with asyncio.to_thread."
         )
     if principal != MACHINE_USER:
-        raise UsageError(f"The config has no agent {name!r} that this caller may use.")
+        raise UsageError(f"There is no agent {name!r} that this caller may use.")
     return ids.resolve(name, known)
 
 

@@ -1,5 +1,6 @@
 """A hub for a user's tests: a scratch log, a given caller, skipped sleeps, and the agent's exceptions raised."""
 
+import asyncio
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
@@ -23,6 +24,7 @@ from anya2a._wiring.words import provider_for
 
 #: Seconds. A turn that was made to crash is found within a twentieth of it, and one that does not match fails after it.
 _LEASE = 0.5
+_LOOKS = 40
 
 
 class _Raising:
@@ -39,7 +41,12 @@ class _Raising:
             async for event in events:
                 task_id = event.id if isinstance(event, Task) else task_id
                 yield event
-        if (run := self._runs.get(task_id)) and (error := run.exception):
+        run = self._runs.get(task_id)
+        # A person would not answer a question before its function is suspended.
+        for _ in range(_LOOKS if run and run.record.durable else 0):
+            if run and not run.turn.over:
+                await asyncio.sleep(0.005)
+        if run and (error := run.exception):
             # An error of anya2a's that the function let out is wrapped on its way to the hub.
             raise (isinstance(error, Failure) and not isinstance(error, Mismatch) and error.__cause__) or error
 

@@ -58,7 +58,8 @@ class Outputs:
         if self._said[digest]:
             self._said[digest] -= 1
         elif self.replay.is_behind:
-            self._doubtful.append((digest, output))
+            if not self.replay.branches.alone:  # With one branch, the earlier run surely went past this place.
+                self._doubtful.append((digest, output))
         else:
             await self.say_doubtful()
             await self._send(digest, output)

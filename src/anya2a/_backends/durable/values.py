@@ -5,8 +5,6 @@ import inspect
 import math
 import typing
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from functools import lru_cache, partial
 from pathlib import Path, PurePath
 from types import SimpleNamespace
@@ -18,9 +16,10 @@ import msgspec
 from anya2a._model import exact
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MAX_RESULT
+from anya2a._model.stored_errors import SCALARS
 
 #: A result with no annotation is plain JSON, unless it is one of these. So `turn.step(uuid.uuid4)` gives a UUID.
-_SCALARS = {kind.__name__: kind for kind in (bytes, date, datetime, time, timedelta, Decimal, UUID)}
+_SCALARS = {**SCALARS, "UUID": UUID}
 _read_tagged = msgspec.json.Decoder(tuple[str, msgspec.Raw]).decode
 _UNSTORABLE = (TypeError, ValueError, RecursionError, OverflowError, msgspec.MsgspecError)
 
@@ -98,7 +97,10 @@ class Results:
             self._hint = _return_hint(function)
             self._read = _reader(self._hint)
         except (NameError, *_UNSTORABLE) as error:
-            raise UsageError(f"The step {name} has a return annotation that cannot be stored: {error}") from None
+            advice = "Have it return one class, with optional fields if need be."
+            raise UsageError(
+                f"The step {name} has a return annotation that cannot be stored. {advice} {error}"
+            ) from None
 
     def write(self, value: object) -> bytes:
         """Raises UsageError for a result that would not be read back."""
@@ -111,8 +113,10 @@ class Results:
             if len(written) > MAX_RESULT and not self._unlimited:
                 raise ValueError(f"it has {len(written):,} bytes, and the limit is {MAX_RESULT:,}")
             body = b'["%b",%b]' % (tag.encode(), written)
-            if self.read(body) != value:
-                _check_nothing_is_lost(value, annotated=self._hint is not Any)
+            if b"null" in written:
+                _count_bytes(value)
+            if (decoded := self.read(body)) != value and _count_bytes(value) > _count_bytes(decoded):
+                raise ValueError("it holds bytes, so its function needs a return annotation that says where")
         except _UNSTORABLE as error:
             raise UsageError(f"The result of the step {self._name} cannot be stored: {error}.") from None
         return body
@@ -140,13 +144,19 @@ def _reader(hint: Any) -> Callable[[Any], Any]:
     return msgspec.json.Decoder(hint, dec_hook=_from_json).decode
 
 
-def _check_nothing_is_lost(value: object, *, annotated: bool) -> None:
-    """A tuple may come back as a list. These would come back as something else altogether."""
-    pending = [msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=_as_json)]
+def _count_bytes(value: object) -> int:
+    """A tuple may come back as a list. Bytes might come back as text, and what this raises for as something false."""
+
+    def plain(each: Any) -> Any:
+        if hasattr(each, "get_secret_value"):
+            raise ValueError("it holds a secret, which would come back masked. Use the secret inside the step")
+        return each.model_dump() if hasattr(each, "model_dump") else float(each) if isinstance(each, float) else None
+
+    pending, count = [msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=plain)], 0
     while pending:
         each = pending.pop()
         if isinstance(each, float) and not math.isfinite(each):
             raise ValueError(f"JSON has no {each}")
-        if isinstance(each, bytes) and not annotated:
-            raise ValueError("it holds bytes, so its function needs a return annotation that says where")
+        count += isinstance(each, bytes)
         pending += each.values() if isinstance(each, dict) else each if isinstance(each, list | tuple) else ()
+    return count

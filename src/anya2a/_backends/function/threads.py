@@ -30,7 +30,7 @@ async def in_thread(work: Callable[[], T], unstoppable: Callable[[Future[T]], No
         try:
             done.set_result(context.run(work))
         except StopIteration as error:  # An asyncio future cannot hold one.
-            done.set_exception(RuntimeError(error))
+            done.set_exception(RuntimeError(f"The function raised {error!r}."))
         except BaseException as error:
             done.set_exception(error)
 
