@@ -171,6 +171,6 @@ class TurnChildren:
             source = self._scheduler.agents.sources.get(hosted.id.partition("/")[0])
             if not all(allows(self._parent.principal, each) for each in (access, source.access if source else access)):
                 self._scheduler.audit.refuse(Actor(self._parent.principal), "use", "not allowed", hosted.id)
-                raise UsageError(f"The config has no agent {agent!r} that this caller may use.")
+                raise UsageError(f"There is no agent {agent!r} that this caller may use.")
             self._made.append((agent, hosted))
             return hosted
