@@ -14,9 +14,9 @@ from benchmarks.results import Comparison, Result
 from benchmarks.rounds import Plan
 
 USUAL = ("send", "events", "idle", "start", "client", "handshake")
-USUAL += ("chunks", "crowd", "stall", "file", "personas", "auth", "postgres")
+USUAL += ("chunks", "crowd", "stall", "file", "personas", "auth", "postgres", "steps", "replay")
 #: These run only when they are named.
-LONG = ("soak",)
+LONG = ("waiting", "soak")
 
 
 def parse() -> argparse.Namespace:

@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parent.parent
 OUR_PYTHON = sys.executable
 PEER_PYTHON = str(ROOT / ".peers/bench/bin/python")
 LITELLM_PYTHON = str(ROOT / ".peers/bench-litellm/bin/python")
+WORKFLOW_PYTHON = str(ROOT / ".peers/bench-workflows/bin/python")
+TEMPORAL_PROGRAM = str(ROOT / ".peers/bench-temporal/bin/temporal")
 
 #: Seconds that a child may take over a line, or a batch of calls may take.
 PATIENCE = 300

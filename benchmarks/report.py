@@ -50,12 +50,15 @@ def _versus(result: Comparison, rival: str) -> str:
 
 def _alone(result: Result) -> Iterator[Row]:
     limits = {limit.row: limit for limit in result.limits}
+    ceilings = dict(result.ceilings)
     for index, (name, samples) in enumerate(result.samples.items()):
         verdict = ["", ""]
         if limit := limits.get(name):
             ratios = result.ratios(name, limit.baseline)
             met = _met(median(ratios) <= limit.most)
             verdict = [_ratio(ratios), f'at most {limit.most:g} times "{limit.baseline}": {met}']
+        elif most := ceilings.get(name):
+            verdict = ["", f"at most {most:g} {result.unit.name}: {_met(median(samples) <= most * result.unit.size)}"]
         yield ["" if index else result.title, name, _figures(samples, result.unit), *verdict]
 
 

@@ -23,6 +23,7 @@ class Unit(NamedTuple):
 MICROSECONDS, MILLISECONDS, SECONDS = Unit("µs", 1e-6), Unit("ms", 1e-3), Unit("s", 1)
 KIB, MIB = Unit("KiB", 2**10), Unit("MiB", 2**20)
 PER_SECOND = Unit("a second", 1)
+FLUSHES, PERCENT_OF_CORE = Unit("flushes", 1), Unit("% of a core", 0.01)
 
 
 def figure(value: float) -> str:
@@ -46,6 +47,13 @@ class Limit(NamedTuple):
     most: float
 
 
+class Ceiling(NamedTuple):
+    """One row is to cost at most so many of its unit."""
+
+    row: str
+    most: float
+
+
 @dataclass(frozen=True)
 class Result:
     title: str
@@ -53,6 +61,7 @@ class Result:
     #: Each row's figures, round by round.
     samples: Mapping[str, list[float]]
     limits: Sequence[Limit] = ()
+    ceilings: Sequence[Ceiling] = ()
 
     def ratios(self, row: str, baseline: str) -> list[float]:
         """Round by round, so that each compares samples taken moments apart."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.contenders import NGINX_PROGRAM
-from benchmarks.processes import LITELLM_PYTHON, OUR_PYTHON, PEER_PYTHON
+from benchmarks.processes import LITELLM_PYTHON, OUR_PYTHON, PEER_PYTHON, TEMPORAL_PROGRAM, WORKFLOW_PYTHON
 from benchmarks.rounds import Plan
 
 _STACK = ("starlette", "uvicorn", "uvloop", "httptools")
@@ -24,7 +24,11 @@ def describe(plan: Plan) -> str:
         _versions(OUR_PYTHON, "anya2a", "aiohttp", "msgspec", "mcp", *_STACK),
         _versions(PEER_PYTHON, "a2a-sdk", "httpx", "protobuf", "sqlalchemy", *_STACK),
         _versions(LITELLM_PYTHON, "litellm", "a2a-sdk", *_STACK),
+        _versions(WORKFLOW_PYTHON, "dbos", "langgraph", "langgraph-checkpoint-sqlite", "temporalio"),
     ]
+    if Path(TEMPORAL_PROGRAM).exists():
+        banner = subprocess.check_output([TEMPORAL_PROGRAM, "--version"], text=True)
+        lines.append(f"Temporal server {re.search(r'Server ([0-9.]+)', banner)[1]}")
     if NGINX_PROGRAM:
         banner = subprocess.check_output([NGINX_PROGRAM, "-v"], stderr=subprocess.STDOUT, text=True)
         lines.append(f"nginx {banner.strip().partition('/')[2]}")
