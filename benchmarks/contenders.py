@@ -51,13 +51,19 @@ def _serving(port: int, *command: str, path: str = "", **options: Any) -> Iterat
 
 
 def gateway(
-    upstream: str | None, *, db: str = "log.db", env: Mapping[str, str] | None = None, **config: Any
+    upstream: str | None,
+    *,
+    db: str = "log.db",
+    env: Mapping[str, str] | None = None,
+    home: str | None = None,
+    **config: Any,
 ) -> AbstractContextManager[Server]:
     """`anya2a serve`, with its defaults but for the sections in `config`."""
     port = free_port()
     providers = [{"type": "a2a", "name": "bench", "baseUrl": upstream, "timeout": PATIENCE}] if upstream else []
     files = {"agents.json": json.dumps({"providers": providers, **config})}
-    return _serving(port, OUR_PYTHON, "-m", "anya2a", "serve", "--port", str(port), "--db", db, files=files, env=env)
+    command = (OUR_PYTHON, "-m", "anya2a", "serve", "--port", str(port), "--db", db)
+    return _serving(port, *command, files=files, env=env, home=home)
 
 
 def _sdk(prefix: tuple[str, ...], options: str, upstream: str) -> AbstractContextManager[Server]:

@@ -30,10 +30,10 @@ class Engine(NamedTuple):
     run: Callable[[int, int], object]
 
 
-def serving(function: str, db: Path | str = "log.db") -> AbstractContextManager[Server]:
-    """`anya2a serve`, with one function of `programs.anya2a_workflows`."""
+def serving(function: str, home: str | None = None) -> AbstractContextManager[Server]:
+    """`anya2a serve`, with one function of `programs.anya2a_workflows`. Tasks belong to its `home`."""
     target = f"benchmarks.programs.anya2a_workflows:{function}"
-    return gateway(None, db=str(db), providers=[{"type": "python", "name": "bench", "target": target}])
+    return gateway(None, home=home, providers=[{"type": "python", "name": "bench", "target": target}])
 
 
 async def say(session: ClientSession, url: str, text: str, task_id: str | None = None) -> calls.Json:
@@ -48,10 +48,10 @@ def expect(task: calls.Json, text: str) -> None:
         raise WrongReply(f"{text!r} was expected of {task}")
 
 
-def await_suspension(db: Path) -> None:
+def await_suspension(home: str) -> None:
     """Until no task has a process. Callers cannot see that, so it is read from the log."""
     give_up = time.monotonic() + PATIENCE
-    with closing(sqlite3.connect(f"{db.as_uri()}?mode=ro", uri=True)) as log:
+    with closing(sqlite3.connect(f"{Path(home, 'log.db').as_uri()}?mode=ro", uri=True)) as log:
         while log.execute("SELECT 1 FROM tasks WHERE holder IS NOT NULL LIMIT 1").fetchall():
             if time.monotonic() > give_up:
                 raise WrongReply("a task that only waits was not suspended")

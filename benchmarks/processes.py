@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import psutil
@@ -90,12 +90,19 @@ class Child:
 
 @contextmanager
 def running(
-    *command: str, files: Mapping[str, str] | None = None, env: Mapping[str, str] | None = None, heard: bool = True
+    *command: str,
+    files: Mapping[str, str] | None = None,
+    env: Mapping[str, str] | None = None,
+    heard: bool = True,
+    home: str | None = None,
 ) -> Iterator[Child]:
-    """`files` are written in its folder first. Its output is dropped unless it is to be `heard`."""
+    """`files` are written in its folder first, which is new unless it has a `home`.
+
+    Its output is dropped unless it is to be `heard`.
+    """
     # PYTHONPATH is kept, so that another copy of anya2a can be measured.
     paths = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-    with tempfile.TemporaryDirectory(prefix="anya2a-bench-") as folder:
+    with nullcontext(home) if home else tempfile.TemporaryDirectory(prefix="anya2a-bench-") as folder:
         for name, text in (files or {}).items():
             Path(folder, name).write_text(text)
         env = {**(env or {}), "HOME": folder, "PYTHONPATH": os.pathsep.join([*paths, str(ROOT)])}

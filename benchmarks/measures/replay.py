@@ -3,7 +3,6 @@
 import asyncio
 import tempfile
 from functools import partial
-from pathlib import Path
 
 from aiohttp import ClientSession
 
@@ -17,15 +16,13 @@ SHORT = 1_000
 
 
 def measure(plan: Plan) -> list[Result]:
-    with tempfile.TemporaryDirectory(prefix="anya2a-bench-") as folder:
-        db = Path(folder, "log.db")
-        with serving("replayed", db) as server:
-            samplers = {
-                f"{steps:,} steps": partial(_replay, server, steps, _asking(server, steps, plan.rounds + 1))
-                for steps in (plan.sized(SHORT), 10 * plan.sized(SHORT))
-            }
-            await_suspension(db)
-            samples = interleave(samplers, plan.rounds)
+    with tempfile.TemporaryDirectory(prefix="anya2a-bench-") as folder, serving("replayed", folder) as server:
+        samplers = {
+            f"{steps:,} steps": partial(_replay, server, steps, _asking(server, steps, plan.rounds + 1))
+            for steps in (plan.sized(SHORT), 10 * plan.sized(SHORT))
+        }
+        await_suspension(folder)
+        samples = interleave(samplers, plan.rounds)
     short, long = samples
     return [Result("CPU per replay", MILLISECONDS, samples, limits=[Limit(long, short, 12)])]
 

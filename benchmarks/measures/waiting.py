@@ -3,7 +3,6 @@
 import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 from aiohttp import ClientSession
 
@@ -26,17 +25,16 @@ def measure(plan: Plan) -> list[Result]:
     made, restarted = f"{OURS}, {2 * pairs:,} that it made", f"{OURS}, {2 * pairs:,} after a restart"
     samples = {}
     with tempfile.TemporaryDirectory(prefix="anya2a-bench-") as folder:
-        db = Path(folder, "log.db")
-        with serving("waits", db) as (child, url):
+        with serving("waits", folder) as (child, url):
             asking = load.run(partial(_pair, url=url))  # So that what it loads late is in the empty gateway too.
-            await_suspension(db)
+            await_suspension(folder)
             empty = child.memory()
             samples[f"{OURS}, empty"] = [_cost(child, empty)]
             for done in range(1, pairs, _BATCH):
                 load.repeat(_pair, url, min(_BATCH, pairs - done), connections=CONNECTIONS)
-            await_suspension(db)
+            await_suspension(folder)
             samples[made] = [_cost(child, empty)]
-        with serving("waits", db) as (child, url):
+        with serving("waits", folder) as (child, url):
             load.run(partial(_check, url=url, pairs=pairs, asking=asking))
             samples[restarted] = [_cost(child, empty)]
     with embedded(WORKFLOW_PYTHON, "dbos_workflows", "--waiting") as ([child], leave_waiting):
