@@ -4,11 +4,11 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from contextvars import Context, copy_context
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 from anya2a._backends.durable.branches import BODY
-from anya2a._backends.function.loop import run_on
+from anya2a._backends.function.loop import call_on, run_on
 from anya2a._model.interfaces import BackendTurn
 
 T = TypeVar("T")
@@ -29,13 +29,13 @@ class Link:
             self.context.copy().run(callback, *args)
         else:
             with suppress(RuntimeError):  # The hub's loop has closed, and the turn with it.
-                self.hub.call_soon_threadsafe(callback, *args, context=self.context)
+                call_on(self.hub, self.context.run, callback, *args)
 
     def tell_home(self, callback: Callable[..., object], *args: object) -> None:
         if self.home is self.hub:
             callback(*args)
         else:
-            self.home.call_soon_threadsafe(callback, *args, context=Context())
+            call_on(self.home, callback, *args)
 
     def on_hub(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         work = work if self.home is self.hub else run_on(self.hub, work)

@@ -7,10 +7,12 @@ import asyncio
 import functools
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 logger = logging.getLogger("anya2a")
 
@@ -40,6 +42,38 @@ def function_loop() -> asyncio.AbstractEventLoop:
 
     threading.Thread(target=run, name="anya2a-functions", daemon=True).start()
     return loop
+
+
+class _Calls:
+    """What other threads have left for one loop."""
+
+    def __init__(self) -> None:
+        self.pending = deque[tuple[Callable[..., object], tuple[object, ...]]]()
+        self.is_due = False
+
+    def run(self) -> None:
+        self.is_due = False  # First, so that a call which is not counted below wakes the loop again.
+        for _ in range(len(self.pending)):
+            callback, args = self.pending.popleft()
+            try:
+                callback(*args)
+            except Exception:
+                logger.exception("A call from another thread failed")
+
+
+_calls = WeakKeyDictionary[asyncio.AbstractEventLoop, _Calls]()
+
+
+def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: object) -> None:
+    """Like `call_soon_threadsafe` in an empty context, but calls that come together wake the loop once.
+
+    Each waking gives up the GIL, so the threads would otherwise take turns call by call, and commits would be small.
+    """
+    calls = _calls.get(loop) or _calls.setdefault(loop, _Calls())
+    calls.pending.append((callback, args))
+    if not calls.is_due:
+        calls.is_due = True
+        loop.call_soon_threadsafe(calls.run, context=Context())
 
 
 async def run_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
