@@ -9,9 +9,10 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache, partial
 from pathlib import Path, PurePath
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -22,6 +23,8 @@ from anya2a._model.limits import MAX_RESULT
 #: A result with no annotation is plain JSON, unless it is one of these. So `turn.step(uuid.uuid4)` gives a UUID.
 _SCALARS = {kind.__name__: kind for kind in (bytes, date, datetime, time, timedelta, Decimal, UUID)}
 _read_tagged = msgspec.json.Decoder(tuple[str, msgspec.Raw]).decode
+#: Weak, so that a closure and all that it holds go with their turn.
+_hints = WeakKeyDictionary[FunctionType, Any]()
 _UNSTORABLE = (TypeError, ValueError, RecursionError, OverflowError, msgspec.MsgspecError)
 
 
@@ -95,7 +98,7 @@ class Results:
     def __init__(self, function: Callable[..., Any], name: str, *, unlimited: bool = False) -> None:
         self._name, self._unlimited = name, unlimited
         try:
-            self._hint = _return_hint(function)
+            self._hint = _known_hint(function) if isinstance(function, FunctionType) else _return_hint(function)
             self._read = _reader(self._hint)
         except (NameError, *_UNSTORABLE) as error:
             raise UsageError(f"The step {name} has a return annotation that cannot be stored: {error}") from None
@@ -120,6 +123,13 @@ class Results:
     def read(self, body: bytes) -> Any:
         tag, written = _read_tagged(body)
         return (_reader(_SCALARS[tag]) if tag and self._hint is Any else self._read)(written)
+
+
+def _known_hint(function: FunctionType) -> Any:
+    try:
+        return _hints[function]
+    except KeyError:
+        return _hints.setdefault(function, _return_hint(function))
 
 
 def _return_hint(function: Any) -> Any:

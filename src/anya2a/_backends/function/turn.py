@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextvars import ContextVar
 from functools import partial, wraps
+from types import FunctionType
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast, overload
 
 import msgspec
@@ -419,6 +420,8 @@ class Turn:
 
 
 def is_async(function: object) -> bool:
+    if isinstance(function, FunctionType) and function.__code__.co_flags & inspect.CO_COROUTINE:
+        return True  # The usual step, for which `inspect` would take a twentieth of the time.
     return any(
         inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
         for each in (function, type(function).__call__)
