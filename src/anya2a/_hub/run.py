@@ -115,6 +115,7 @@ class Run:
             await self._settle()
         finally:
             self._journal.close()
+            self.turn.own_steps = None  # They hold the turn, which would otherwise wait for the garbage collector.
 
     async def stop_elsewhere(self) -> bool:
         """Tell the agent to stop work on a task that ends here whatever it answers. True if it did stop."""

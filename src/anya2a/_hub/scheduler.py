@@ -222,6 +222,7 @@ class Scheduler:
             if run and run.turn.unstoppable:
                 ending = asyncio.gather(*run.turn.unstoppable, return_exceptions=True)
                 ending.add_done_callback(lambda _: self._count_out(owner))
+                run.turn.unstoppable.clear()  # A canceled task's traceback holds the run, which would hold the task.
             else:
                 self._count_out(owner)
         if run.settled and (run.record.parent or run.settled in TERMINAL - {State.COMPLETED}):

@@ -216,8 +216,8 @@ class TurnSteps:
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def forget(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
-            if not task.cancelled() and not isinstance(task.exception(), LeaseLost):
-                task.result()
+            with suppress(asyncio.CancelledError, LeaseLost):
+                task.result()  # Which also takes a cancel's traceback from the task, so that they make no cycle.
 
         task = asyncio.create_task(work, name="anya2a-wait", context=self._context.copy())
         self._tasks.add(task)

@@ -78,7 +78,7 @@ class Running:
                     replay.close()
                     for branch in branches:
                         branch.cancel()
-                    root.add_done_callback(lambda _: root.cancelled() or root.exception())  # Whatever it comes to.
+                    root.add_done_callback(_drop_outcome)
                     if not replay.halted.done():
                         await asyncio.wait([root])  # The hub bounds this.
         if not stopped:
@@ -133,6 +133,12 @@ class Running:
                 await turn.reply(result)
             else:
                 await turn.write(*_contents(result), last=True)
+
+
+def _drop_outcome(task: asyncio.Task[None]) -> None:
+    """A canceled task keeps its traceback until it is asked. That is a cycle, which holds all that the turn had."""
+    with suppress(asyncio.CancelledError):
+        task.exception()
 
 
 def _contents(value: Any) -> tuple[Any, ...]:
