@@ -18,7 +18,7 @@ from benchmarks.rounds import Plan, interleave
 STEPS = 100
 _TRACED_STEPS = 20
 #: A sample runs its workflows again until it has taken this many seconds.
-_SAMPLE_SECONDS = 0.5
+_SAMPLE_SECONDS = 1.0
 
 
 def measure(plan: Plan) -> list[Result]:
