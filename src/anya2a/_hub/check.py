@@ -12,6 +12,7 @@ from anya2a._hub.scheduler import Scheduler
 from anya2a._hub.turn import LiveTurn
 from anya2a._model.errors import Mismatch
 from anya2a._model.origin import ORIGIN, Origin
+from anya2a._model.phases import Phase
 from anya2a._model.stored import Record
 from anya2a._store.records import Claim, Context
 
@@ -22,11 +23,11 @@ _LONGEST = 60
 
 async def unfinished(scheduler: Scheduler) -> AsyncIterator[Record]:
     """Every account's durable tasks that have begun and not ended."""
-    after = ""
-    while page := await scheduler.log.unfinished_durable(after, _PAGE):
-        for record in page:
-            yield record
-        after = page[-1].id
+    task_ids = await scheduler.log.unfinished_durable()
+    for first in range(0, len(task_ids), _PAGE):
+        for record in await scheduler.log.tasks(task_ids[first : first + _PAGE]):
+            if record.durable and (record.holder or record.phase is Phase.SUSPENDED):
+                yield record
 
 
 async def fault_in(scheduler: Scheduler, record: Record, hosted: Hosted) -> str | None:

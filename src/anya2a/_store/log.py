@@ -127,8 +127,12 @@ class Log:
         wake, task_id = (after.wake, after.id) if after else (-1, "")
         return await self._records("woken_tasks", after=wake, after_id=task_id, limit=limit)
 
-    async def unfinished_durable(self, after_id: str, limit: int) -> list[Record]:
-        return await self._records("unfinished_durable_tasks", after_id=after_id, limit=limit)
+    async def unfinished_durable(self) -> list[str]:
+        """Their ids, all at once. No index has them in order, so a query for one page would read them all."""
+        return sorted({task_id for (task_id,) in await self.database.rows("unfinished_durable_ids")})
+
+    async def tasks(self, task_ids: list[str]) -> list[Record]:
+        return await self._records("listed_tasks", list=exact.dumps(task_ids).decode())
 
     async def suspended(self, agent: str, project: str, before: int) -> list[Record]:
         return await self._records("suspended_tasks", agent=agent, project=project, before=before)

@@ -32,10 +32,12 @@ UNION ALL {records} WHERE id IN (SELECT task_id FROM inbox) AND holder IS NULL A
 -- name: woken_tasks
 {records} WHERE wake <= :now AND (wake, id) > (:after, :after_id) ORDER BY wake, id LIMIT :limit
 
--- name: unfinished_durable_tasks
-{records} WHERE id > :after_id AND id IN (
-    SELECT id FROM tasks WHERE phase = 'suspended' UNION ALL SELECT id FROM tasks WHERE holder IS NOT NULL
-) AND durable IS NOT NULL ORDER BY id LIMIT :limit
+-- name: unfinished_durable_ids
+SELECT id FROM tasks WHERE phase = 'suspended' AND durable IS NOT NULL
+UNION ALL SELECT id FROM tasks WHERE holder IS NOT NULL AND durable IS NOT NULL
+
+-- name: listed_tasks
+{records} WHERE id IN (SELECT value FROM {listed}) ORDER BY id
 
 -- name: family
 WITH RECURSIVE family (id) AS (
