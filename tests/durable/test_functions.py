@@ -522,3 +522,16 @@ async def test_a_function_that_exits_fails_its_task_and_nothing_else(db):
 
     async with process(db, main) as hub:
         assert [(await hub.ask("go")).state for _ in range(2)] == ["failed"] * 2
+
+
+async def test_an_answer_carries_a_task_on_after_a_deploy_into_another_folder(either_db, tmp_path, monkeypatch):
+    @anya2a.durable
+    async def main(turn):
+        return (await turn.ask("Well?")).text
+
+    async with process(either_db, main) as hub:
+        asked = await hub.ask("go")
+    (tmp_path / "next").mkdir()
+    monkeypatch.chdir(tmp_path / "next")
+    async with process(either_db, main) as hub:
+        assert (await asyncio.wait_for(hub.ask("yes", task=asked.task_id), 30)).text == "yes"

@@ -216,7 +216,12 @@ class Admission:
 
     async def _post_answer(self, record: Record) -> Accepted | Conflict:
         task = await working(self._log, replace(record, head=reply_begins(record.question, record.head)))
-        posting = self._log.admissions.post_answer(record, freeze(self._stored(record))[1], self._terms(record))
+        hosted, wanted = self._hosted, record
+        if record.durable and not (self._scheduler.shared_log or hosted.owns(record.project, record.definition, False)):
+            # As after a deploy into another folder. The caller has chosen this agent, and a replay checks its code.
+            wanted = replace(record, definition=hosted.definition, project=hosted.project)
+        body = freeze(self._stored(record))[1]
+        posting = self._log.admissions.post_answer(record, wanted, body, self._terms(record))
         posting.add_done_callback(partial(self._tell_holder, record))  # Even if the sender has gone by then.
         return await asyncio.shield(posting) or Accepted(task, None, self._request.task_name)
 

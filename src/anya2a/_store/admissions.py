@@ -112,8 +112,11 @@ class Admissions:
 
         return await self._db.write(work)
 
-    def post_answer(self, seen: Record, body: bytes, terms: Terms) -> asyncio.Future[Conflict | None]:
-        """Leave the answer in the inbox, for the process that waits on the question or will replay the turn."""
+    def post_answer(self, seen: Record, wanted: Record, body: bytes, terms: Terms) -> asyncio.Future[Conflict | None]:
+        """Leave the answer in the inbox, for the process that waits on the question or will replay the turn.
+
+        A turn that no process holds gets the definition and the project of `wanted`.
+        """
 
         def work(db: Connector) -> Conflict | None:
             now = None if _key_is_used(db, terms) else rows.locked(db, seen.id)
@@ -124,6 +127,8 @@ class Admissions:
             if conflict := _last_checks(db, seen, terms):
                 return conflict
             db.run("post", {"id": seen.id, "kind": "answer", "question": seen.question, "body": body})
+            if wanted is not seen and (now.lapsed or not now.holder):
+                db.run("set_home", msgspec.structs.asdict(wanted))
             if terms.in_order:
                 rows.join_line(db, now)
             _keep(db, seen, terms, seen.head)

@@ -204,6 +204,9 @@ WHERE id = :id
 -- name: begin_turn
 UPDATE tasks SET turn = :turn, started = :now, rights = :rights, depth = :depth, deadline = :deadline WHERE id = :id
 
+-- name: set_home
+UPDATE tasks SET definition = :definition, project = :project WHERE id = :id
+
 -- name: set_holder
 UPDATE tasks SET holder = :holder WHERE id = :id AND epoch = :epoch
 
