@@ -7,9 +7,10 @@ import typing
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path, PurePath
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -21,6 +22,8 @@ from anya2a._model.stored_errors import SCALARS
 #: A result with no annotation is plain JSON, unless it is one of these. So `turn.step(uuid.uuid4)` gives a UUID.
 _SCALARS = {**SCALARS, "UUID": UUID}
 _read_tagged = msgspec.json.Decoder(tuple[str, msgspec.Raw]).decode
+#: Weak, so that a closure and all that it holds go with their turn.
+_hints = WeakKeyDictionary[FunctionType, Any]()
 _UNSTORABLE = (TypeError, ValueError, RecursionError, OverflowError, msgspec.MsgspecError)
 
 
@@ -94,7 +97,7 @@ class Results:
     def __init__(self, function: Callable[..., Any], name: str, *, unlimited: bool = False) -> None:
         self._name, self._unlimited = name, unlimited
         try:
-            self._hint = _return_hint(function)
+            self._hint = _known_hint(function) if isinstance(function, FunctionType) else _return_hint(function)
             self._read = _reader(self._hint)
         except (NameError, *_UNSTORABLE) as error:
             advice = "Have it return one class, with optional fields if need be."
@@ -124,6 +127,13 @@ class Results:
     def read(self, body: bytes) -> Any:
         tag, written = _read_tagged(body)
         return (_reader(_SCALARS[tag]) if tag and self._hint is Any else self._read)(written)
+
+
+def _known_hint(function: FunctionType) -> Any:
+    try:
+        return _hints[function]
+    except KeyError:
+        return _hints.setdefault(function, _return_hint(function))
 
 
 def _return_hint(function: Any) -> Any:
