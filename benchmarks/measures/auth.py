@@ -1,4 +1,4 @@
-"""What checking a caller's token, and counting its requests, adds to the CPU of a relayed send."""
+"""What checking a caller's token and groups, counting its requests and auditing them adds to the CPU of a relayed send."""
 
 import secrets
 import subprocess
@@ -38,11 +38,11 @@ def measure(plan: Plan) -> list[Result]:
             load.repeat(_check_refused, server.url, 1)
             samplers[name] = cpu_per_send(server, token)
         samples = interleave(samplers, 2 * plan.rounds)  # The difference is small next to the noise.
-    return [Result("CPU per send", MICROSECONDS, samples, limits=[Limit(name, NONE, 1.15) for name in ways])]
+    return [Result("CPU per send", MICROSECONDS, samples, limits=[Limit(name, NONE, 1.2) for name in ways])]
 
 
 def _make_key(folder: str, db: str) -> str:
-    command = (OUR_PYTHON, "-m", "anya2a", "keys", "create", "bench", "--db", db)
+    command = (OUR_PYTHON, "-m", "anya2a", "keys", "create", "bench", "--group", "team", "--db", db)
     made = subprocess.run(command, cwd=folder, env={"HOME": folder}, capture_output=True, text=True, check=True)
     return made.stdout.strip()
 

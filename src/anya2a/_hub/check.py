@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.events import snapshots
+from anya2a._hub.events.feed import Feeds
 from anya2a._hub.events.journal import Journal
 from anya2a._hub.scheduler import Scheduler
 from anya2a._hub.turn import LiveTurn
@@ -37,9 +38,9 @@ async def fault_in(scheduler: Scheduler, record: Record, hosted: Hosted) -> str 
     log = scheduler.log
     record = replace(record, epoch=0)  # No task has this epoch, so the log would refuse whatever was added.
     claim = Claim(record, Context(record.id, await log.context_saved(record)), await log.saved(record.id))
-    with scheduler.feeds.using(record.id) as feed:
-        journal = Journal(log, feed, record, lambda: None)
-        turn = LiveTurn(scheduler, journal, hosted, claim, await snapshots.request_of(log, record))
+    # Not one of the hub's own feeds, whose tasks it would take over when they are due.
+    journal = Journal(log, Feeds(log).using(record.id), record, lambda: None)
+    turn = LiveTurn(scheduler, journal, hosted, claim, await snapshots.request_of(log, record))
     turn.is_replay = turn.is_check = True
 
     async def replay() -> None:

@@ -9,6 +9,7 @@ from anya2a._hub.audit import Actor
 from anya2a._hub.background import Background
 from anya2a._hub.children import TurnChildren
 from anya2a._hub.scheduler import MakeAgent, Options, Scheduler
+from anya2a._hub.sweep import Sweep
 from anya2a._hub.view import View
 from anya2a._model.access import Principal
 from anya2a._model.stored import Record
@@ -30,8 +31,9 @@ class Hub:
         #: The ids of the agents that a reload has replaced or removed.
         self.retired: set[str] = set()
         self.background = Background()
-        self.background.repeat(_LOOK_SECONDS, self.scheduler.look_outside, "look")
-        self.background.repeat(options.lease / 20, self.scheduler.sweep, "sweep")
+        sweep = Sweep(self.scheduler)
+        self.background.repeat(_LOOK_SECONDS, sweep.look_outside, "look")
+        self.background.repeat(options.lease / 20, sweep.start_what_is_due, "sweep")
         self.background.repeat(_LISTING_SECONDS, self.agents.refresh, "listings")
 
     def as_(self, principal: Principal, depth: int = 0, address: str = "") -> View:

@@ -52,9 +52,6 @@ DRAIN_SECONDS = 5.0
 #: Seconds after that for their outcomes to be stored: three for an agent to unwind, and one for the commit.
 _LAST_WRITES = 4.0
 
-#: Tasks that are read at once when many are due.
-_PAGE = 500
-
 _Claiming = Callable[[], Awaitable[Claim | Conflict | Cap | None]]
 #: Runs a turn. A gateway wraps the usual one, to count and trace them.
 Supervise = Callable[[Run, Work], Awaitable[None]]
@@ -102,8 +99,6 @@ class Scheduler:
         self.limits, self.operators = options.limits, options.operators
         self.audit = Audit(log, self.background)
         self._replays = Replays(agents, self.runs, options.lease)
-        self._last_woken: Record | None = None
-        self._orphaned_since: dict[str, int] = {}
         self._supervise = options.supervise
         self._running = Counter[str]()
         self._supervisors: dict[asyncio.Task[None], Hosted] = {}
@@ -244,7 +239,8 @@ class Scheduler:
 
     async def advance(self, record: Record) -> Run | None:
         """Do what is due for a task that no living process holds. None if this process is not the one to run it."""
-        if record.id in self.runs or self.closing or (record.holder and not record.lapsed):
+        is_held = record.id in self.runs or (record.holder and not record.lapsed)
+        if is_held or self.closing or record.phase is Phase.ENDED:
             return None
         hosted = self.agent_for(record)
         if record.due is not None and record.due < self.log.now():
@@ -337,60 +333,6 @@ class Scheduler:
         events = [appending(change, event) for event in (*unread, stamped(outcome, record, self.log.now()))]
         if await self.log.claim(record, replace(record, due=None), change) and (feed := self.feeds.open.get(record.id)):
             feed.publish(change.head, events)
-
-    # On a timer
-
-    async def look_outside(self) -> None:
-        """Bring in the events, answers and cancels that other processes have committed."""
-        if self.feeds.open and await self.log.database.changed_elsewhere():
-            await self.feeds.refresh()
-            for record in await self.log.signalled(self.lease.holder) if self.runs else ():
-                if run := self.runs.get(record.id):
-                    run.notice(record)
-
-    async def sweep(self) -> None:
-        """Start what is due, and let go of what another process or a reloaded agent should have."""
-        if self.closing or not (self.recovers or self.feeds.open):
-            return
-        runs = list(self.runs.values())
-        held = await self.log.held(self.lease.holder) if runs and self.lease.was_late else None
-        for run in runs:
-            replaced = run.turn.away and run.can_be_left and self.agent_for(run.record) not in (None, run.hosted)
-            if replaced or (held is not None and run.record.id not in held):
-                run.leave()
-        ours, interrupted, due = [], set(), await self.log.due()
-        for record in due:
-            if record.due is not None and record.due < self.log.now():
-                ours.append(record)
-            elif self.is_interrupted(record):
-                interrupted.add(record.id)
-            elif self._is_ours(record):
-                ours.append(record)
-        self.feeds.set_abandoned(interrupted)
-        await asyncio.gather(*map(self.advance, ours))
-        await self._cancel_orphans([each for each in due if each.cancel and each.parent and not self.agent_for(each)])
-        await self._wake()
-
-    def _is_ours(self, record: Record) -> bool:
-        followed = record.id in self.feeds.open and not record.due
-        return (self.recovers or followed) and self.agent_for(record) is not None
-
-    async def _wake(self) -> None:
-        """It goes round the due tasks a page at a time, so those of other projects' agents hold none of ours back."""
-        while not self.closing:
-            page = await self.log.woken(self._last_woken, _PAGE)
-            self._last_woken = page[-1] if len(page) == _PAGE else None
-            started = await asyncio.gather(*map(self.advance, filter(self._is_ours, page)))
-            if not (self._last_woken and any(started)):
-                return
-
-    async def _cancel_orphans(self, orphans: list[Record]) -> None:
-        """Children whose agents were made for their parents. They are left for a lease to any process that has one."""
-        now, since = self.log.now(), self._orphaned_since
-        self._orphaned_since = {each.id: since.get(each.id, now) for each in orphans}
-        for record in orphans:
-            if self.recovers and now > self._orphaned_since[record.id] + self.lease.seconds * 1000:
-                await self.cancel_orphan(record)
 
     async def cancel_orphan(self, record: Record) -> None:
         """Its agent is made again if its address or its name is enough, so that the agent is told."""

@@ -111,7 +111,7 @@ def append(db: Connector, record: Record, change: Append) -> bool:
         return False
     if change.takes_answer:
         db.run("delete_posted", {"id": record.id, "kind": "answer"})
-    if change.state is State.CANCELED:
+    if change.state is State.CANCELED or (record.parent and change.phase is Phase.ENDED):
         db.run("delete_posted", {"id": record.id, "kind": "cancel"})
     if change.progresses:
         db.run("clear_crashes", {"id": record.id})

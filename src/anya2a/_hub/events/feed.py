@@ -71,11 +71,19 @@ class Feeds:
         self._log = log
         self._gatherer = Gatherer()
         self._closed = False
+        self._opened = asyncio.Event()
         self.open: dict[str, Feed] = {}
 
     def using(self, task_id: str) -> Feed:
         """For `with`. The feed is kept for as long as anyone is inside one."""
+        self._opened.set()
         return self.open.get(task_id) or self.open.setdefault(task_id, Feed(task_id, self.open, self._gatherer))
+
+    async def in_use(self) -> None:
+        """Wait until some task is being read or written, so that an idle process does not wake to look."""
+        if not self.open:
+            self._opened.clear()
+            await self._opened.wait()
 
     async def follow(self, task_id: str, cursor: int) -> AsyncGenerator[list[LogEvent]]:
         """Every event past `cursor`, in order. It ends only when this process can expect no more."""
