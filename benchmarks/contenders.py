@@ -56,11 +56,13 @@ def gateway(
     db: str = "log.db",
     env: Mapping[str, str] | None = None,
     home: str | None = None,
+    allow: list[str] | None = None,
     **config: Any,
 ) -> AbstractContextManager[Server]:
     """`anya2a serve`, with its defaults but for the sections in `config`."""
     port = free_port()
-    providers = [{"type": "a2a", "name": "bench", "baseUrl": upstream, "timeout": PATIENCE}] if upstream else []
+    provider = {"type": "a2a", "name": "bench", "baseUrl": upstream, "timeout": PATIENCE, "allow": allow}
+    providers = [provider] if upstream else []
     files = {"agents.json": json.dumps({"providers": providers, **config})}
     command = (OUR_PYTHON, "-m", "anya2a", "serve", "--port", str(port), "--db", db)
     return _serving(port, *command, files=files, env=env, home=home)

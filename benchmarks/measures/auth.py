@@ -1,4 +1,4 @@
-"""What checking a caller's token and groups, counting its requests and auditing them adds to the CPU of a relayed send."""
+"""What checking a caller's token and groups, and counting and auditing its requests, adds to a relayed send's CPU."""
 
 import secrets
 import subprocess
@@ -23,17 +23,20 @@ _AUDIENCE = "bench"
 
 def measure(plan: Plan) -> list[Result]:
     secret = secrets.token_hex(32)
-    claims = {"sub": "bench", "aud": _AUDIENCE, "exp": time.time() + 86_400}
+    claims = {"sub": "bench", "aud": _AUDIENCE, "groups": ["team"], "exp": time.time() + 86_400}
+    issuer = {"secretEnvVar": "SECRET", "audience": _AUDIENCE, "groupsClaim": "groups"}
     with agent() as upstream, tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         ways = {
             "API key": ({"apiKeys": True}, _make_key(folder, "0.db")),
-            "JWT": ({"jwt": {"secretEnvVar": "SECRET", "audience": _AUDIENCE}}, jwt.encode(claims, secret)),
+            "JWT": ({"jwt": issuer}, jwt.encode(claims, secret)),
         }
         samplers = {NONE: cpu_per_send(stack.enter_context(gateway(upstream)))}
         for index, (name, (auth, token)) in enumerate(ways.items()):
             settings = {"auth": auth, "limits": {"requestsPerSecond": 1e6}}
             server = stack.enter_context(
-                gateway(upstream, db=f"{folder}/{index}.db", env={"SECRET": secret}, server=settings)
+                gateway(
+                    upstream, db=f"{folder}/{index}.db", env={"SECRET": secret}, allow=["group:team"], server=settings
+                )
             )
             load.repeat(_check_refused, server.url, 1)
             samplers[name] = cpu_per_send(server, token)

@@ -1,10 +1,13 @@
 """The manual's examples do what it says, its links lead somewhere, and its generated page is current."""
 
 import json
+import os
 import re
+import shlex
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -12,8 +15,9 @@ from anya2a._wiring.backends import load_config
 from anya2a.testing import ScriptedAgent
 from tests.support.caller import Caller
 from tests.support.cli_reference import reference
+from tests.support.deployments import program
 from tests.support.model import ScriptedModel, call, results
-from tests.support.processes import ANYA2A, ROOT, Gateway, Server, scratch_env
+from tests.support.processes import ANYA2A, ROOT, Gateway, Server, free_port, scratch_env
 from tests.support.scripts import Script, chunk, status, task
 from tests.support.standin import StandIn
 
@@ -167,6 +171,17 @@ def test_the_testing_example_stands_in_for_an_agent_that_it_never_reaches(concie
     code = example("testing.md", agent=concierge) + "print([message.text for message in scripted.received])"
     assert run_python(code, tmp_path) == "['Book a table', 'For two']\n"
     assert concierge.received == []
+
+
+def test_the_five_teams_page_runs_and_each_command_prints_what_its_comment_says(tmp_path):
+    program("openssl"), program("curl")
+    script = "".join(blocks(ROOT / "docs/teams.md", "sh")).replace("3008", str(free_port()))
+    script = re.sub(r"(?m)^(.*?) +# (.*)", lambda line: f"{line[1]} | grep -F {shlex.quote(line[2])}", script)
+    assert script.count("grep -F") == 12
+    env = scratch_env(tmp_path, PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    command = ["bash", "-ec", f"trap 'kill $(jobs -p)' EXIT\n{script}"]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_config_examples_are_valid():

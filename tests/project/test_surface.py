@@ -33,7 +33,7 @@ PLACES = {
     r"config\.server": "config#server",
     r"config\.server\.signing": "cards",
     r"config\.server\.auth.*": "accounts",
-    r"config\.server\.limits": "security#limits",
+    r"config\.server\.limits.*": "security#limits",
     r"config\.mcp": "mcp#settings",
     r"hivemind": "hivemind#settings",
     r"ANYA2A_DEPTH": "security",
