@@ -65,7 +65,7 @@ class Server:
 
     def _address(self):
         assert self.process.poll() is None, f"{self.command} exited:\n{self.output}"
-        found = re.search(r"listening on (http://127\.0\.0\.1:\d+)\D", self.output)
+        found = re.search(r"listening on (https?://127\.0\.0\.1:\d+)\D", self.output)
         return found and found[1] + "/"
 
     @property

@@ -108,6 +108,12 @@ class Signing(Section, frozen=True, kw_only=True):
     key_id: Text | None = None
 
 
+class Tls(Section, frozen=True, kw_only=True):
+    #: The files of the certificate, with its chain, and of the private key.
+    cert: Text
+    key: Text
+
+
 class Server(Section, frozen=True, kw_only=True):
     flags: ClassVar[dict[str, str]] = SERVE_FLAGS
 
@@ -129,6 +135,7 @@ class Server(Section, frozen=True, kw_only=True):
     #: What a commit must survive: the end of a process, or also a power cut.
     durability: Literal["process", "power"] = "power"
     signing: Signing | None = None
+    tls: Tls | None = None
     auth: Auth = Auth()
     limits: Limits = Limits()
 

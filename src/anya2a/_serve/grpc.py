@@ -7,15 +7,14 @@ from contextlib import asynccontextmanager
 
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
-from anya2a._serve.server import GRACE, KEEP_ALIVE
+from anya2a._serve.server import GRACE, KEEP_ALIVE, GatewayServer
 from anya2a._wire.bindings.grpc import NEEDS_EXTRA
-from anya2a._wiring.gateway import Gateway
 
 
 @asynccontextmanager
-async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: bool = False) -> AsyncIterator[None]:
+async def serving_grpc(http: GatewayServer, listener: socket.socket, *, shared: bool = False) -> AsyncIterator[None]:
     """Serve `server.grpcPort`, if it is set, on the address of the HTTP listener. Workers have it `shared`."""
-    settings = gateway.settings
+    gateway, settings = http.gateway, http.gateway.settings
     if settings.grpc_port is None:
         yield
         return
@@ -30,7 +29,7 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
         raise UsageError(f"server.grpcPort: {NEEDS_EXTRA}") from error
     address, http_port = listener.getsockname()[:2]
     host = next(iter(settings.allowed_hosts), "localhost") if address in WILDCARD_HOSTS else address
-    url = (settings.public_url or f"http://{bracketed(host)}:{http_port}").rstrip("/")
+    url = (settings.public_url or f"{http.scheme}://{bracketed(host)}:{http_port}").rstrip("/")
     family, timeout = "ipv6" if ":" in address else "ipv4", settings.limits.client_timeout
     front = GrpcFront(site=gateway.site, url=url, family=family, timeout=timeout, max_depth=settings.limits.nesting)
     options = {
@@ -42,8 +41,13 @@ async def serving_grpc(gateway: Gateway, listener: socket.socket, *, shared: boo
         "grpc.max_connection_idle_ms": KEEP_ALIVE * 1000,
     }
     server = grpc.aio.server(handlers=[front.handler()], options=list(options.items()))
+    target = f"{bracketed(address)}:{settings.grpc_port}"
     try:
-        gateway.site.cards.grpc_port = server.add_insecure_port(f"{bracketed(address)}:{settings.grpc_port}")
+        if certificate := http.certificate:
+            credentials = grpc.ssl_server_credentials([(certificate.key, certificate.chain)])
+            gateway.site.cards.grpc_port = server.add_secure_port(target, credentials)
+        else:
+            gateway.site.cards.grpc_port = server.add_insecure_port(target)
     except RuntimeError:
         raise _taken(address, settings.grpc_port) from None
     await server.start()

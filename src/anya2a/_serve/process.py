@@ -32,9 +32,9 @@ def listen(bind: str, port: int) -> socket.socket:
     return listener
 
 
-def address_of(listener: socket.socket) -> str:
+def address_of(listener: socket.socket, scheme: str = "http") -> str:
     address, port = listener.getsockname()[:2]
-    return f"http://{'localhost' if address in WILDCARD_HOSTS else bracketed(address)}:{port}"
+    return f"{scheme}://{'localhost' if address in WILDCARD_HOSTS else bracketed(address)}:{port}"
 
 
 async def announcement(gateway: Gateway, address: str) -> str:
@@ -64,7 +64,7 @@ def run_server(
     gc.set_threshold(20_000)
 
     async def main() -> None:
-        async with server.gateway, serving_grpc(server.gateway, listener, shared=shared):
+        async with server.gateway, serving_grpc(server, listener, shared=shared):
             serving = asyncio.create_task(server.serve([listener]), name="anya2a-server")
             stay = False
             try:

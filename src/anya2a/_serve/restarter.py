@@ -20,6 +20,7 @@ from anya2a._config.files import CONFIG_NAMES, Config
 from anya2a._model.errors import Error, UsageError
 from anya2a._serve.reload import Sighup
 from anya2a._serve.supervisor import WorkerProcess, seconds_to_stop
+from anya2a._serve.tls import tls_files
 from anya2a._serve.watch import Watch
 from anya2a._wiring.backends import load_config
 from anya2a._wiring.served import Flags
@@ -127,7 +128,7 @@ def _report(error: Error) -> None:
 
 def _watched(flags: Flags, config: Config) -> tuple[set[Path], set[Path]]:
     configs = [config.path] if config.path else [config.folder / name for name in CONFIG_NAMES]
-    return {*configs, config.folder / ".env"}, {*_source_folders(flags, config)}
+    return {*configs, config.folder / ".env", *tls_files(config)}, {*_source_folders(flags, config)}
 
 
 def _source_folders(flags: Flags, config: Config) -> Iterator[Path]:

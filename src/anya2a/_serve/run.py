@@ -13,6 +13,7 @@ from anya2a._serve.grpc import check_unused
 from anya2a._serve.process import address_of, announcement, listen, run_server
 from anya2a._serve.reload import Sighup, reread
 from anya2a._serve.server import GatewayServer
+from anya2a._serve.tls import load_certificate
 from anya2a._wiring.backends import load_config
 from anya2a._wiring.gateway import Gateway
 from anya2a._wiring.served import Flags, Served, check_exposure
@@ -33,6 +34,7 @@ def serve(flags: Flags, port: int, workers: int, reload: bool) -> None:
     environ = dict(os.environ)
     config = load_config(flags.config)
     check_exposure(settings := config.document.server, flags)
+    load_certificate(config)  # Before any worker is started.
     gateway = None if reload else Gateway(Served(flags, config))  # With workers too, for its checks.
     if flags.bind in WILDCARD_HOSTS and not (settings.public_url or settings.allowed_hosts):
         logger.warning("other machines will be refused until server.allowedHosts or server.publicUrl names this one.")
@@ -60,7 +62,7 @@ def _serve_alone(gateway: Gateway, listener: socket.socket) -> None:
 
     async def when_ready() -> bool:
         (await gateway.lazy.open()).background.repeat(0.2, obey_sighup, "sighup")
-        print(await announcement(gateway, address_of(listener)), end="", flush=True)
+        print(await announcement(gateway, address_of(listener, server.scheme)), end="", flush=True)
         return True
 
     run_server(server, listener, when_ready)

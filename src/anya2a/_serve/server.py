@@ -8,6 +8,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from anya2a._serve.stalls import WatchedProtocol
+from anya2a._serve.tls import load_certificate
 from anya2a._wiring.gateway import Gateway
 
 #: Seconds to keep an idle connection. Longer than common clients and proxies do, so none sends into a closing one.
@@ -46,6 +47,8 @@ class GatewayServer(uvicorn.Server):
         self._has_successor = has_successor
         self._unready_since: float | None = None
         self.gateway = gateway
+        self.certificate = load_certificate(gateway.served.config)
+        self.scheme = "https" if self.certificate else "http"
         self.ready = asyncio.Event()
 
     def handle_exit(self, sig: int, frame: object) -> None:
@@ -57,6 +60,7 @@ class GatewayServer(uvicorn.Server):
         self.should_exit = True
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        self.config.ssl = self.certificate.context if self.certificate else None
         await super().startup(sockets)
         self.ready.set()
 

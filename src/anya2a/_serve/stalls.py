@@ -12,6 +12,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 _SLOWEST_UPLOAD = 10_000
 #: Bytes of a request's headers. A JWT with many groups takes a few thousand.
 _MAX_HEAD = 65_536
+#: Seconds for which a server that is stopping waits for a client's TLS goodbye. An idle client sends none.
+_TLS_CLOSE = 0.5
 _REPLY = b"HTTP/1.1 %b\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 
 
@@ -46,6 +48,11 @@ class WatchedProtocol(HttpToolsProtocol):
     def resume_writing(self) -> None:
         self._unwritten = 0, 0.0
         super().resume_writing()
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        if self.scheme == "https" and self.transport.is_closing():
+            self.loop.call_later(_TLS_CLOSE, self.transport.abort)
 
     def look(self, timeout: float) -> None:
         now = time.monotonic()

@@ -57,8 +57,9 @@ class _Worker:
     async def _when_ready(self) -> bool:
         self._loop = asyncio.get_running_loop()
         self._background = (await self._gateway.lazy.open()).background
+        assert self._server
         with suppress(OSError):  # The parent has died, which `_listen` is about to see.
-            self._pipe.send(await announcement(self._gateway, address_of(self._listener)))
+            self._pipe.send(await announcement(self._gateway, address_of(self._listener, self._server.scheme)))
         return True
 
     def _listen(self) -> None:
