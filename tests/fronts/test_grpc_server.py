@@ -293,6 +293,22 @@ async def test_a_call_over_the_other_address_family_is_refused(tmp_path):
     assert caught.value.code() == Code.PERMISSION_DENIED
 
 
+def test_calls_are_counted_by_their_status(tmp_path):
+    with Port(tmp_path) as port:
+        port.call("SendMessage", saying("hi"))
+        port.failure("GetTask", {"id": "none"})
+        stream = port.open("SendStreamingMessage", saying("hold"))
+        next(stream)
+        stream.cancel()
+
+        def counted():
+            with urllib.request.urlopen(f"{port.url}metrics") as reply:
+                text = reply.read().decode()
+            return all(f'{{front="grpc",status="{name}"}} 1.0' in text for name in ("OK", "NOT_FOUND", "CANCELLED"))
+
+        eventually(counted, 10)
+
+
 def test_workers_share_the_port_with_each_other_only(tmp_path):
     with Port(tmp_path, "--workers", "2", grpcPort=free_port()) as port:
         task = port.call("SendMessage", saying("hi"))["task"]

@@ -37,7 +37,7 @@ class Metrics:
         self.running = gauge("anya2a_running_turns", "Turns that are running.")
         self.streams = gauge("anya2a_open_streams", "Streams that callers have open.")
 
-    def request(self, front: str, status: int) -> None:
+    def request(self, front: str, status: int | str) -> None:
         self._requests(front, status).inc()
 
     def turn(self, agent: str, outcome: str, seconds: float) -> None:

@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
@@ -31,7 +32,14 @@ async def serving_grpc(http: GatewayServer, listener: socket.socket, *, shared: 
     host = next(iter(settings.allowed_hosts), "localhost") if address in WILDCARD_HOSTS else address
     url = (settings.public_url or f"{http.scheme}://{bracketed(host)}:{http_port}").rstrip("/")
     family, timeout = "ipv6" if ":" in address else "ipv4", settings.limits.client_timeout
-    front = GrpcFront(site=gateway.site, url=url, family=family, timeout=timeout, max_depth=settings.limits.nesting)
+    front = GrpcFront(
+        site=gateway.site,
+        url=url,
+        family=family,
+        timeout=timeout,
+        max_depth=settings.limits.nesting,
+        count=partial(gateway.count_request, "grpc"),
+    )
     options = {
         # It is on by default, and a second gateway would then take half of this one's calls.
         "grpc.so_reuseport": int(shared),

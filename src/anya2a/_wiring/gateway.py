@@ -131,6 +131,7 @@ class Gateway:
         ]
         self.app = App(self.site, guard, open_routes, account_routes)
         self._metrics = Metrics(worker)
+        self.count_request = self._metrics.request
         self._monitor = Monitor(self.app, self._metrics, self._label)
         self._lifespan = StarletteRouter(lifespan=lambda _: self)
 

@@ -1,7 +1,7 @@
 """A2A 1.0 callers over gRPC. A request's `tenant` names the agent."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 from typing import TypeVar
@@ -39,6 +39,8 @@ class GrpcFront(Struct, kw_only=True):
     #: Seconds for one message to come in, or to go out.
     timeout: float
     max_depth: int
+    #: It is told the name of each call's status.
+    count: Callable[[str], None] = lambda status: None
 
     def handler(self) -> grpc.GenericRpcHandler:
         # On the wire any call is two streams. Served as that, a caller is checked before its message is read.
@@ -52,20 +54,24 @@ class GrpcFront(Struct, kw_only=True):
         TRACE_HEADERS.set(trace_headers([(name.encode(), value.encode()) for name, value in metadata.items()]))
         exchange = GrpcExchange(method, metadata)
         exchange.max_depth = self.max_depth
+        status = grpc.StatusCode.CANCELLED
         try:
             with await self._admit(context.peer(), metadata) as caller:
                 body = await self._in_time(context.read())
                 call = exchange.read(body if isinstance(body, bytes) else b"")
                 async with self.site.accounts.while_valid(metadata.get("authorization", "")):
                     await self._answer(caller, exchange, call, context)
+            status = grpc.StatusCode.OK
         except (grpc.aio.BaseError, grpc.RpcError):
             return  # The caller has gone, which only detaches it.
         except Exception as failure:
             error = for_caller(failure)
             reply = exchange.error(error)
-            context.set_code(_CODES[reply.status])
+            context.set_code(status := _CODES[reply.status])
             context.set_details(brief(error))
             context.set_trailing_metadata(((STATUS_TRAILER, reply.body),))
+        finally:
+            self.count(status.name)
 
     async def _admit(self, peer: str, metadata: dict[str, str]) -> Caller:
         family, _, address = unquote(peer).rpartition(":")[0].partition(":")
