@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 
 import pytest
 
@@ -199,6 +199,28 @@ def test_readiness_is_answered_promptly_in_an_outage(tmp_path):
             assert time.monotonic() - began < 3
         cluster.start()
         eventually(lambda: fetch(f"{gateway.url}readyz").status == 200)
+
+
+def test_a_gateway_that_starts_in_an_outage_waits(tmp_path):
+    with Cluster() as cluster, ExitStack() as stack:
+        url = cluster.database()
+        cluster.stop()
+        alone, workers, stopped, mistaken = (
+            stack.enter_context(Server([*ANYA2A, "serve", ECHO, "--port", 0, "--db", db, *flags], tmp_path))
+            for db, *flags in ([url], [url, "--workers", 2], [url], [url.replace(PASSWORD, "wrong")])
+        )
+        for gateway in (alone, workers):
+            statuses = [fetch(gateway.url + path).status for path in ("healthz", "readyz", "api/agents")]
+            assert [*statuses, fetch(f"{gateway.url}jsonrpc", "POST", {}).status] == [200, 503, 503, 503]
+        assert stopped.stop() == 0
+        cluster.start()
+        for gateway in (alone, workers):
+            eventually(lambda gateway=gateway: "The console is at" in gateway.output)
+            assert fetch(f"{gateway.url}readyz").status == 200
+            assert Caller(gateway.url, "1.0").send("hi").state == "completed"
+            assert PASSWORD not in gateway.output and "Traceback" not in gateway.output
+        assert mistaken.process.wait(10) == 2
+        assert run_cli(tmp_path, "serve", ECHO, "--port", 0, "--db", cluster.url("absent")).returncode == 2
 
 
 def test_the_commands_and_a_gateway_share_a_url(db, tmp_path):

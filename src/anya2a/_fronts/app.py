@@ -4,6 +4,7 @@ A request that is from no account reaches none of an account's routes, and one w
 """
 
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from starlette.middleware.cors import CORSMiddleware
@@ -42,8 +43,9 @@ class App:
 
     async def _refuse(self, error: Declined, scope: Scope, receive: Receive, send: Send) -> None:
         if self._site.accounts.required:
-            view = await self._site.view(STRANGER, 0, (scope.get("client") or ("",))[0])
-            view.refuse("request", "Host or Origin not allowed")
+            with suppress(Declined):  # The log is not open yet.
+                view = await self._site.view(STRANGER, 0, (scope.get("client") or ("",))[0])
+                view.refuse("request", "Host or Origin not allowed")
         await refusal(error)(scope, receive, send)
 
     async def _serve(self, request: Request, scope: Scope, receive: Receive, send: Send) -> None:

@@ -7,7 +7,7 @@ import os
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from anya2a._config.files import Config
@@ -18,6 +18,7 @@ from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
 from anya2a._monitor.export import exporting
 from anya2a._serve.grpc import serving_grpc
 from anya2a._serve.server import BACKLOG, GatewayServer
+from anya2a._serve.waiting import try_log, wait_for_log
 from anya2a._wiring.gateway import Gateway
 
 
@@ -55,21 +56,34 @@ def _setup(config: Config) -> str:
 
 
 def run_server(
-    server: GatewayServer, listener: socket.socket, when_ready: Callable[[], Awaitable[bool]], *, shared: bool = False
+    server: GatewayServer,
+    listener: socket.socket,
+    when_ready: Callable[[], Awaitable[bool]],
+    *,
+    shared: bool = False,
+    abandoned: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Serve until a signal comes, or until `when_ready` returns False. Workers have their ports `shared`."""
+    """Serve until a signal comes, or until `when_ready` returns False. Workers have their ports `shared`.
+
+    A wait for the database also ends once the server is `abandoned`.
+    """
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
     _allow_many_connections()
     # A turn's objects are freed by reference counts. At the default, a tenth of the CPU goes on finding nothing.
     gc.set_threshold(20_000)
 
     async def main() -> None:
-        async with server.gateway, serving_grpc(server, listener, shared=shared):
+        lazy, address = server.gateway.lazy, address_of(listener, server.scheme)
+        async with AsyncExitStack() as stack:
+            away = await try_log(lazy)
+            stack.push_async_exit(server.gateway)
+            await stack.enter_async_context(serving_grpc(server, listener, shared=shared))
             serving = asyncio.create_task(server.serve([listener]), name="anya2a-server")
             stay = False
             try:
                 await server.ready.wait()
-                stay = await when_ready()
+                if await wait_for_log(lazy, away, address, lambda: server.should_exit or abandoned()):
+                    stay = await when_ready()
             finally:
                 server.should_exit |= not stay
                 await serving

@@ -65,4 +65,4 @@ def _serve_alone(gateway: Gateway, listener: socket.socket) -> None:
         print(await announcement(gateway, address_of(listener, server.scheme)), end="", flush=True)
         return True
 
-    run_server(server, listener, when_ready)
+    run_server(server, listener, when_ready, abandoned=lambda: sighup.terminal_closed)

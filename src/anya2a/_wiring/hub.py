@@ -16,7 +16,7 @@ from anya2a._hub.hub import Hub
 from anya2a._hub.scheduler import Options
 from anya2a._hub.view import View
 from anya2a._model.access import Principal
-from anya2a._model.errors import UsageError
+from anya2a._model.errors import Declined, UsageError
 from anya2a._store.database import connect
 from anya2a._store.drivers.connector import Location, PostgresUrl, default_location
 from anya2a._store.log import Log
@@ -63,8 +63,15 @@ class LazyHub:
         self._lock = asyncio.Lock()
         self._stack = AsyncExitStack()
         self.hub: Hub | None = None
+        #: Its database is away. Callers are refused until someone's `open_now` works.
+        self.waiting = False
 
     async def open(self) -> Hub:
+        if self.hub is None and self.waiting:
+            raise Declined("down", "The gateway is waiting for its task log.", retry_after=1)
+        return await self.open_now()
+
+    async def open_now(self) -> Hub:
         if self.hub is None:
             async with self._lock:
                 self.hub = self.hub or await self._stack.enter_async_context(self._opener())

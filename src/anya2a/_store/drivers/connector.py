@@ -55,6 +55,10 @@ def default_location() -> Path:
     return platformdirs.user_data_path("anya2a") / "anya2a.db"
 
 
+class ServerAway(UsageError):
+    """A database could not be opened because its server does not take connections now."""
+
+
 class Stalled(StorageError):
     """The database gave no answer in time. Nothing was written, and the same write may work later."""
 

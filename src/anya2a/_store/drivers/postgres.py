@@ -27,6 +27,7 @@ from anya2a._store.drivers.connector import (
     PostgresUrl,
     ReadOnly,
     Rows,
+    ServerAway,
     Stalled,
     T,
     Work,
@@ -43,6 +44,15 @@ _TYPES = {" INTEGER": " BIGINT", " BLOB": " BYTEA", " TEXT": ' TEXT COLLATE "C"'
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 10_000}
 #: Between attempts to reconnect. After a restart, leases get only 3 seconds to be renewed.
 _RETRY_SECONDS = 0.1
+#: A failure to connect has no SQLSTATE, only words. A container's name does not resolve while it is down.
+_AWAY = re.compile(
+    "connection refused|timed out|timeout expired|resolve host|translate host|no route to host|is unreachable"
+    "|on socket .* no such file|closed the connection|reset by peer|eof detected|terminating connection"
+    "|the database system is|too many clients|connection slots",
+    re.IGNORECASE,
+)
+#: One of several hosts may say this while another is away.
+_REFUSED = re.compile("authentication failed|no password supplied|does not exist")
 
 
 class Postgres(Connector):
@@ -74,7 +84,8 @@ class Postgres(Connector):
                 self._db.close()
                 raise
         except (psycopg.Error, UnicodeError) as error:
-            raise UsageError(self.failure(error).message) from None
+            away = _AWAY.search(str(error)) and not _REFUSED.search(str(error))
+            raise (ServerAway if away else UsageError)(self.failure(error).message) from None
 
     def run(self, query: str, keys: Keys) -> Rows:
         text, names = _QUERIES[query]
