@@ -1,6 +1,7 @@
 """An A2A agent at a URL. Its task and context ids are saved with ours, and never shown."""
 
 import asyncio
+import hashlib
 import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -8,7 +9,9 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from anya2a._client.follow.outage import Outage
+from anya2a._client.http.addresses import shown
 from anya2a._client.options import Options
+from anya2a._client.platforms.replica import ReplicaPlatform
 from anya2a._client.remote import Remote
 from anya2a._model.card import Capabilities, Card
 from anya2a._model.content import Message
@@ -32,16 +35,28 @@ _OUTCOME_UNKNOWN = (
     "Outcome unknown: the task was interrupted before the agent confirmed the message. It was not sent again."
 )
 _FORGOTTEN = "Outcome unknown: the agent does not know this task. It may have restarted."
+NO_TASK_TO_CANCEL = "The agent had given no task to cancel, so it was not told. It may still be working."
 #: A cancel looks this many times, 50 ms apart, for the agent's task id and then for its task to stop. Its caller waits.
 _CANCEL_LOOKS = 60
 #: Seconds for which a task with no deadline waits for an agent that is away. It covers a deploy, and a bad night.
 _LONGEST_OUTAGE = 12 * 3600
 
 
+async def gives_task(turn: BackendTurn) -> bool:
+    """Wait a moment for the agent to name its task, and say whether it has."""
+    for _ in range(_CANCEL_LOOKS):
+        if "task" in turn.saved:
+            return True
+        await asyncio.sleep(0.05)
+    return False
+
+
 class RemoteAgent(Agent):
     def __init__(self, options: Options, *, shares_ids: bool = False, has_deadline: bool = False) -> None:
         """With `shares_ids`, a context id or an idempotency key that the caller chose reaches the agent unchanged."""
         self.remote = Remote(options)
+        #: Saved with its tasks and conversations, even while it is the only replica. It is part of the database format.
+        self.replica_id = hashlib.sha256(shown(self.remote.http.url).rstrip("/").encode()).hexdigest()[:12]
         self._platform = options.platform
         self._shares_ids = shares_ids
         self._longest_outage = math.inf if has_deadline else _LONGEST_OUTAGE
@@ -75,7 +90,7 @@ class RemoteAgent(Agent):
             await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
             return
         self._recall(turn)
-        known, outage = await self._known(turn), self._outage(turn)
+        known, outage = await self._known(turn), self.outage(turn)
         unconfirmed = turn.is_answer and turn.saved.get("answered") != turn.number
         if unconfirmed and (await self._theirs(known, outage)).status.state in PAUSED:
             await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
@@ -83,12 +98,8 @@ class RemoteAgent(Agent):
             await self._relay(turn, self.remote.follow(known, outage), resumed=True)
 
     async def cancel(self, turn: BackendTurn) -> str | None:
-        for _ in range(_CANCEL_LOOKS if self._platform.cancels else 0):
-            if "task" in turn.saved:
-                break
-            await asyncio.sleep(0.05)
-        else:
-            return "The agent had given no task to cancel, so it was not told. It may still be working."
+        if not (self._platform.cancels and await gives_task(turn)):
+            return NO_TASK_TO_CANCEL
         self._recall(turn)
         try:
             task = await self.remote.cancel(turn.saved["task"])
@@ -114,25 +125,26 @@ class RemoteAgent(Agent):
         if context is None and turn.context_chosen and not turn.is_answer:
             context = turn.context_id if self._shares_ids else turn.conversation
         references = [(await turn.saved_for(each)).get("task", each) for each in message.reference_task_ids]
-        message = replace(
-            message, task_id=turn.saved.get("task"), context_id=context, reference_task_ids=tuple(references)
-        )
+        task_id = turn.saved.get("task") if turn.is_answer else None  # Else it is from an attempt at another replica.
+        message = replace(message, task_id=task_id, context_id=context, reference_task_ids=tuple(references))
         key = (self._shares_ids and turn.request.key) or f"{turn.task_id}/{turn.number}"
         return replace(turn.request, message=message, key=key, question=turn.saved.get("question"))
 
-    def _outage(self, turn: BackendTurn) -> Outage:
+    def outage(self, turn: BackendTurn) -> Outage:
         return Outage(self.remote.options.patience, self._longest_outage, turn.agent_is_away)
 
     async def _begin(self, turn: BackendTurn, request: Send) -> None:
         try:
-            await self._relay(turn, self.remote.stream(request, None, self._outage(turn)))
+            await self._relay(turn, self.remote.stream(request, None, self.outage(turn)))
         except AgentError as error:
-            ours = request.message.context_id and "context" not in turn.context_saved
+            began_at = turn.context_saved.get("replica", self.replica_id)
+            moved = isinstance(self._platform, ReplicaPlatform) and began_at != self.replica_id
+            ours = request.message.context_id and (moved or "context" not in turn.context_saved)
             if not (ours and error.unsent and error.code == Code.INVALID_PARAMS and "context" in error.message.lower()):
                 raise
             # The agent insists on naming its own contexts.
             request = replace(request, message=replace(request.message, context_id=None))
-            await self._relay(turn, self.remote.stream(request, None, self._outage(turn)))
+            await self._relay(turn, self.remote.stream(request, None, self.outage(turn)))
 
     async def _answer(self, turn: BackendTurn, request: Send) -> None:
         known = await self._known(turn)
@@ -144,10 +156,10 @@ class RemoteAgent(Agent):
         # The agent has stopped waiting, as when its credential came another way, or its question timed out.
         asks_another = request.question and question_in(theirs.metadata) not in (None, request.question)
         if theirs.status.state in TERMINAL or asks_another:
-            await self._relay(turn, self.remote.follow(known, self._outage(turn)))
+            await self._relay(turn, self.remote.follow(known, self.outage(turn)))
         else:
             known = replace(known, status=theirs.status, history=theirs.history)
-            await self._relay(turn, self.remote.stream(request, known, self._outage(turn)))
+            await self._relay(turn, self.remote.stream(request, known, self.outage(turn)))
 
     async def _known(self, turn: BackendTurn) -> Task:
         """What the log has of the task, in the agent's ids."""
@@ -196,7 +208,7 @@ class RemoteAgent(Agent):
             await turn.status(State.FAILED, _FORGOTTEN)
 
     async def _remember(self, turn: BackendTurn, task_id: str | None, context_id: str | None) -> None:
-        known = {"context": context_id, "note": self._platform.note(task_id, context_id)}
+        known = {"context": context_id, "note": self._platform.note(task_id, context_id), "replica": self.replica_id}
         context = {key: value for key, value in known.items() if value}
         await turn.save({"task": task_id, **context} if task_id else None, context=context, wait=False)
 

@@ -47,7 +47,12 @@ class RemoteProvider(Provider, frozen=True, kw_only=True):
 
 
 class A2AProvider(RemoteProvider, frozen=True, kw_only=True, tag="a2a"):
-    base_url: Text
+    #: A list is of replicas of one agent.
+    base_url: Text | Annotated[list[Text], Meta(min_length=1)]
+
+    @property
+    def urls(self) -> list[str]:
+        return [self.base_url] if isinstance(self.base_url, str) else self.base_url
 
 
 class AgentCoreProvider(RemoteProvider, frozen=True, kw_only=True, tag="agentcore"):

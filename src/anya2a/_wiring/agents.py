@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -30,7 +30,10 @@ from anya2a._model.interfaces import Agent, Traits
 from anya2a._model.settings import Place, Provider
 from anya2a._model.stored import Record
 from anya2a._wiring.backends import BUILDERS
-from anya2a._wiring.remotes import auth_label, options_for
+from anya2a._wiring.remotes import auth_label, options_for, replica_options
+
+if TYPE_CHECKING:
+    from anya2a._backends.remote import RemoteAgent
 
 P = TypeVar("P", bound=Provider)
 T = TypeVar("T")
@@ -73,12 +76,16 @@ def source_of(
             max_reply=given.get("max_reply", provider.max_reply),
         )
 
-    def remote(options: Options) -> Agent:
+    def remote(options: Options) -> "RemoteAgent":
         from anya2a._backends.remote import RemoteAgent  # aiohttp takes a fifth of a second to import.
 
         return RemoteAgent(options, shares_ids=shares_ids, has_deadline=provider.deadline is not None)
 
     def build(ready: Provider) -> Agent:
+        if isinstance(ready, A2AProvider) and len(ready.urls) > 1:
+            from anya2a._backends.replicas import ReplicatedAgent
+
+            return ReplicatedAgent(replica_options(ready, config, given), remote)
         if isinstance(ready, AnyRemote):
             return remote(options_for(ready, config, given))
         if isinstance(ready, PersonaProvider):
@@ -178,11 +185,14 @@ def _when_needed(provider: P, config: Config, make: Callable[[P], T]) -> Callabl
 
 def _remote_definition(provider: AnyRemote, folder: Path, given_auth: list[str]) -> str:
     """Logs hold it, so how it is made is part of the database format."""
-    url = (provider.base_url or "").rstrip("/")
+    listed = provider.urls if isinstance(provider, A2AProvider) else [provider.base_url or ""]
+    url = listed[0].rstrip("/")
+    if len(listed) > 1:
+        url = " ".join(sorted(without_secrets(each).rstrip("/") for each in listed))
     stated = msgspec.to_builtins(provider)
     whose = [(stated["auth"] or {}).get(key) for key in _WHOSE] + sorted(map(str.lower, provider.headers)) + given_auth
     special = any(whose) or provider.tls or provider.card or provider.endpoint or any(mark in url for mark in "?@$")
-    if isinstance(provider, A2AProvider) and not (special or provider.trusted_keys):
+    if isinstance(provider, A2AProvider) and not (special or provider.trusted_keys or len(listed) > 1):
         return url  # It holds no secret, and it is all that another command needs to carry a task on.
     which = [without_secrets(url), *map(stated.get, _WHICH_AGENT)]
     # Variables may mean another agent in another project.

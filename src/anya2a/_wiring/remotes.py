@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from anya2a import auth
 from anya2a._client.auth.base import Auth, Several
@@ -29,7 +30,8 @@ from anya2a._wiring.credentials import credentials, tls
 
 def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any]) -> Options:
     """`overrides` are arguments of `connect`. An Elastic provider's URL is the root of its API."""
-    for key, address in (("baseUrl", provider.base_url), ("endpoint", overrides.get("endpoint", provider.endpoint))):
+    base = provider.urls[0] if isinstance(provider, A2AProvider) else provider.base_url
+    for key, address in (("baseUrl", base), ("endpoint", overrides.get("endpoint", provider.endpoint))):
         if isinstance(address, str) and address and not is_url(address):
             raise UsageError(f"{key} must be a URL that starts with https:// or http://.")
     region = scope = None
@@ -37,7 +39,7 @@ def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any
     usual: AnyScheme = NoScheme()
     match provider:
         case A2AProvider():
-            url, platform = provider.base_url, gemini.GeminiAware()
+            url, platform = provider.urls[0], gemini.GeminiAware()
         case AgentCoreProvider():
             url, region = agentcore.locate(provider.arn, provider.base_url, provider.qualifier)
             platform, usual = agentcore.AgentCore(), SigV4Scheme()
@@ -75,6 +77,20 @@ def options_for(provider: AnyRemote, config: Config, overrides: Mapping[str, Any
         folder = Path() if "trusted_keys" in given else config.folder
         given["trusted_keys"] = trusted_keys(given.get("trusted_keys", provider.trusted_keys), folder)
     return Options(url=url, auth=Several(auths), variables=config.env.variables, platform=platform, **settings | given)
+
+
+def replica_options(provider: A2AProvider, config: Config, overrides: Mapping[str, Any]) -> list[Options]:
+    """How to reach each of the replicas that `baseUrl` lists."""
+    from anya2a._client.http.addresses import agent_url, shown
+    from anya2a._client.platforms.replica import ReplicaPlatform  # It imports aiohttp, which is slow.
+
+    options = [options_for(replace(provider, base_url=url), config, overrides) for url in provider.urls]
+    if options[0].endpoint or options[0].card is not None:
+        raise UsageError("Each replica in baseUrl is called at its own address, so there can be no endpoint or card.")
+    addresses = [shown(agent_url(url, allow_http=True)).rstrip("/") for url in provider.urls]
+    if twice := [each for each in addresses if addresses.count(each) > 1]:
+        raise UsageError(f"baseUrl lists {twice[0]} twice. Replicas must differ in host, port or path.")
+    return [replace(each, platform=ReplicaPlatform(each.url, provider.urls)) for each in options]
 
 
 def auth_label(overrides: Mapping[str, Any]) -> list[str]:

@@ -28,7 +28,7 @@ def doctor(agent: str, send: str | None, json: bool, **settings: Unpack["Setting
 
     from anya2a._cli.output.report import Report
 
-    mute("cards", "turns")
+    mute("cards", "turns", "replicas")
     with redirect_stdout(sys.stderr):
         asyncio.run(_examine(report := Report(), agent, settings, send))
     if json:
@@ -43,12 +43,18 @@ async def _examine(report: "Report", agent: str, settings: "Settings", text: str
 
     from anya2a._api.connection import connection_to
     from anya2a._backends.remote import RemoteAgent
+    from anya2a._backends.replicas import ReplicatedAgent
     from anya2a._client.discovery.doctor import advice, confirmed, examine, shown_name
     from anya2a._model.card import Flaw
     from anya2a._wiring.connect import find_agent, open_connection
 
-    backend = await find_agent(agent, settings)
+    backend = whole = await find_agent(agent, settings)
     try:
+        if isinstance(whole, ReplicatedAgent):
+            await whole.probe()
+            backend, report.replicas = whole.preferred(), whole.health()
+            fix = "Start it, or take it out of baseUrl."
+            report.flaws += [Flaw(f"A replica is down: {each.why}", fix) for each in report.replicas if not each.up]
         if not isinstance(backend, RemoteAgent):
             report.card = await backend.card()
             if text:
@@ -75,7 +81,7 @@ async def _examine(report: "Report", agent: str, settings: "Settings", text: str
     except anya2a.Error as error:
         report.fail(error.message, advice(error, report.card), exit_status(error))
     finally:
-        await backend.close()
+        await whole.close()
 
 
 async def _send(report: "Report", connection: "anya2a.Connection", text: str) -> None:

@@ -1,13 +1,16 @@
 """A card, and doctor's report on its agent."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from anya2a._cli.output.text import one_line
 from anya2a._client.discovery.doctor import Probe, finding, probe_fields
 from anya2a._model.card import Card, Flaw
 from anya2a._wire.cards.writer import write_card
+
+if TYPE_CHECKING:
+    from anya2a._backends.replica import Health
 
 _SPEAKS = {True: "yes", False: "no", None: "unknown"}
 _TIMINGS = {"card": "discovery", "firstText": "first text", "turn": "whole turn"}
@@ -17,6 +20,7 @@ class Report(Struct):
     card: Card | None = None
     card_url: str | None = None
     probes: tuple[Probe, ...] = ()
+    replicas: "list[Health]" = []
     flaws: list[Flaw] = []
     errors: list[dict[str, str]] = []
     timings: dict[str, float] = {}
@@ -36,10 +40,14 @@ class Report(Struct):
             "findings": [*self.errors, *map(finding, self.flaws)],
             "timings": {name: round(seconds * 1000, 1) for name, seconds in self.timings.items()},
             "sent": self.sent or None,
+            **({"replicas": to_builtins(self.replicas)} if self.replicas else {}),
         }
 
     def lines(self) -> list[str]:
         lines, fields = [], self.as_object()
+        if self.replicas:
+            lines += ["", "The replicas:"]
+            lines += [f"  {'up' if each.up else 'down':<6}{each.address}" for each in self.replicas]
         if self.card:
             lines += ["", f"The card, from {self.card_url}:" if self.card_url else "The card:"]
             lines += [f"  {line}".rstrip() for line in card_lines(self.card)]
