@@ -1,5 +1,6 @@
 """Webhooks in every dialect: their delivery, and where they may point. Nothing here connects beyond loopback."""
 
+import asyncio
 from ipaddress import ip_address
 
 import pytest
@@ -116,6 +117,35 @@ def test_a_receiver_that_fails_now_and_then_gets_each_event_in_order(gateway):
     with Receiver(refuses=lambda count: count in (1, 4, 5, 20)) as receiver:
         send_with(Caller(gateway.url, "1.0"), "count 30", receiver.url)
         assert receiver.outcome().text == counted(30)
+
+
+@pytest.mark.parametrize(
+    ("hanging", "tasks", "share", "same_host"), [("hang?task={}", 48, 32, True), ("hang/{}", 80, 64, False)]
+)
+def test_a_receiver_that_hangs_holds_up_no_other(gateway, hanging, tasks, share, same_host):
+    class Hanging(Receiver):
+        released, waiting, dropped = asyncio.Event(), 0, 0
+
+        async def handle(self, request):
+            if request.path.startswith("/hang") and not self.released.is_set():
+                self.waiting += 1
+                try:
+                    await self.released.wait()
+                finally:
+                    self.dropped += not self.released.is_set()
+            return await super().handle(request)
+
+    caller = Caller(gateway.url, "1.0")
+    with Hanging() as slow, Receiver() as other:
+        for number in range(tasks):
+            send_with(caller, "hello", slow.url + hanging.format(number))
+        eventually(lambda: slow.waiting >= share)
+        healthy = slow if same_host else other
+        task = send_with(caller, "count 3", healthy.url)
+        assert healthy.outcome().id == task.id
+        assert (slow.waiting, slow.dropped) == (share, 0)
+        slow.loop.call_soon_threadsafe(slow.released.set)
+        eventually(lambda: str(slow.taken).count("TASK_STATE_COMPLETED") == tasks + same_host)
 
 
 def test_no_commit_leaves_a_webhook_waiting_for_a_task_that_is_over(tmp_path):

@@ -1,11 +1,13 @@
 """Delivery. A webhook's cursor moves only after its receiver has taken an event, so each comes in order, at least once.
 
-Any gateway on the database may deliver any webhook, one at a time.
+Any gateway on the database may deliver any webhook, one at a time. A receiver, a host and an owner each have only a
+share of the deliveries under way, so one that hangs holds up no other.
 """
 
 import asyncio
 import logging
-from collections import Counter
+import operator
+from collections import Counter, deque
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 
@@ -27,9 +29,10 @@ logger = logging.getLogger("anya2a.webhooks")
 
 #: Seconds between looks for events to post, which is how late one can be.
 _LOOK_SECONDS = 0.2
-#: Deliveries under way at once, in all and for one owner.
-_AT_ONCE = 256
-_EACH_OWNER = 16
+#: Deliveries under way at once: in all, for one owner, for one of its hosts, and for one receiver there.
+_SHARES = (512, 256, 64, 32)
+#: What one look fetches, for a receiver and in all. It is more than a process can post before the next.
+_FETCHED_EACH, _FETCHED = 256, 1024
 #: Milliseconds for which a delivery is ours. It covers one POST.
 _HOLD = 15_000
 #: The wait doubles from the first to the longest. This many failures in a row take about a day.
@@ -42,25 +45,46 @@ _WHOLE_EVENTS = 20
 
 #: Posts an event. It gives None if the receiver took it, or else why not.
 Post = Callable[[Webhook, StreamEvent], Awaitable[str | None]]
+#: An owner, a host and a receiver. Each prefix of it is a key too, and has its entry in `_SHARES`.
+_Key = tuple[str, ...]
 
 
 class WebhookDelivery:
     def __init__(self, hub: Hub, post: Post) -> None:
         self._log, self._background = hub.log, hub.background
         self._post = post
-        self._under_way = Counter[str]()
+        self._under_way = Counter[_Key]()
+        #: What the last look found, and has yet to start. Only `_hold` makes one ours, so a stale one does no harm.
+        self._waiting: dict[_Key, deque[Delivery]] = {}
+        self._changed = asyncio.Event()
 
     def start(self) -> None:
         self._background.repeat(_LOOK_SECONDS, self._look, "webhooks")
+        self._background.start(self._start_waiting(), "webhook-starts")
 
     async def _look(self) -> None:
-        """Start on the webhooks that have events to get."""
-        for delivery in await self._log.webhooks.due(_EACH_OWNER, _AT_ONCE - self._under_way.total()):
-            if self._under_way[delivery.owner] < _EACH_OWNER:
-                self._under_way[delivery.owner] += 1
-                self._background.start(self._deliver(delivery), "webhook")
+        """Find the webhooks that have events to get."""
+        found, self._waiting = await self._log.webhooks.due(_FETCHED_EACH, _FETCHED), {}
+        for delivery in found:
+            self._waiting.setdefault((delivery.owner, delivery.host, delivery.receiver), deque()).append(delivery)
+        self._changed.set()
 
-    async def _deliver(self, delivery: Delivery) -> None:
+    async def _start_waiting(self) -> None:
+        """Fill each place as soon as it is free, first for whoever has the fewest."""
+        while await self._changed.wait():
+            self._changed.clear()
+            for key in sorted(self._waiting, key=self._counts):
+                waiting = self._waiting[key]
+                while waiting and all(map(operator.lt, self._counts(key), _SHARES)):
+                    self._under_way.update(_prefixes(key))
+                    self._background.start(self._deliver(waiting.popleft(), key), "webhook")
+                if not waiting:
+                    del self._waiting[key]
+
+    def _counts(self, key: _Key) -> list[int]:
+        return [self._under_way[each] for each in _prefixes(key)]
+
+    async def _deliver(self, delivery: Delivery, key: _Key) -> None:
         try:
             with suppress(StorageError):  # The hold then runs out by itself.
                 if await self._hold(delivery):
@@ -70,7 +94,8 @@ class WebhookDelivery:
                     finally:
                         await asyncio.shield(self._log.webhooks.move(delivery, due))
         finally:
-            self._under_way -= Counter([delivery.owner])
+            self._under_way -= Counter(_prefixes(key))
+            self._changed.set()
 
     async def _hold(self, delivery: Delivery) -> bool:
         if await self._log.webhooks.move(delivery, now_ms() + _HOLD):
@@ -93,6 +118,10 @@ class WebhookDelivery:
                     return None
         delivery.delivered = record.head
         return None if record.state in TERMINAL else now_ms()
+
+
+def _prefixes(key: _Key) -> list[_Key]:
+    return [key[:length] for length in range(len(_SHARES))]
 
 
 def _after_failure(delivery: Delivery, why: str) -> int | None:

@@ -4,6 +4,8 @@ A process owns a webhook's delivery by moving `due` into the future. Every later
 set, so a process that was overtaken finds out at its next step.
 """
 
+import hashlib
+
 import msgspec
 from msgspec import Struct
 
@@ -17,6 +19,9 @@ from anya2a._store.drivers.connector import Connector
 class Delivery(Struct):
     task_id: str
     owner: str
+    #: Digests of the URL's host and port, and of those with its path. Empty for a webhook of format 1.
+    host: str
+    receiver: str
     #: The event at which the webhook was registered. It is posted as the whole task.
     opening: int
     #: The last event that the receiver has taken.
@@ -46,9 +51,9 @@ class Webhooks:
     async def delete(self, task_id: str, webhook_id: str) -> None:
         await self._db.change("delete_webhook", task_id=task_id, id=webhook_id)
 
-    async def due(self, each_owner: int, limit: int) -> list[Delivery]:
-        """Those with events to post, the longest waiting first, and only so many of `each_owner`."""
-        rows = await self._db.rows("due_webhooks", each_owner=each_owner, limit=limit)
+    async def due(self, each_receiver: int, limit: int) -> list[Delivery]:
+        """Those with events to post: of `each_receiver`, so many of those that have waited longest."""
+        rows = await self._db.rows("due_webhooks", each_receiver=each_receiver, limit=limit)
         return [Delivery(*row[:-1], _read(row[-1])) for row in rows]  # type: ignore[call-arg]
 
     async def move(self, delivery: Delivery, due: int | None) -> bool:
@@ -66,7 +71,13 @@ def has_room(db: Connector, record: Record, webhook: Webhook) -> bool:
 
 def put(db: Connector, record: Record, webhook: Webhook, opening: int) -> None:
     keys = {"task_id": record.id, "id": webhook.id, "owner": record.owner, "body": msgspec.json.encode(webhook)}
+    receiver = webhook.url.partition("#")[0].partition("?")[0]
+    keys |= {"host": _digest("/".join(receiver.split("/")[:3]).lower()), "receiver": _digest(receiver)}
     db.run("put_webhook", {**keys, "opening": opening, "now": db.now()})
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _read(body: bytes) -> Webhook:

@@ -358,10 +358,11 @@ UPDATE chats SET taken = 0 WHERE task_id = :id AND question = :question
 SELECT count(*) FROM webhooks WHERE task_id = :task_id AND id <> :id
 
 -- name: put_webhook
-INSERT INTO webhooks (task_id, id, owner, body, opening, delivered, failures, due)
-VALUES (:task_id, :id, :owner, :body, :opening, :opening - 1, 0, :now)
+INSERT INTO webhooks (task_id, id, owner, body, opening, delivered, failures, due, host, receiver)
+VALUES (:task_id, :id, :owner, :body, :opening, :opening - 1, 0, :now, :host, :receiver)
 ON CONFLICT (task_id, id) DO UPDATE SET
     body = excluded.body, opening = excluded.opening, failures = 0, due = excluded.due,
+    host = excluded.host, receiver = excluded.receiver,
     delivered = CASE WHEN webhooks.delivered < excluded.delivered THEN webhooks.delivered ELSE excluded.delivered END
 
 -- name: webhooks_of
@@ -371,10 +372,19 @@ SELECT body FROM webhooks WHERE task_id = :task_id ORDER BY id
 DELETE FROM webhooks WHERE task_id = :task_id AND id = :id
 
 -- name: due_webhooks
-SELECT task_id, owner, opening, delivered, failures, due, body FROM (
-    SELECT webhooks.*, row_number() OVER (PARTITION BY owner ORDER BY due) AS place FROM webhooks
+-- Owners take turns, as do each owner's hosts and each host's receivers, so no backlog keeps another out of the limit.
+WITH by_receiver AS (
+    SELECT task_id, id, owner, host, due, row_number() OVER (PARTITION BY owner, receiver ORDER BY due) AS place
+    FROM webhooks
     WHERE due <= :now AND delivered < (SELECT max(last_event) FROM events WHERE events.task_id = webhooks.task_id)
-) AS waiting WHERE place <= :each_owner ORDER BY place, due LIMIT :limit
+), by_host AS (
+    SELECT task_id, id, owner, due, row_number() OVER (PARTITION BY owner, host ORDER BY place, due) AS place
+    FROM by_receiver WHERE place <= :each_receiver
+), by_owner AS (
+    SELECT task_id, id, due, row_number() OVER (PARTITION BY owner ORDER BY place, due) AS place FROM by_host
+), chosen AS (SELECT task_id, id, place FROM by_owner ORDER BY place, due LIMIT :limit)
+SELECT task_id, owner, host, receiver, opening, delivered, failures, due, body
+FROM chosen JOIN webhooks USING (task_id, id) ORDER BY place, due
 
 -- name: move_webhook
 UPDATE webhooks SET delivered = :delivered, failures = :failures, due = :due

@@ -121,6 +121,10 @@ CREATE INDEX tasks_without_project ON tasks (agent, definition) WHERE project = 
 -- 0 for any events, 1 for artifacts alone, and 2 for one large send.
 ALTER TABLE events RENAME COLUMN artifacts_only TO holds;
 
+-- Digests of a webhook's host with its port, and of that with its path. Deliveries are shared out by them.
+ALTER TABLE webhooks ADD COLUMN host TEXT NOT NULL DEFAULT '';
+ALTER TABLE webhooks ADD COLUMN receiver TEXT NOT NULL DEFAULT '';
+
 -- The key's groups, as JSON.
 ALTER TABLE api_keys ADD COLUMN member_of BLOB;
 
