@@ -6,16 +6,16 @@ It counts as up until a call finds it down. From then on it is probed, with call
 import asyncio
 import logging
 import time
+import uuid
+from contextlib import suppress
 from contextvars import Context
 
 from msgspec import Struct
 
 from anya2a._backends.remote import RemoteAgent
 from anya2a._client.calls.route import HttpFailure
-from anya2a._client.discovery.routes import ask_about_nothing
 from anya2a._client.http.addresses import shown
-from anya2a._model.errors import BadReply, Error, Refused, Timeout, Unreachable
-from anya2a._wire.call import Op
+from anya2a._model.errors import AgentError, BadReply, Error, Refused, Timeout, Unreachable
 
 logger = logging.getLogger("anya2a.replicas")
 
@@ -66,7 +66,9 @@ class Replica:
     async def probe(self) -> None:
         remote = self.agent.remote
         try:
-            await ask_about_nothing(remote.http, await remote.best_route(), Op.GET)
+            await remote.found()
+            with suppress(AgentError):  # It knows no such task, and has said so.
+                await remote.get(str(uuid.uuid4()))
         except Error as error:
             if shows_down(error):
                 return self.note(error)
