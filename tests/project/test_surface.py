@@ -32,6 +32,7 @@ PLACES = {
     r"config\.providers.*": "config#providers",
     r"config\.server": "config#server",
     r"config\.server\.signing": "cards",
+    r"config\.server\.tls": "operations#tls",
     r"config\.server\.auth.*": "accounts",
     r"config\.server\.limits": "security#limits",
     r"config\.mcp": "mcp#settings",
