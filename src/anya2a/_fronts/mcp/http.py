@@ -9,6 +9,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from anya2a._fronts.mcp.bridge import CLIENT_LEFT, Bridge
+from anya2a._fronts.mcp.sessions import Sessions
 from anya2a._fronts.site import Caller, Site
 from anya2a._http.request import Request
 from anya2a._hub.background import Background
@@ -17,8 +18,6 @@ from anya2a._model.settings import McpSettings
 
 #: Seconds after which an unused session ends, and a bridge with it.
 _IDLE = 1800
-#: Sessions that one account may hold, each of which takes memory until it is idle.
-_SESSIONS_EACH = 1000
 
 
 class HttpBridges:
@@ -55,8 +54,9 @@ class _Served:
             max_request_body_size=max_body,
             stateless=not sessions,
             session_idle_timeout=_IDLE,
-            max_sessions=_SESSIONS_EACH,
+            max_sessions=None,  # It would refuse a new client. `Sessions` ends an unused one in its place.
         )
+        self._sessions = Sessions(self._manager.handle_request)
         self._running = asyncio.Event()
         self._requests = 0
         self._used = time.monotonic()
@@ -78,7 +78,7 @@ class _Served:
         self._requests += 1
         try:
             await self._running.wait()
-            await self._manager.handle_request(scope, noting_drop, send)
+            await self._sessions.handle(scope, noting_drop, send)
         finally:
             self._requests, self._used = self._requests - 1, time.monotonic()
 
