@@ -19,6 +19,7 @@ from tests.support.processes import eventually, free_port
 PRIVATE = "classified"
 HOOK = {"url": f"http://127.0.0.1:{free_port()}/{PRIVATE}", "id": "hook"}
 OPERATORS = {"operators": ["group:platform"]}
+ISSUERS = {"jwt": [AUTH["jwt"], AUTH["jwt"] | {"issuer": "http://127.0.0.1:9"}]}
 MCP = {"Accept": "application/json, text/event-stream"}
 
 #: Routes that hold nothing of anyone's.
@@ -27,6 +28,8 @@ OPEN = {
     "/readyz": "/readyz",
     "/console": "/console",
     "/console/static/{name}": "/console/static/app.js",
+    "/.well-known/oauth-protected-resource": "/.well-known/oauth-protected-resource",
+    "/.well-known/oauth-protected-resource/{resource:path}": "/.well-known/oauth-protected-resource/mcp",
 }
 
 #: Routes that take no id.
@@ -114,7 +117,8 @@ def gateway(tmp_path_factory):
     providers = [scripted("open"), scripted("anns", allow=["group:hr"], description=PRIVATE)]
     models = {"m": {"baseUrl": "http://127.0.0.1:9/v1", "name": "m"}}
     server = {"default": "anns", "webhookHosts": ["127.0.0.1"], "limits": {"requestsPerSecond": 1e6}}
-    with configured(tmp_path_factory.mktemp("routes"), providers, models, auth=AUTH | OPERATORS, **server) as running:
+    auth = AUTH | OPERATORS | ISSUERS
+    with configured(tmp_path_factory.mktemp("routes"), providers, models, auth=auth, **server) as running:
         yield running
         assert "Traceback" not in running.output
 

@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from anya2a._model.access import GROUP
 from anya2a._model.hosts import host_name, is_protected, is_valid_url
+from anya2a._model.ids import is_owner
 from anya2a._model.limits import MAX_DEPTH, MAX_REQUEST
 from anya2a._model.settings import Seconds, Section, Text, check_accounts_and_groups
 
@@ -38,19 +39,40 @@ def seconds_of(duration: str, what: str, *, needs_unit: bool = False) -> float:
 
 
 class Jwt(Section, frozen=True, kw_only=True):
-    audience: Text
+    audience: Text | Annotated[list[Text], Meta(min_length=1)] | None = None
     issuer: str | None = None
+    #: Other spellings of `issuer`. Google has two.
+    issuer_aliases: list[Text] = []
+    #: Cognito's access tokens name one of these in `client_id`, and usually have no `aud`.
+    client_ids: list[Text] = []
     secret_env_var: str | None = None
     jwks_url: str | None = None
     #: Supabase's anonymous sign-ins, which anyone can make.
     allow_anonymous: bool = False
+    groups_claim: Text | None = None
+    #: What goes before the names of its accounts and groups.
+    prefix: str | None = None
+    #: What an MCP client is told to ask for.
+    scopes: list[Annotated[str, Meta(pattern=r"^[!#-\[\]-~]+\Z")]] = []
 
     def __post_init__(self) -> None:
         if not (self.secret_env_var or self.jwks_url or self.issuer):
             raise ValueError("give issuer, jwksUrl or secretEnvVar, so that tokens can be checked")
+        if not (self.audience or self.client_ids):
+            raise ValueError("give audience or, for Cognito's access tokens, clientIds")
+        if (self.issuer_aliases or self.client_ids) and not self.issuer:
+            raise ValueError("issuerAliases and clientIds need issuer")
+        if self.prefix and (not is_owner(self.prefix) or self.prefix.startswith(GROUP)):
+            raise ValueError('prefix takes the start of a name, such as "partner:"')
         source = self.jwks_url or (None if self.secret_env_var else self.issuer)
         if source and not is_protected(source):
             raise ValueError("keys are fetched only from an https:// URL, or from this machine")
+
+    def audiences(self) -> list[str]:
+        return [self.audience] if isinstance(self.audience, str) else self.audience or []
+
+    def spellings(self) -> list[str]:
+        return [self.issuer, *self.issuer_aliases] if self.issuer is not None else []
 
 
 class Auth(Section, frozen=True, kw_only=True):
@@ -59,7 +81,7 @@ class Auth(Section, frozen=True, kw_only=True):
     )
 
     api_keys: bool = False
-    jwt: Jwt | None = None
+    jwt: Jwt | Annotated[list[Jwt], Meta(min_length=1)] | None = None
     #: Accounts and groups that may see and cancel every task, and read the audit trail.
     operators: list[str] = []
     #: How long the audit trail is kept.
@@ -69,6 +91,21 @@ class Auth(Section, frozen=True, kw_only=True):
         check_accounts_and_groups("operators", self.operators)
         if (self.operators or self.audit_seconds()) and not self.on:
             raise ValueError('no caller would be checked. Give it "apiKeys": true or "jwt"')
+        named = [name for each in self.issuers() for name in each.spellings() or [""]]
+        if len(set(named)) < len(named):
+            raise ValueError("a token's iss chooses its entry in jwt, so each entry needs an issuer of its own")
+        if any(each.prefix is None and not each.issuer for each in self.issuers()[1:]):
+            raise ValueError("each entry of jwt after the first needs issuer or prefix, to name its accounts by")
+
+    def issuers(self) -> list[Jwt]:
+        return [self.jwt] if isinstance(self.jwt, Jwt) else self.jwt or []
+
+    def prefixes(self) -> list[str]:
+        """That of each issuer. Unless told otherwise, only the first has plain names."""
+        return [
+            each.prefix if each.prefix is not None else f"{each.issuer}#" if position else ""
+            for position, each in enumerate(self.issuers())
+        ]
 
     def audit_seconds(self) -> float | None:
         kept = self.audit_retention

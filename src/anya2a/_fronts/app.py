@@ -3,7 +3,7 @@
 A request that is from no account reaches none of an account's routes, and one whose token lapses is ended.
 """
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from starlette.middleware.cors import CORSMiddleware
@@ -27,8 +27,10 @@ class App:
         guard: Guard,
         open_routes: Sequence[Route[OpenHandler]],
         account_routes: Sequence[Route[Handler]],
+        challenge: Callable[[Request], str],
     ) -> None:
-        self._site, self._guard = site, guard
+        """`challenge` gives a 401's `WWW-Authenticate`."""
+        self._site, self._guard, self._challenge = site, guard, challenge
         self.open_routes, self.account_routes = Router(open_routes), Router(account_routes)
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
@@ -69,6 +71,9 @@ class App:
             pass
         except Error as error:
             if sent is None:
-                await refusal(error)(scope, receive, send)
+                response = refusal(error)
+                if response.status_code == 401:
+                    response.headers["WWW-Authenticate"] = self._challenge(request)
+                await response(scope, receive, send)
             elif sent != ("http.response.body", False):
                 await send({"type": "http.response.body", "body": b""})

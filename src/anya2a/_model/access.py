@@ -9,6 +9,8 @@ from anya2a._model.content import Value
 LOCAL = "local"
 #: What marks a group in a list of accounts and groups.
 GROUP = "group:"
+#: How the `key` of a principal that signed in with a JWT begins. A space and its issuer follow, if that is known.
+JWT = "jwt"
 
 
 class Principal(Value, frozen=True):

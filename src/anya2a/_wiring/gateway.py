@@ -13,7 +13,7 @@ from starlette.routing import Router as StarletteRouter
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from anya2a._accounts.accounts import RECHECK_SECONDS, Accounts, Verifier
+from anya2a._accounts.accounts import RECHECK_SECONDS, Accounts
 from anya2a._config.files import Config, ConfigSource
 from anya2a._fronts.a2a.cards import Cards
 from anya2a._fronts.a2a.http import serve_a2a
@@ -35,7 +35,7 @@ from anya2a._hub.old_tasks import OldTasks
 from anya2a._hub.scheduler import Options
 from anya2a._model import ids, origin, persona
 from anya2a._model.access import LOCAL
-from anya2a._model.errors import Declined, StorageError, UsageError
+from anya2a._model.errors import Declined, StorageError
 from anya2a._model.hosts import WILDCARD_HOSTS
 from anya2a._model.stored import Key as ApiKey
 from anya2a._model.task import StreamEvent
@@ -49,14 +49,13 @@ from anya2a._wiring.hub import LazyHub, database_path, open_hub, persona_sources
 from anya2a._wiring.limits import quotas_of, task_limits_of
 from anya2a._wiring.log_digest import log_digest
 from anya2a._wiring.served import Flags, Served
+from anya2a._wiring.sign_in import metadata_of, verifier_of
 
 if TYPE_CHECKING:
     from anya2a._fronts.mcp.http import HttpBridges
     from anya2a._http.outbound import Poster
     from anya2a._wire.cards.signatures import Key
 
-#: RFC 7518 asks for a secret as long as the hash.
-_SHORTEST_SECRET = 32
 #: Seconds that `/readyz` waits for the log, which would itself wait out an outage. Kubernetes gives a probe 1.
 _READY_WAIT = 0.9
 
@@ -97,7 +96,7 @@ class Gateway:
         self.site = Site(
             view=self.lazy.view,
             accounts=Accounts(
-                quotas_of(settings), self._find_key if settings.auth.api_keys else None, _verifier(config)
+                quotas_of(settings), self._find_key if settings.auth.api_keys else None, verifier_of(config)
             ),
             default=served.default,
             heartbeat=settings.heartbeat,
@@ -115,10 +114,12 @@ class Gateway:
             max_body=limits.body,
             max_depth=limits.nesting,
         )
+        metadata = metadata_of(settings.auth)
         open_routes: list[Route[OpenHandler]] = [
             Route("/healthz", _healthz),
             Route("/readyz", self._readyz),
             *pages.ROUTES,
+            *metadata.routes,
         ]
         account_routes: list[Route[Handler]] = [
             Route("/api/agents", list_agents),
@@ -129,7 +130,7 @@ class Gateway:
             *completions.ROUTES,
             *console.ROUTES,
         ]
-        self.app = App(self.site, guard, open_routes, account_routes)
+        self.app = App(self.site, guard, open_routes, account_routes, metadata.challenge)
         self._metrics = Metrics(worker)
         self._monitor = Monitor(self.app, self._metrics, self._label)
         self._lifespan = StarletteRouter(lifespan=lambda _: self)
@@ -246,18 +247,3 @@ def _signing_key(config: Config) -> "Key | None":
     from anya2a._wiring.keys import signing_key
 
     return signing_key(signing.key, signing.key_id, config.folder)
-
-
-def _verifier(config: Config) -> Verifier | None:
-    if (settings := config.document.server.auth.jwt) is None:
-        return None
-    from anya2a._accounts.tokens import Tokens
-
-    secret = config.env.variables().get(settings.secret_env_var, "") if settings.secret_env_var else None
-    if secret is not None and len(secret.encode()) < _SHORTEST_SECRET:
-        raise UsageError(
-            f"server.auth.jwt: set {settings.secret_env_var} to a secret of {_SHORTEST_SECRET} bytes or more."
-        )
-    return Tokens(
-        settings.audience, settings.issuer, secret, settings.jwks_url, allow_anonymous=settings.allow_anonymous
-    )
