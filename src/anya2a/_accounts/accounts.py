@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 from anya2a._accounts.quotas import Quotas
+from anya2a._model import newest_tokens
 from anya2a._model.access import ANONYMOUS, STRANGER, Principal
 from anya2a._model.errors import Declined, Error
 from anya2a._model.ids import KEY_PREFIX
@@ -94,6 +95,7 @@ class Accounts:
                 found = Principal(key.owner, key.groups, key=key.id), now + _KEY_TRUST
         elif token and self._jwt and (verified := await self._jwt(token)):
             found = verified[0], min(verified[1], now + _JWT_TRUST)
+            newest_tokens.note(verified[0], token, verified[1])
         if found:
             if len(self._trusted) >= _REMEMBERED:
                 self._trusted.clear()

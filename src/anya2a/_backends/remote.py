@@ -17,6 +17,7 @@ from anya2a._model.errors import (
     AgentError,
     Code,
     Error,
+    NoCallersToken,
     Refused,
     TaskNotCancelable,
     TaskNotFound,
@@ -102,7 +103,7 @@ class RemoteAgent(Agent):
         except TaskNotFound:
             pass
         except Unreachable as error:
-            if isinstance(error, Refused):
+            if isinstance(error, Refused) and not isinstance(error, NoCallersToken):
                 raise
             return "Canceled in the log. The agent could not be reached, so it did not confirm that it stopped."
         return None

@@ -7,6 +7,9 @@ class _Scheme(Section, frozen=True, kw_only=True, tag_field="scheme"):
     headers: dict[str, str] = {}
     headers_from_env: dict[str, str] = {}
     env_var: str | None = None
+    #: The headers that tell the agent its caller's account, and that caller's groups.
+    caller_header: Text | None = None
+    groups_header: Text | None = None
 
 
 class _TokenScheme(_Scheme, frozen=True, kw_only=True):
@@ -55,6 +58,23 @@ class OAuth2Scheme(_Scheme, frozen=True, kw_only=True, tag="oauth2"):
             raise ValueError("give tokenUrl or, for Microsoft Entra, tenantId")
 
 
+class TokenExchangeScheme(_Scheme, frozen=True, kw_only=True, tag="token-exchange"):
+    token_url: Text
+    client_id: Text
+    client_secret: str | None = None
+    audience: str | None = None
+    resource: str | None = None
+    scope: str | None = None
+    basic: bool = False
+    subject_token_type: Text = "urn:ietf:params:oauth:token-type:access_token"  # noqa: S105
+    #: The card is every caller's. With this it is read with the client's own token, and otherwise with none.
+    card_as_client: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.client_secret is None) == (self.env_var is None):
+            raise ValueError("give the client's secret in exactly one of envVar and clientSecret")
+
+
 class SigV4Scheme(_Scheme, frozen=True, kw_only=True, tag="sigv4"):
     region: str | None = None
     service: str = "bedrock-agentcore"
@@ -70,7 +90,15 @@ class GoogleScheme(_Scheme, frozen=True, kw_only=True, tag="google"):
 
 
 AnyScheme = (
-    NoScheme | HeaderScheme | BearerScheme | HttpScheme | ApiKeyScheme | OAuth2Scheme | SigV4Scheme | GoogleScheme
+    NoScheme
+    | HeaderScheme
+    | BearerScheme
+    | HttpScheme
+    | ApiKeyScheme
+    | OAuth2Scheme
+    | TokenExchangeScheme
+    | SigV4Scheme
+    | GoogleScheme
 )
 
 

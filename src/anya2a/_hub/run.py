@@ -107,6 +107,8 @@ class Run:
         self._stop(None if self.record.durable else interruption(self.hosted))
 
     async def supervise(self, work: Work) -> None:
+        record = self.record  # A cancel is made for the task's caller too, so this is set here and not in the worker.
+        ORIGIN.set(Origin(record.principal, record.depth, record.id, record.root or record.id))
         try:
             if work is None:
                 self._stop(saying(State.CANCELED, None if await self.stop_elsewhere() else UNCONFIRMED))
@@ -170,7 +172,6 @@ class Run:
 
     async def _work(self, work: Callable[[BackendTurn], Awaitable[None]]) -> None:
         record = self.record
-        ORIGIN.set(Origin(record.principal, record.depth, record.id, record.root or record.id))
         try:
             if record.phase is Phase.QUEUED:
                 await self.turn.wait_in_line()

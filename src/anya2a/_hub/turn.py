@@ -21,7 +21,7 @@ from anya2a._model import exact
 from anya2a._model.access import Principal
 from anya2a._model.card import Card
 from anya2a._model.content import Artifact, Content, Message, TextPart, as_parts, checked_and_written
-from anya2a._model.errors import BadReply, Error, TurnOver, UsageError
+from anya2a._model.errors import BadReply, Error, NoCallersToken, TurnOver, UsageError
 from anya2a._model.interfaces import BackendTurn
 from anya2a._model.phases import Move, Phase
 from anya2a._model.questions import question_in
@@ -34,6 +34,7 @@ from anya2a._store.records import Claim, Context, Suspension, freeze, read_saved
 
 _AWAY = "Waiting for the agent, which does not answer. The task goes on when it is back."
 _OVERDUE = "Waiting for the agent, which still does not answer. The task goes on when it is back."
+_NO_TOKEN = "Waiting for its caller's token. The task goes on when the caller next makes a request with a JWT."  # noqa: S105
 
 
 class Services(Protocol):
@@ -209,7 +210,8 @@ class LiveTurn(BackendTurn):
         before, self.away = (self.away, self.overdue is not None), error is not None
         self.overdue = error if overdue else None
         if before != (self.away, overdue):
-            await self.emit(notice(_OVERDUE if overdue else _AWAY) if error else saying(State.WORKING))
+            why = _NO_TOKEN if isinstance(error, NoCallersToken) else _OVERDUE if overdue else _AWAY
+            await self.emit(notice(why) if error else saying(State.WORKING))
 
     def count_until(self, work: Awaitable[object]) -> None:
         self.unstoppable.append(work)

@@ -6,6 +6,7 @@
     ├── StorageError           the log could not be read or written
     ├── Unreachable            no answer from the agent
     │   ├── Refused            it turned us away: credentials, rate
+    │   │   └── NoCallersToken there is no token to exchange for the agent's
     │   └── OutcomeUnknown     it may have taken the message, and acted on it
     ├── Timeout                `timeout` or `deadline` ended the call
     └── AgentError             it answered with a protocol error
@@ -103,6 +104,12 @@ class Refused(Unreachable):
     """The agent turned the call away, for its credentials or its rate."""
 
     _plain = "The agent refused the gateway's call."
+
+
+class NoCallersToken(Refused):
+    """The agent is called with a token made from its caller's own, and none of that caller's is at hand."""
+
+    _plain = "The agent acts as its caller, so it needs a JWT of the caller's that has not expired. It got no message."
 
 
 class OutcomeUnknown(Unreachable):

@@ -4,6 +4,10 @@ import os
 from pathlib import Path
 
 from anya2a import auth
+from anya2a._client.auth.caller import CallerHeaders
+from anya2a._client.auth.exchange import TokenExchange
+from anya2a._client.auth.headers import Header
+from anya2a._client.auth.sources import source_of
 from anya2a._config.auth import (
     AnyScheme,
     ApiKeyScheme,
@@ -15,13 +19,17 @@ from anya2a._config.auth import (
     OAuth2Scheme,
     SigV4Scheme,
     TlsFiles,
+    TokenExchangeScheme,
 )
 from anya2a._model.errors import UsageError
 
 
 def credentials(scheme: AnyScheme, folder: Path, *, region: str | None, scope: str | None) -> list[auth.Auth]:
     """`region` and `scope` are the provider's defaults."""
-    return [auth.headers(scheme.headers, env=scheme.headers_from_env), _main(scheme, folder, region, scope)]
+    auths = [auth.headers(scheme.headers, env=scheme.headers_from_env), _main(scheme, folder, region, scope)]
+    if scheme.caller_header or scheme.groups_header:
+        auths.append(CallerHeaders(scheme.caller_header, scheme.groups_header))
+    return auths
 
 
 def tls(files: TlsFiles, folder: Path) -> auth.Auth:
@@ -57,6 +65,18 @@ def _main(scheme: AnyScheme, folder: Path, region: str | None, scope: str | None
                 audience=scheme.audience,
                 basic=scheme.basic,
             )
+        case TokenExchangeScheme():
+            wanted = {"audience": scheme.audience, "resource": scheme.resource, "scope": scheme.scope or scope}
+            tokens = TokenExchange(
+                scheme.token_url,
+                scheme.client_id,
+                source_of(scheme.client_secret, scheme.env_var, what="client secret"),
+                {key: value for key, value in wanted.items() if value},
+                basic=scheme.basic,
+                subject_type=scheme.subject_token_type,
+                card_as_client=scheme.card_as_client,
+            )
+            return Header("Authorization", tokens, "Bearer")
         case SigV4Scheme():
             keys = (scheme.access_key_id, scheme.secret_access_key, scheme.session_token)
             return auth.sigv4(

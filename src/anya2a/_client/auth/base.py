@@ -31,9 +31,12 @@ class Outgoing:
         #: Each secret that was added, so that it can be kept out of errors.
         self.secrets: list[str] = []
 
-    def set_header(self, name: str, secret: str, prefix: str = "") -> None:
+    def drop_header(self, name: str) -> None:
         for other in [other for other in self.headers if other.lower() == name.lower()]:
             del self.headers[other]
+
+    def set_header(self, name: str, secret: str, prefix: str = "") -> None:
+        self.drop_header(name)
         self.headers[name] = prefix + secret
         self.secrets.append(secret)
 

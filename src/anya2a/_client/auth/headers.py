@@ -12,7 +12,7 @@ _NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _VALUE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]*")
 
 
-def _checked_name(name: str) -> str:
+def checked_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise UsageError("A header's name may hold only letters, digits and marks such as '-'.", unsent=True)
     return name
@@ -26,9 +26,9 @@ def _checked_value(name: str, value: object) -> str:
 
 class Header(Auth):
     def __init__(self, name: str, source: Source, scheme: str = "") -> None:
-        self._name = _checked_name(name)
+        self._name = checked_name(name)
         self._source = source
-        self._prefix = f"{_checked_name(scheme)} " if scheme else ""
+        self._prefix = f"{checked_name(scheme)} " if scheme else ""
         self.label = f"{name.lower()}: {self._prefix}{source.label}"
 
     async def sign(self, request: Outgoing) -> None:
@@ -56,7 +56,7 @@ class ApiKey(Auth):
         if header and query:
             raise UsageError("An API key goes in a header or in the query, not both.")
         self._source = source
-        self._place = ("header", _checked_name(header)) if header else ("query", query) if query else None
+        self._place = ("header", checked_name(header)) if header else ("query", query) if query else None
         self.label = f"api key {source.label}"
 
     async def sign(self, request: Outgoing) -> None:

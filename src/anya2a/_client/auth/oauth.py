@@ -13,11 +13,12 @@ from anya2a._model import exact
 from anya2a._model.errors import Refused, Unreachable
 
 #: Errors that are not about how the client proved who it is.
-_CLIENT_ACCEPTED = ("invalid_scope", "invalid_target", "invalid_resource", "unsupported_grant_type")
+_CLIENT_ACCEPTED = ("invalid_scope", "invalid_target", "invalid_resource", "unsupported_grant_type", "invalid_grant")
 
 
 class ClientCredentials(Expiring):
     def __init__(self, token_url: str, client_id: str, secret: Source, form: Mapping[str, str], basic: bool) -> None:
+        """`form` may name another grant that a client asks for in the same way."""
         super().__init__()
         self._token_url = token_url
         self._client_id = client_id
@@ -44,7 +45,7 @@ class ClientCredentials(Expiring):
             if status in (429, 502, 503, 504) or reply.get("error") in _CLIENT_ACCEPTED:
                 break
         why = " ".join(str(reply[key]) for key in ("error", "error_description") if reply.get(key))
-        for spelling in filter(None, (pair, quote_plus(secret), secret)):
+        for spelling in filter(None, (pair, quote_plus(secret), secret, self._form.get("subject_token"))):
             why = why.replace(spelling, "[hidden]")
         why = " ".join(why.split())[:300]
         failure = Unreachable if status >= 500 else Refused

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from anya2a._client.auth.caller import for_every_caller
 from anya2a._client.calls.route import HttpFailure, Replies, Route
 from anya2a._client.discovery.cards import checked_card
 from anya2a._client.discovery.routes import Discovery, discover
@@ -96,7 +97,8 @@ class Link:
         if not public.extended_card:
             return public
         try:
-            card = checked_card(await self._fetch_extended(), options.trusted_keys, "The extended card")
+            with for_every_caller():
+                card = checked_card(await self._fetch_extended(), options.trusted_keys, "The extended card")
         except Error as error:
             logger.warning("No extended card from %s: %s", shown(self.http.url), error)
             return public
@@ -115,7 +117,8 @@ class Link:
     def _find(self) -> asyncio.Task[Discovery]:
         """Callers that come at once share one discovery."""
         if self._finding is None:
-            self._finding = asyncio.create_task(discover(self.http, self._found), name="anya2a-discovery")
+            with for_every_caller():
+                self._finding = asyncio.create_task(discover(self.http, self._found), name="anya2a-discovery")
             self._finding.add_done_callback(self._discovered)
             self.http.tasks.add(self._finding)
         return self._finding

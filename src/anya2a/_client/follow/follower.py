@@ -17,7 +17,7 @@ from anya2a._client.follow.outage import Outage
 from anya2a._client.follow.progress import Progress
 from anya2a._model import habits
 from anya2a._model.content import Artifact, Message
-from anya2a._model.errors import AgentError, BadReply, Error, TaskNotFound, Timeout, Unreachable
+from anya2a._model.errors import AgentError, BadReply, Error, NoCallersToken, TaskNotFound, Timeout, Unreachable
 from anya2a._model.marks import is_reasoning, is_token
 from anya2a._model.task import SETTLED, ArtifactUpdate, State, Status, StatusUpdate, StreamEvent, Task, Update
 from anya2a._wire.call import Call, Op
@@ -169,7 +169,7 @@ class Follower:
             task = await self._link.get(self._progress.task_id)
         except Error as error:
             cannot_tell = isinstance(error, AgentError) and self._link.options.timeout is None
-            if cannot_tell or isinstance(silence, Idle):
+            if cannot_tell or isinstance(silence, Idle) or isinstance(error, NoCallersToken):
                 return False
             if self._outage.persistent and not isinstance(error, AgentError):
                 return True

@@ -16,6 +16,7 @@ from weakref import WeakSet
 from yarl import URL
 
 from anya2a._client.auth.base import Auth, Outgoing, Several
+from anya2a._client.auth.caller import for_every_caller
 from anya2a._client.auth.headers import Header
 from anya2a._client.auth.sources import Value
 from anya2a._client.http import retry
@@ -68,7 +69,8 @@ class Http:
     async def get(self, url: URL, headers: Mapping[str, str] = {}) -> Response:
         """Ask for a JSON document that is not a call's reply, such as a card."""
         headers = {"Accept": "application/json", **self.options.platform.headers(None), **headers}
-        return await self.request("GET", url, headers, None, is_read=True, wait=self.options.patience)
+        with for_every_caller():
+            return await self.request("GET", url, headers, None, is_read=True, wait=self.options.patience)
 
     async def request(
         self, method: str, url: URL, headers: dict[str, str], body: bytes | None, *, is_read: bool, wait: float | None
