@@ -111,7 +111,7 @@ def _check_owner(provider: Provider, settings: Server, variables: Mapping[str, s
     ):
         raise UsageError(
             f"{provider.name} runs programs on this machine, so with server.auth it must be in the config with an"
-            ' "owner" or an "allow" list, or with "shared": true to open it to every account.'
+            ' "allow" list or an "owner", or with "shared": true to open it to every account.'
         )
     if expand(provider.owner, variables) not in (None, LOCAL) and not settings.auth.on:
         logger.warning("%s has an owner, so no one can call it until server.auth is set.", provider.name)
