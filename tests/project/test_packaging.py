@@ -27,7 +27,7 @@ def test_the_demo_and_its_console_run_from_a_wheel(tmp_path):
         text=True,
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.count("gets one whole answer.") == 5
+    assert done.stdout.count("gets one whole answer.") == 6
     assert not list(tmp_path.rglob("*.db"))
 
     static = list((ROOT / "src/anya2a/_fronts/console/static").iterdir())

@@ -29,14 +29,14 @@ CREATE TABLE tasks (
     durable     BLOB,              -- if the newest turn can be replayed, what that needs besides its steps
     wake        INTEGER,           -- when a durable turn that no process holds is to go on
     deadline    INTEGER,           -- when the newest turn fails, if its parent's time runs out then
-    crashes     INTEGER NOT NULL,  -- the holders that have died since the turn last finished a step
+    crashes     INTEGER NOT NULL DEFAULT 0,  -- the holders that have died since the turn last finished a step
     usage       BLOB,              -- the counts that its agent reported for the newest turn
     cause       TEXT               -- the traceback of its failure, for the operator
 );
 
 INSERT INTO tasks (
     id, owner, agent, context_id, name, definition, project, depth, phase, state, updated, started, turn, opening,
-    question, due, holder, epoch, saved, crashes
+    question, due, holder, epoch, saved
 )
 SELECT id, owner, agent, context_id, name, definition, '', 1,
        CASE WHEN state IN ('completed', 'failed', 'canceled', 'rejected') THEN 'ended'
@@ -48,7 +48,7 @@ SELECT id, owner, agent, context_id, name, definition, '', 1,
             THEN CAST((SELECT max(last_event) FROM events WHERE task_id = tasks_1.id) AS VARCHAR) END,
        CASE WHEN holder LIKE 'offer %' THEN started + 10000 END,
        CASE WHEN holder NOT LIKE 'offer %' THEN holder END,
-       epoch, saved, 0
+       epoch, saved
 FROM tasks_1;
 
 -- What is addressed to a task, until its holder takes it. Only the holder may append to a task's events.
