@@ -13,10 +13,10 @@ def add_tasks(db, count, newest):
         db,
         f"""{_numbers(count)}
         INSERT INTO tasks (id, owner, agent, context_id, definition, project, depth, phase, opening,
-                           state, updated, started, turn, epoch)
+                           state, updated, started, turn, epoch, crashes)
         SELECT 't' || n, 'local', 'a' || (n % 4) || '/default', 'c' || n, '', '', 1, 'ended', 1,
                CASE WHEN n % 10 = 0 THEN 'failed' ELSE 'completed' END,
-               {newest} - n * 1000, {newest} - n * 1000 - 250, 1, 1
+               {newest} - n * 1000, {newest} - n * 1000 - 250, 1, 1, 0
         FROM numbers""",
     )
     send = """'[{"type":"send","message":{"type":"message","role":"user","parts":[{"type":"text","text":"job '"""
