@@ -61,6 +61,7 @@ class CommandAgent(Agent):
         finally:
             await child.end()
         if status:
-            logger.warning("%s exited with %d. Its stderr ended: %r", self._command[0], status, Quoted(child.stderr))
+            line = "%s exited with %d. Its stderr ended: %r (agent %s, task %s)"
+            logger.warning(line, self._command[0], status, Quoted(child.stderr), self._card.name, turn.task_id)
             how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
             await turn.status(State.FAILED, f"The command {how}.")

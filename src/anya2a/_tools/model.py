@@ -22,6 +22,12 @@ _COUNTS = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"
 _NO_KEY = "It needs a key. OPENAI_API_KEY goes only to OpenAI, or to the endpoint in OPENAI_BASE_URL."
 
 
+class KeyRefused(Refused):
+    """The model's endpoint answered HTTP 401."""
+
+    _plain = "The agent's model refused its key. The gateway's operator sets that with envVar, in the model's config."
+
+
 class CutOff(Error):
     """The model stopped before the end of its answer."""
 
@@ -140,7 +146,7 @@ class Model:
         if isinstance(error, openai.APIConnectionError):
             return Unreachable(f"{self._who} could not be reached, or the connection broke.")
         if isinstance(error, openai.AuthenticationError):  # OpenAI's own words quote part of the key.
-            return Refused(f"{self._who} answered HTTP 401. {'Check its key.' if self._key else _NO_KEY}")
+            return KeyRefused(f"{self._who} answered HTTP 401. {'Check its key.' if self._key else _NO_KEY}")
         body = getattr(error, "body", None)
         detail = str(body["message"] if isinstance(body, dict) and "message" in body else body or error)
         detail = (detail.replace(self._key, "***") if self._key else detail)[:_MAX_DETAIL]
