@@ -1,14 +1,18 @@
 """Doctor's reports for the console, whose front may not import the client."""
 
 import asyncio
+import json
+import re
 import time
 from importlib import import_module
 from typing import Any
 
+from anya2a._client.options import Options
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._model import ids
 from anya2a._model.card import Card
-from anya2a._model.errors import Error, Timeout, UsageError
+from anya2a._model.errors import Error, Refused, Timeout, UsageError
+from anya2a._model.hosts import is_url
 from anya2a._wiring.hub import LazyHub
 
 #: Seconds for which a report is given out again, so that callers cannot flood an agent with probes.
@@ -44,11 +48,11 @@ class Reports:
         from anya2a._backends.remote import RemoteAgent
         from anya2a._client.discovery import doctor
 
-        card, found, fatal, remote = None, None, None, False
+        card, found, fatal, options = None, None, None, None
         try:
             async with asyncio.timeout(_REPORT_SECONDS):
                 backend = hosted.agent()
-                remote = isinstance(backend, RemoteAgent)
+                options = backend.remote.options if isinstance(backend, RemoteAgent) else None
                 card = await backend.card()
                 if isinstance(backend, RemoteAgent):
                     found = await doctor.examine(backend.remote, discreet=self._discreet)
@@ -58,12 +62,40 @@ class Reports:
         except Error as error:
             fatal = error
         findings = [doctor.finding(flaw) for flaw in found.flaws] if found else []
-        if fatal and self._discreet:
+        probes = found.probes if found and all(probe.speaks is False for probe in found.probes) else ()
+        # 501 says only that it lacks the method.
+        if status := next((probe.status for probe in probes if probe.status >= 500 and probe.status != 501), None):
+            problem = f"No call to it worked. It answered with a server error, HTTP {status}."
+            findings.insert(0, _error(problem, "See the agent's own log."))
+        elif fatal and self._discreet:
             problem = fatal.plain if fatal.plain != fatal.message else "The agent cannot be called."
             fix = f"Ask the gateway's operator to run: anya2a doctor {ids.short(hosted.id)}"
-            findings.insert(0, {"level": "error", "problem": problem, "fix": fix})
+            findings.insert(0, _error(problem, f"{fix} (or with its URL, if it is in no config)" if options else fix))
+        elif isinstance(fatal, Refused) and options:
+            findings.insert(0, _error(fatal.message, _credentials_advice(hosted, options)))
         elif fatal:
             fix = "Correct its entry in the config." if isinstance(fatal, UsageError) else doctor.advice(fatal, card)
-            findings.insert(0, {"level": "error", "problem": fatal.message, "fix": fix})
+            findings.insert(0, _error(fatal.message, fix))
         dialects = [doctor.probe_fields(probe) for probe in found.probes] if found else []
+        remote = options is not None
         return card, {"remote": remote, "dialects": dialects, "findings": findings, "checked": time.time() * 1000}
+
+
+def _error(problem: str, fix: str) -> dict[str, str]:
+    return {"level": "error", "problem": problem, "fix": fix}
+
+
+def _credentials_advice(hosted: Hosted, options: Options) -> str:
+    """`serve` takes no credentials on its command line, and a reload leaves alone the agents that are named there."""
+    variables = options.variables()
+    if unset := [name for name in re.findall(r"\$(\w+)", options.auth.label) if not variables.get(name, "").strip()]:
+        return f"Set {' and '.join(unset)} in the file .env beside the config, and restart the gateway."
+    if not is_url(hosted.definition):  # Only an agent without credentials is defined by its URL alone.
+        return "Check the agent's rate limit, and auth in its entry in the config. Then restart the gateway."
+    auth = {"scheme": "bearer", "envVar": "AGENT_TOKEN"}
+    entry = {"type": "a2a", "name": ids.short(hosted.id), "baseUrl": hosted.definition, "auth": auth}
+    return (
+        f"No credentials are sent to it. For a bearer token, give it this entry in agents.json: "
+        f"{json.dumps({'providers': [entry]})} Set AGENT_TOKEN in the file .env beside that. "
+        "Then stop the gateway, and run anya2a serve in that folder without naming the agent."
+    )

@@ -36,6 +36,8 @@ class Probe(Struct, frozen=True):
     seconds: float
     #: What it answered, where that is not what it should have.
     remark: str = ""
+    #: The status of an HTTP error that held no A2A error.
+    status: int = 0
 
 
 class Examination(Struct, frozen=True):
@@ -70,7 +72,7 @@ async def examine(link: Link, *, discreet: bool = False) -> Examination:
 
 
 async def _try(http: Http, route: Route) -> tuple[Probe, Error | None]:
-    began, failure = time.perf_counter(), None
+    began, failure, answer = time.perf_counter(), None, None
     try:
         answer = await ask_about_nothing(http, route, Op.GET)
         seconds, (speaks, remark) = time.perf_counter() - began, _verdict(answer)
@@ -80,7 +82,8 @@ async def _try(http: Http, route: Route) -> tuple[Probe, Error | None]:
     except Error as error:
         seconds, speaks, remark, failure = time.perf_counter() - began, False, error.message, error
     name, url = shown_name(route), shown(route.url)
-    return Probe(name, url, claimed=route.claimed, speaks=speaks, seconds=seconds, remark=remark), failure
+    status = answer.status if isinstance(answer, HttpFailure) else 0
+    return Probe(name, url, route.claimed, speaks, seconds, remark, status), failure
 
 
 def shown_name(route: Route) -> str:
