@@ -282,6 +282,7 @@ def test_a_narrow_table_loses_no_text():
 def test_the_demo_stays_up_until_it_is_stopped(tmp_path):
     with Server([*ANYA2A, "demo", "--port", "0"], tmp_path) as demo:
         eventually(lambda: "Ctrl-C" in demo.output)
+        assert "are deleted when the demo stops" in demo.output
         assert Caller(f"{demo.url}api/a2a/count/", "0.1").send("a b").text.strip() == "2 words"
         assert demo.stop() == 0
 

@@ -37,7 +37,7 @@ def serve(what: tuple[str, ...], port: int, workers: int, reload: bool, **flags:
 @click.option("--once", is_flag=True, help="Exit after the tour.")
 @click.option("--port", type=_PORT, metavar="N", help="By default 3008, if it is free.")
 @click.option("--config", hidden=True, expose_value=False)
-@click.option("--db", metavar="PATH", help="Keep the demo's tasks in this file.")
+@click.option("--db", metavar="PATH", envvar="ANYA2A_DB", help="Keep the demo's tasks in this file. [env: ANYA2A_DB]")
 def demo(once: bool, port: int | None, db: str | None) -> None:
     """Run the gateway on sample agents, and call them across dialects."""
     import tempfile
@@ -54,4 +54,4 @@ def demo(once: bool, port: int | None, db: str | None) -> None:
         listener = listen("127.0.0.1", 0)
     with tempfile.TemporaryDirectory(prefix="anya2a-demo-") as folder:
         gateway = sample_gateway(url := address_of(listener), db or f"{folder}/demo.db")
-        run_server(GatewayServer(gateway), listener, lambda: tour(gateway, url, stays_up=not once))
+        run_server(GatewayServer(gateway), listener, lambda: tour(gateway, url, stays_up=not once, keeps=bool(db)))

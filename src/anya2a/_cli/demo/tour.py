@@ -31,7 +31,7 @@ def sample_gateway(url: str, db: str) -> Gateway:
     return Gateway(Served(Flags(db=db), config, functions=functions))
 
 
-async def tour(gateway: Gateway, url: str, *, stays_up: bool) -> bool:
+async def tour(gateway: Gateway, url: str, *, stays_up: bool, keeps: bool) -> bool:
     write((await announcement(gateway, url)).partition("The console")[0])
     write("\nCallers of five dialects stream from an agent that speaks only A2A 0.1:\n")
     for dialect in _CALLERS:
@@ -63,6 +63,8 @@ async def tour(gateway: Gateway, url: str, *, stays_up: bool) -> bool:
 
     remark = "" if stays_up else " (only while the demo is up: run `anya2a demo` without --once)"
     write(f"\nThe console is at {url}/console{remark}\n")
+    if stays_up and not keeps:
+        write("Its chats and tasks are deleted when the demo stops. To keep them, add --db FILE or set ANYA2A_DB.\n")
     if stays_up:
         write("\nTry it from another terminal. Ctrl-C here stops the demo.\n")
         write(f'  anya2a send {agent_base(url, "poet")} "the sea"\n')
