@@ -81,7 +81,7 @@ class OwnPersonas:
         return stored
 
     async def create(self, fields: Any, most: int | None = None) -> StoredPersona:
-        made = await self._store.create(self._principal.id, await self._checked(fields, {}), most)
+        made = await self._store.create(self._principal.id, await self._checked(fields, {}, ()), most)
         if made is None:
             raise Declined("conflict", f"You have {most} personas, which is the limit. Delete one first.")
         await self._audit("create-persona", agent_id_of(made), "", made.owner)
@@ -89,7 +89,8 @@ class OwnPersonas:
 
     async def change(self, stored: StoredPersona, fields: Any, *, whole: bool = False) -> StoredPersona:
         """Fields that are left out keep their values or, for a `whole` persona, take their defaults."""
-        changed = replace(stored, persona=await self._checked(fields, {} if whole else as_fields(stored)))
+        earlier = {} if whole else as_fields(stored)
+        changed = replace(stored, persona=await self._checked(fields, earlier, stored.persona.tools))
         await self._audit("change-persona", agent_id_of(stored), "", stored.owner)
         if not await self._store.update(changed):
             raise Declined("missing", "There is no such persona.")
@@ -99,7 +100,8 @@ class OwnPersonas:
         await self._audit("delete-persona", agent_id_of(stored), "", stored.owner)
         await self._store.delete(stored.id)
 
-    async def _checked(self, fields: Any, earlier: dict[str, Any]) -> Persona:
+    async def _checked(self, fields: Any, earlier: dict[str, Any], kept: Sequence[str]) -> Persona:
+        """The tools in `kept` may stay, even if they have since been deleted."""
         if not self._models:
             raise Declined("invalid", "Personas need a model, and the config's `models` section names none.")
         if type(fields) is not dict:
@@ -112,11 +114,13 @@ class OwnPersonas:
             raise Declined(
                 "invalid", f"This is not a valid persona: {str(error)[:300]}. Its fields are: {valid}."
             ) from None
+        if not persona.name.strip():
+            raise Declined("invalid", "A persona needs a name that is more than spaces.")
         if persona.model and persona.model not in self._models:
             raise Declined(
                 "invalid", f"There is no model {persona.model[:100]!r}. Choose from: {', '.join(self._models)}."
             )
-        tools = list(dict.fromkeys([await self._tool(name, earlier.get("tools", ())) for name in persona.tools]))
+        tools = list(dict.fromkeys([await self._tool(name, kept) for name in persona.tools]))
         return replace(persona, model=persona.model or self._models[0], tools=tools)
 
     async def _tool(self, name: str, kept: Sequence[str]) -> str:
