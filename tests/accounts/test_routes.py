@@ -47,8 +47,12 @@ def own_routes(of):
     return {
         **{path: [("GET", path, None)] for path in LISTINGS},
         "/console/api/agents/{id}": [("GET", f"/console/api/agents/{name}", None) for name in (of.agent, of.persona)],
+        "/console/api/conversations": [
+            ("GET", f"/console/api/conversations?agent={name}", None) for name in ("open/default", of.agent)
+        ],
         "/console/api/tasks": [("GET", f"/console/api/tasks?agent={name}", None) for name in ("", "open", of.agent)],
         "/console/api/tasks/{id}": [("GET", task, None)],
+        "/console/api/tasks/{id}/tree": [("GET", f"{task}/tree", None)],
         "/console/api/tasks/{id}/events/{number}": [("GET", f"{task}/events/1", None)],
         "/console/api/tasks/{id}/transcript": [("GET", f"{task}/transcript?follow=false", None)],
         "/console/api/tasks/{id}/cancel": [("POST", f"{task}/cancel", {})],
@@ -248,6 +252,7 @@ def test_an_operator_reads_and_cancels_any_task_and_can_do_nothing_else_to_it(ga
         elif reaches and kind == "read":
             if "subscribe" not in repr(request).lower():  # It would stay open.
                 status, body = answer(gateway, op, *request)
+                body = body.replace('"error":null', "")  # A node of a tree has that field.
                 assert status == 200 and '"error"' not in body and (PRIVATE in body or real.task in body), request
                 reads += 1
         elif request != control:

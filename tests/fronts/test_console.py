@@ -42,7 +42,7 @@ def page(browser):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     home = tmp_path_factory.mktemp("demo")
-    with Server([*ANYA2A, "demo", "--port", "0", "--db", home / "demo.db"], home) as demo:
+    with Server([*ANYA2A, "demo", "--port", "0"], home, {"ANYA2A_DB": str(home / "demo.db")}) as demo:
         demo.db = home / "demo.db"
         eventually(lambda: f"The console is at {demo.url}console\n" in demo.output, 90)
         yield demo
@@ -223,9 +223,7 @@ def test_each_state_says_what_to_do_and_a_chat_outlives_its_gateway(page, tmp_pa
             visit(page, gateway, place)
             expect(page.locator("main")).to_contain_text(advice, use_inner_text=False)
         page.locator("[type=file]").set_input_files({"name": "big", "mimeType": "", "buffer": b"x" * 3001})
-        press(page, "Send")
         expect(page.get_by_text("The gateway takes 3,000 bytes of files")).to_be_visible()
-        press(page, "Remove big")
         say(page, "ask")
         expect_state(page, "input-required")
 
@@ -459,7 +457,7 @@ def test_nothing_that_an_agent_says_runs_or_loads(page, tmp_path):
             say(page, markup)
             expect_state(page, "input-required")
             expect(page.locator(".agent img")).to_have_js_property("naturalWidth", 9)
-            offered = {"page", "pixel.png", "reference.png", "far.png"}
+            offered = {"page", "pixel.png", "reference.png", "far.png", "tag", "link", "css"}
             assert check_inert() == offered
             with page.expect_download():
                 press(page, "Download page.html")
@@ -602,6 +600,7 @@ def test_every_page_fits_a_phone_and_can_be_read_in_light_and_dark(page, demo, s
         "agents": "article dl",
         "agents?id=legacy": ".snippet",
         f"chat?agent=analyst&context={sent.context}": ".chat figure",
+        "inbox": "h1",
         "tasks": ".tasks",
         f"tasks?id={sent.id}": ".columns figure",
         "overview": ".bars",

@@ -1,4 +1,4 @@
-"""The console's routes and its Markdown, without a browser."""
+"""The console's routes, without a browser."""
 
 import asyncio
 import json
@@ -7,14 +7,11 @@ import sys
 from contextlib import closing
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 
 from anya2a import create_app
-from anya2a._fronts.console.markdown import Growing
 from anya2a._hub.scheduler import Options
 from anya2a._model.content import FilePart, Message, TextPart
-from anya2a._model.task import Send
+from anya2a._model.task import Query, Send, State
 from anya2a._store.records import Scope
 from anya2a._wire.bindings.table import DIALECTS
 from anya2a._wiring.agents import function_source
@@ -28,67 +25,6 @@ from tests.support.hubs import serving, tasks_of
 from tests.support.processes import eventually, free_port, scratch_env
 from tests.support.scripts import Script, card
 from tests.support.site import rpc_error
-
-# Markdown
-
-
-class Counting(Growing):
-    work = 0
-
-    def _parse(self, text):
-        self.work += len(text)
-        return super()._parse(text)
-
-
-def drawn(chunks):
-    """What a page holds after each change has been applied, and what that cost."""
-    text, done, raw = Counting(), [], ""
-    for at, chunk in enumerate(chunks, 1):
-        change = text.add(chunk, last=at == len(chunks))
-        if "done" in change:
-            done, raw = ([] if change.get("reset") else done) + change["done"], ""
-        raw += change.get("raw", "")
-    return done, raw, text.work
-
-
-LINES = [
-    "",
-    "text",
-    "# Title",
-    "#tag",
-    "- a",
-    "-1",
-    "  more",
-    "1. one",
-    "2",
-    "```",
-    "> quote",
-    "    code",
-    "===",
-    "---",
-]
-LINES += ["| a | b |", "|---|---|", "|-x", "[r]", "[r]: http://127.0.0.1/", "*em", "em*"]
-
-
-@given(st.lists(st.sampled_from(LINES), min_size=8, max_size=30), st.sampled_from(["\n", "\r\n"]), st.integers(1, 9))
-@example(["1. one", "", "2. two", "text", "#tag", "| a |", "|-x", "", "", ""], "\n", 1)
-@example(["[r]", "", "text", "", "text", "", "[r]: http://127.0.0.1/"], "\n", 1)
-def test_markdown_in_any_chunks_is_the_markdown_of_the_whole(lines, end, size):
-    text = end.join(lines)
-    assert drawn([text[at : at + size] for at in range(0, len(text), size)])[0] == drawn([text])[0]
-
-
-@pytest.mark.parametrize(("opening", "chunk"), [("", "word "), ("", "- item\n"), ("```\n", "line\n"), ("", "p\n\n")])
-def test_the_work_of_parsing_grows_in_line_with_the_text(opening, chunk):
-    frame = chunk * (1000 // len(chunk))
-    assert drawn([opening, *[frame] * 50])[2] < 8 * len(frame) * 50  # Parsing it all for each frame takes 25 times.
-
-
-def test_markdown_of_any_size_or_depth_keeps_its_text():
-    done, raw, work = drawn(["```\n" + "x" * 400_000, "y" * 400_000, "z"])
-    assert done[0][2] + raw == "x" * 400_000 + "y" * 400_000 + "z" and work < 1_000_000
-    assert "deep" in json.dumps(drawn(["*" * 4000 + "deep" + "*" * 4000])[0])
-
 
 # The store
 
@@ -113,6 +49,9 @@ async def test_tallies_and_gists_on_either_database(either_db):
         tallies = sorted(await activity.tallies(Scope("ann", None), since, hour, 24), key=lambda each: each.period)
         figures = [(t.agent, t.period, t.calls, t.failures, t.completed, t.spent, t.slowest) for t in tallies]
         assert figures == [("s/default", 0, 3, 1, 2, 400, 300), ("s/default", 2, 1, 0, 0, 0, 0)]
+        recent = await activity.conversations(Scope("ann", "s/default"), 2)
+        assert [first.text for _, _, first in recent] == ["d", "ask"]
+        assert (await hub.log.page(Scope("ann"), Query(state=State.FAILED, or_state=State.INPUT_REQUIRED)))[2] == 2
         assert [await activity.agents(owner) for owner in ("ann", "cy")] == [["s/default"], []]
         assert ((await activity.first_message(task)).text, await activity.first_message(large)) == ("d", None)
 
@@ -183,6 +122,7 @@ def test_another_owners_things_do_not_exist(gateway):
         "agents/scripted": sent.id,
         "tasks": sent.id,
         f"tasks?context={sent.context}": sent.id,
+        "conversations?agent=scripted/default": sent.context,
         "overview": "scripted",
     }.items():
         assert [mark in str(ask(gateway, path, owner).json) for owner in ("ann", "bo")] == [True, False]

@@ -56,3 +56,11 @@ def expect_state(page, state, tasks=1):
 
 def element_count(page):
     return page.locator("main *").count()
+
+
+def message_box(page):
+    return page.get_by_role("textbox", name="Message")
+
+
+def open_tab(page, name):
+    page.get_by_role("navigation").get_by_role("link", name=name).click()

@@ -171,7 +171,7 @@ class HubTasks:
             raise TaskNotCancelable(f"The task ended as {record.state} before it could be canceled.", task_id=task_id)
         if record.cancel:
             raise TaskNotCancelable("The task is marked for cancelling, but has not stopped yet.", task_id=task_id)
-        raise TaskNotCancelable("The agent would not stop, so the task goes on.", task_id=task_id)
+        raise TaskNotCancelable("The agent would not stop, or did not answer. The task goes on.", task_id=task_id)
 
     async def watch(
         self, task_id: str, *, after: int | None = None, until: frozenset[State] = SETTLED

@@ -109,6 +109,9 @@ class View:
     async def tallies(self, since: int, step: int, periods: int) -> list[Tally]:
         return await self._log.activity.tallies(await self.tasks().scope(), since, step, periods)
 
+    async def conversations(self, agent_id: str, limit: int) -> list[tuple[str, int, Message | None]]:
+        return await self._log.activity.conversations(await self.tasks(agent_id).scope(), limit)
+
     # The events of a task whose record `tasks` gave
 
     def is_interrupted(self, record: Record) -> bool:

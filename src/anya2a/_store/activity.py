@@ -22,6 +22,11 @@ class Activity:
         """The agents that an owner has tasks with, whichever process ran them."""
         return [agent for (agent,) in await self._db.rows("agents_with_tasks", owner=owner)]
 
+    async def conversations(self, scope: Scope, limit: int) -> list[tuple[str, int, Message | None]]:
+        """The contexts of one agent that changed last: each one's id, when it changed, and its first message."""
+        rows = await self._db.rows("conversations", limit=limit, **scope.keys())
+        return [(context_id, updated, await self.first_message(first)) for context_id, updated, first in rows]
+
     async def first_message(self, task_id: str) -> Message | None:
         rows = await self._db.rows("first_events", id=task_id, most=_MOST_BYTES)
         event = read_events(rows[0][0])[0] if rows and rows[0][0] else None

@@ -25,6 +25,7 @@ from anya2a._hub.events.stamps import as_time
 from anya2a._hub.view import View
 from anya2a._model import ids
 from anya2a._model.card import Card
+from anya2a._model.content import Message
 from anya2a._model.errors import Declined, Error, TaskNotFound
 from anya2a._model.stored import Record
 from anya2a._model.task import Query, State
@@ -34,6 +35,16 @@ from anya2a._wire.bindings.table import DIALECTS
 _PAGE, _PERIODS = 25, 24
 #: Seconds that the list of agents, which most pages need, waits for a provider and then for a card.
 _LIST_WAIT, _CARD_WAIT = 1.5, 0.3
+#: Characters of the distinct words in an agent's skills, by which the page finds it.
+_MOST_WORDS = 20_000
+
+#: What a list can be filtered by: one state, or two.
+_STATES: dict[str | None, tuple[State | None, State | None]] = {
+    None: (None, None),
+    **{state.value: (state, None) for state in State},
+    "failures": (State.FAILED, State.REJECTED),
+    "waiting": (State.INPUT_REQUIRED, State.AUTH_REQUIRED),
+}
 
 _Text = Annotated[str, Meta(max_length=1024, pattern=r"^[^\x00]*$")]
 _Hours = Annotated[int, Meta(ge=1, le=24 * 366)]
@@ -44,7 +55,7 @@ class _Params(Struct, frozen=True):
 
     agent: _Text | None = None
     context: _Text | None = None
-    state: State | None = None
+    state: _Text | None = None
     hours: _Hours | None = None
     page: _Text = ""
     after: Annotated[int, Meta(ge=0, le=2**31 - 1)] = 0
@@ -132,29 +143,57 @@ async def _agents(asked: _Asked) -> Any:
 
 def _listed(agent_id: str, card: Card | None) -> dict[str, Any]:
     name, description = (card.name, card.description) if card else ("", "")
-    return {"id": agent_id, "name": name or ids.short(agent_id), "description": description[:2000]}
+    skills = (" ".join([each.id, each.name, each.description, *each.tags]) for each in (card.skills if card else ()))
+    words = " ".join(dict.fromkeys(" ".join(skills).split()))[:_MOST_WORDS]
+    return {"id": agent_id, "name": name or ids.short(agent_id), "description": description[:2000], "words": words}
+
+
+def _window(view: View, hours: int) -> tuple[int, int]:
+    """When the last so many hours begin, and a bar's length. They begin on a whole bar, so bars keep their tasks."""
+    step = hours * 3_600_000 // _PERIODS
+    return (view.now() // step - _PERIODS) * step, step
 
 
 async def _overview(asked: _Asked) -> Any:
-    step = (asked.params.hours or 24) * 3_600_000 // _PERIODS
-    since = (asked.view.now() // step + 1 - _PERIODS) * step  # On whole steps, so that bars keep their tasks.
-    tallies = await asked.view.tallies(since, step, _PERIODS)
-    return {"since": since, "step": step, "periods": _PERIODS, "tallies": tallies}
+    since, step = _window(asked.view, asked.params.hours or 24)
+    periods = _PERIODS + 1  # The last has only begun.
+    return {"since": since, "step": step, "periods": periods, "tallies": await asked.view.tallies(since, step, periods)}
 
 
 async def _tasks(asked: _Asked) -> Any:
     params, view = asked.params, asked.view
-    if params.agent and params.agent not in await view.agents_with_tasks():
-        return {"tasks": [], "next": "", "total": 0}  # A provider that lists its agents would keep any id for good.
-    since = as_time(view.now() - params.hours * 3_600_000) if params.hours else None
-    query = Query(context_id=params.context, state=params.state, since=since, page_size=_PAGE, page_token=params.page)
+    if params.state not in _STATES:
+        raise Declined("invalid", f"There is no such state. Choose one of: {', '.join(State)}.")
+    if await _is_unused(view, params.agent):
+        return {"tasks": [], "next": "", "total": 0}
+    state, or_state = _STATES[params.state]
+    query = Query(
+        context_id=params.context,
+        state=state,
+        or_state=or_state,
+        since=as_time(_window(view, params.hours)[0]) if params.hours else None,
+        page_size=_PAGE,
+        page_token=params.page,
+    )
     records, token, total = await view.tasks(params.agent or None).records(query)
     messages = await asyncio.gather(*(view.first_message(record) for record in records))
-    tasks = [
-        {**_summary(asked.view, record), "gist": timeline.gist_of(message.parts) if message else "[a large message]"}
-        for record, message in zip(records, messages, strict=True)
-    ]
+    tasks = [{**_summary(view, each), "gist": _gist(first)} for each, first in zip(records, messages, strict=True)]
     return {"tasks": tasks, "next": token, "total": total}
+
+
+async def _conversations(asked: _Asked) -> Any:
+    agent = asked.params.agent
+    found = await asked.view.conversations(agent, _PAGE) if agent and not await _is_unused(asked.view, agent) else []
+    return {"conversations": [{"id": each, "updated": at, "gist": _gist(first)} for each, at, first in found]}
+
+
+async def _is_unused(view: View, agent_id: str | None) -> bool:
+    """Such an id is not looked up, since a provider that lists its agents would keep it for good."""
+    return bool(agent_id) and agent_id not in await view.agents_with_tasks()
+
+
+def _gist(first: Message | None) -> str:
+    return timeline.gist_of(first.parts) if first else "[a large message]"
 
 
 def _summary(view: View, record: Record) -> dict[str, Any]:
@@ -162,6 +201,7 @@ def _summary(view: View, record: Record) -> dict[str, Any]:
         "id": record.id,
         "agent": record.agent,
         "context": record.context_id,
+        "parent": record.parent,
         "state": drawing.INTERRUPTED if view.is_interrupted(record) else record.state,
         "started": record.started,
         "updated": record.updated,
@@ -173,6 +213,11 @@ async def _task(asked: _Asked) -> Any:
     record = await asked.record()
     rows = await timeline.rows_after(asked.view, record, asked.params.after)
     return {**_summary(asked.view, record), "rows": rows}
+
+
+async def _tree(asked: _Asked) -> Any:
+    record = await asked.record()
+    return {"root": await asked.view.tree(record), "cause": await asked.view.cause(record)}
 
 
 async def _event(asked: _Asked) -> Any:
@@ -195,8 +240,10 @@ ROUTES: list[Route[Handler]] = [
     _route("agents", _agents),
     _route("agents/{id}", _agent),
     _route("overview", _overview),
+    _route("conversations", _conversations),
     _route("tasks", _tasks),
     _route("tasks/{id}", _task),
+    _route("tasks/{id}/tree", _tree),
     _route("tasks/{id}/events/{number}", _event),
     _route("tasks/{id}/cancel", _cancel, "POST"),
     Route("/console/api/tasks/{id}/transcript", _transcript),

@@ -7,12 +7,11 @@ from typing import Any
 
 import msgspec
 
-from anya2a._fronts.console.markdown import Growing
 from anya2a._http.responses import for_caller
 from anya2a._hub.view import View
 from anya2a._model import exact
 from anya2a._model.answer import Answer, Event
-from anya2a._model.approval import tool_note
+from anya2a._model.approval import approves, asks_approval, tool_note
 from anya2a._model.content import OWN_KEY, DataPart, Part, TextPart, data_as_text, text_of
 from anya2a._model.marks import content_of
 from anya2a._model.questions import question_in
@@ -37,7 +36,7 @@ async def frames(view: View, record: Record, follow: bool) -> AsyncGenerator[byt
                 cursor += len(events)
                 current = cursor >= record.head
                 over = (current and not follow) or any(_ends(event) for event in events)
-                steps = await asyncio.to_thread(drawing.steps, events, over)  # Markdown can be slow to parse.
+                steps = await asyncio.to_thread(drawing.steps, events)  # There may be thousands.
                 yield _frame(steps=steps, current=current or over, over=over)
                 if over:
                     return
@@ -59,23 +58,25 @@ def _frame(**fields: Any) -> bytes:
 class _Drawing:
     def __init__(self) -> None:
         self._steps: list[Step] = []
-        self._text: Growing | None = None
-        self._unparsed: list[str] = []
+        self._text: list[str] = []
+        self._asked_approval = False
         self._answer = Answer.within()
 
-    def steps(self, events: Iterable[LogEvent], last: bool) -> list[Step]:
+    def steps(self, events: Iterable[LogEvent]) -> list[Step]:
         progress: Step | None = None  # Only the newest is drawn.
         for event in events:
             if isinstance(event, Send):
-                self._add({"kind": "user", "parts": _shown(event.message.parts)})
+                verdict = approves(event.message) if self._asked_approval else None
+                self._add({"kind": "user", "parts": _shown(event.message.parts), "approves": verdict})
             for piece in self._answer.add(event):
                 self._take(piece, isinstance(event, StatusUpdate))
             if isinstance(event, StatusUpdate) and event.status.state in SETTLED:
                 self._add({**_outcome(event.status), "question": question_in(event.metadata)})
+                self._asked_approval = bool(event.status.message and asks_approval(event.status.message))
                 progress = None
             elif isinstance(event, StatusUpdate):
                 progress = {"kind": "status", "state": event.status.state, "progress": note_of(event)[-500:]}
-        self._write(last)
+        self._write()
         steps, self._steps = self._steps, []
         return [*steps, progress] if progress else steps
 
@@ -84,20 +85,19 @@ class _Drawing:
             self._add({"kind": "parts", "parts": _shown(piece.artifact.parts)})
         elif piece.replaces:
             self._steps.append({"kind": "unsay"})
-            self._text, self._unparsed = None, [piece.text]
+            self._text = [piece.text]
         # An answer of data alone is repeated as text, for callers that can show nothing else.
         elif piece.text and not (closing and piece.text == data_as_text(self._answer.attached)):
-            self._unparsed.append(piece.text)
+            self._text.append(piece.text)
 
     def _add(self, step: Step) -> None:
-        self._write(last=True)
+        self._write()
         self._steps.append(step)
 
-    def _write(self, last: bool) -> None:
-        if self._unparsed or (last and self._text):
-            self._text = self._text or Growing()
-            self._steps.append({"kind": "text", **self._text.add("".join(self._unparsed), last=last)})
-            self._text, self._unparsed = None if last else self._text, []
+    def _write(self) -> None:
+        if self._text:
+            self._steps.append({"kind": "text", "text": "".join(self._text)})
+            self._text = []
 
 
 def _outcome(status: Status) -> Step:
@@ -111,7 +111,7 @@ def _outcome(status: Status) -> Step:
                 step["approval"]["input"] = None if asked.get("input") is None else indented(asked["input"])
             elif not isinstance(part, TextPart):
                 parts.append(part)
-        step |= {"text": Growing().add(text_of(content_of(status.message), "\n"), last=True), "parts": _shown(parts)}
+        step |= {"text": text_of(content_of(status.message), "\n"), "parts": _shown(parts)}
     return step
 
 

@@ -36,12 +36,12 @@ export async function agentsPage({ id }, signal) {
   const { search, list } = shelves(
     "agents",
     agents,
-    (each) => `${each.id} ${each.name} ${each.description}`,
+    (each) => `${each.id} ${each.name} ${each.description} ${each.words}`,
     (agent) => {
       const card = drawCard(h("article.card.stack"), agent, badge("checking…", "plain"));
       const check = () =>
         api(`console/api/agents/${inUrl(agent.id)}`, { signal }).then(
-          (report) => drawCard(card, report, health(report), facts(report)),
+          (report) => drawCard(card, Object.assign(agent, report), health(report), [reason(report), facts(report)]),
           (error) => drawCard(card, agent, badge("not checked", "plain"), h("p.muted", {}, error.message)),
         );
       lanes.push(lanes.shift().then(check));
@@ -83,6 +83,11 @@ function health({ findings, remote }) {
   return warnings ? badge(count(warnings, "warning"), "warn") : badge(remote ? "healthy" : "ready", "good");
 }
 
+function reason({ findings }) {
+  const error = findings.find((each) => each.level === "error");
+  return error && h("p.clamp.bad", {}, error.problem);
+}
+
 function facts({ remote, dialects, skills, latest }) {
   const spoken = dialects
     .filter((each) => each.speaks !== false)
@@ -108,7 +113,7 @@ function agentPage(agent) {
   const skills = shelves(
     "skills",
     agent.skills,
-    (skill) => `${skill.name} ${skill.description}`,
+    (skill) => [skill.id, skill.name, skill.description, ...(skill.tags ?? [])].join(" "),
     (skill) => drawSkill(agent, skill),
   );
   return [
@@ -128,6 +133,7 @@ function agentPage(agent) {
         section("Doctor", doctor(agent)),
         section(
           "Skills",
+          agent.skills.length > 1 && skills.search,
           agent.skills.length ? skills.list : h("p.muted", {}, "It lists none. You can still chat with it."),
         ),
       ),

@@ -1,7 +1,8 @@
 // Calls to the gateway. The key lives in this tab alone, and goes only to the gateway that served the page.
 
-const ROOT = new URL("../../", import.meta.url);
+export const ROOT = new URL("../../", import.meta.url);
 const KEY = `anya2a key ${ROOT.pathname}`;
+const INTERNAL_ERROR = -32603;
 
 /** Who the caller is, and what the gateway offers. Set before any page is drawn. */
 export const session = {};
@@ -18,10 +19,12 @@ export function withQuery(path, values) {
   return query.size ? `${path}?${query}` : path;
 }
 
+export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-"); // randomUUID needs https.
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-async function request(path, { method, body, signal } = {}, tries = 3) {
+async function request(path, { method, body, signal, key } = {}, tries = 3) {
   const headers = { "Content-Type": "application/json" };
+  if (key) headers["Idempotency-Key"] = key;
   if (hasKey()) headers.Authorization = `Bearer ${sessionStorage.getItem(KEY)}`;
   const options = { method: method ?? (body ? "POST" : "GET"), body: body && JSON.stringify(body), headers, signal };
   const response = await fetch(new URL(path, ROOT), options).catch(() => {
@@ -30,7 +33,7 @@ async function request(path, { method, body, signal } = {}, tries = 3) {
   if (response.ok) return response;
   if (response.status === 429 && tries) {
     await sleep(1000 * (Number(response.headers.get("Retry-After")) || 1));
-    return request(path, { method, body, signal }, tries - 1);
+    return request(path, { method, body, signal, key }, tries - 1);
   }
   if (response.status === 401) dispatchEvent(new Event("signedout"));
   const stated = await response.json().catch(() => null);
@@ -55,20 +58,22 @@ export async function* stream(path, signal) {
   }
 }
 
-/** Sends a message as any A2A caller does, and returns its task once the gateway has stored it. */
-export async function send(agent, parts, { taskId, contextId, question }) {
-  const messageId = crypto.getRandomValues(new Uint32Array(4)).join("-"); // randomUUID needs https.
+/**
+ * Sends a message as any A2A caller does, and returns its task once the gateway has stored it.
+ * Sends with the same `key` are one. An error is `refused` if the message was certainly not taken.
+ */
+export async function send(agent, parts, { taskId, contextId, question, key }) {
   const metadata = taskId && question ? { anya2a: { question } } : undefined;
-  const message = { messageId, role: "ROLE_USER", parts, taskId, contextId, metadata };
+  const message = { messageId: newId(), role: "ROLE_USER", parts, taskId, contextId, metadata };
   const params = { message, configuration: { returnImmediately: true, historyLength: 0 } };
   const body = { jsonrpc: "2.0", id: 1, method: "SendMessage", params };
-  const reply = await api(`api/a2a/${inUrl(agent)}/1.0/jsonrpc`, { body });
-  if (reply.error) throw new Error(reply.error.message);
+  const reply = await api(`api/a2a/${inUrl(agent)}/1.0/jsonrpc`, { body, key });
+  if (reply.error) throw Object.assign(new Error(reply.error.message), { refused: reply.error.code !== INTERNAL_ERROR });
   return reply.result.task;
 }
 
 /** Looks again and again while the tab is in view, until `look` returns false. A slow look is repeated less often. */
-export async function poll(signal, ms, look, report) {
+export async function poll(signal, ms, look, report = () => {}) {
   for (let wait = ms; ;) {
     await sleep(wait);
     if (signal.aborted) return;

@@ -2,13 +2,22 @@
 
 import { agentsPage } from "./agents.js";
 import { api, hasKey, session, setKey } from "./api.js";
-import { chatPage } from "./chat.js";
+import { chatPage, pointChatTab } from "./chat.js";
+import { forgetAll, keepFor } from "./drafts.js";
+import { inboxPage } from "./inbox.js";
 import { overviewPage } from "./overview.js";
 import { personasPage } from "./personas.js";
 import { tasksPage } from "./tasks.js";
-import { alertLine, button, field, fill, guarded, h, link, notice } from "./ui.js";
+import { alertLine, button, field, fill, guarded, h, inAddress, link, notice } from "./ui.js";
 
-const PAGES = { agents: agentsPage, chat: chatPage, tasks: tasksPage, overview: overviewPage, personas: personasPage };
+const PAGES = {
+  agents: agentsPage,
+  chat: chatPage,
+  inbox: inboxPage,
+  tasks: tasksPage,
+  overview: overviewPage,
+  personas: personasPage,
+};
 const main = document.querySelector("main");
 const account = document.querySelector("#account");
 let leaving = new AbortController();
@@ -21,16 +30,17 @@ function leave() {
 
 async function draw(event) {
   const signal = leave();
-  const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
+  const [, path] = location.hash.match(/^#?\/?([^?]*)/);
   const name = Object.hasOwn(PAGES, path) ? path : "agents";
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === `#/${name}` ? "page" : null;
+  for (const tab of document.querySelectorAll("nav a"))
+    tab.ariaCurrent = tab.hash.startsWith(`#/${name}`) ? "page" : null;
   const filter = main.contains(document.activeElement) && document.activeElement.closest("select")?.ariaLabel;
   const waiting = notice("Loading…", "If this stays, check that the gateway is running, and reload.");
   fill(main, h("div.late", { role: "status" }, waiting));
   let page;
   try {
     if (!session.owner) await begin();
-    page = await PAGES[name](Object.fromEntries(new URLSearchParams(query)), signal);
+    page = await PAGES[name](inAddress(), signal);
   } catch (error) {
     const back = error.status === 404 || error.status === 400;
     const next = back ? link(`#/${name}`, `Back to ${name}`) : button("Try again", draw);
@@ -46,7 +56,10 @@ async function draw(event) {
 
 async function begin() {
   Object.assign(session, await api("console/api/session"));
+  keepFor(session.owner);
+  pointChatTab();
   const signOut = () => {
+    forgetAll();
     sessionStorage.clear();
     location.reload();
   };

@@ -1,7 +1,10 @@
 // A conversation with one agent. The log holds it, so the page keeps only the unsent draft.
 
 import { noAgents } from "./agents.js";
-import { api, send, session, short, taskPath, withQuery } from "./api.js";
+import { api, poll, send, short, withQuery } from "./api.js";
+import { canceler } from "./cancel.js";
+import { composer } from "./composer.js";
+import { keep, kept } from "./drafts.js";
 import { transcript } from "./transcript.js";
 import {
   alertLine,
@@ -9,20 +12,27 @@ import {
   fill,
   guarded,
   h,
-  isOver,
+  hasEnded,
   isPaused,
   keepFocus,
   link,
   notice,
   route,
   select,
+  setInAddress,
   when,
 } from "./ui.js";
+
+/** The Chat tab leads back to the conversation that was last open. */
+export function pointChatTab(place = kept("chat")) {
+  keep("chat", place);
+  document.querySelector('nav a[href^="#/chat"]').href = route("chat", place ?? {});
+}
 
 export async function chatPage({ agent: wanted, context, say }, signal) {
   const { agents } = await api("console/api/agents", { signal });
   if (!agents.length) return noAgents();
-  const name = wanted ?? sessionStorage.getItem("agent");
+  const name = wanted ?? kept("chat")?.agent;
   const agent = agents.find(({ id }) => name === id || name === short(id)) ?? (!wanted && agents[0]);
   if (!agent)
     return notice(
@@ -32,88 +42,108 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
       link("#/tasks", "read its tasks"),
       ".",
     );
-  sessionStorage.setItem("agent", agent.id);
 
   const alert = alertLine();
-  const tasksOf = (values) => api(withQuery("console/api/tasks", { agent: agent.id, ...values }), { signal });
+  const read = (path, values) => api(withQuery(`console/api/${path}`, { agent: agent.id, ...values }), { signal });
   const log = h("div.stack", {}, notice(`Say something to ${agent.name}.`, agent.description));
   const recent = h("ul.recent");
-  const footer = (id) => () => link(route("tasks", { id }), "Timeline");
-  let latest = null; // The newest task, which is the one that is followed, answered and canceled.
+  const earlier = button(
+    "Show earlier messages",
+    guarded(alert, () => showPage(earlier.value)),
+  );
+  const shown = new Map(); // Each task's element, by its id. Ids are in order of time.
+  let latest = null; // The newest task, which is the one that is followed, answered in words and canceled.
+  let loading = null; // The others load in turn, to spare connections.
 
-  function follow(id) {
-    if (!latest) fill(log);
-    const task = (latest = { id, state: "submitted" });
-    const onstate = (state, question) => {
-      Object.assign(task, { state, question });
-      if (latest === task) box.setState(state);
-    };
-    const element = transcript(id, signal, { onstate, approve, footer: footer(id) });
-    log.append(element);
-    box.setState(task.state);
+  function show(task) {
+    const { id } = task;
+    if (shown.has(id)) return shown.get(id).update(task);
+    if (!latest) fill(log, Object.assign(earlier, { hidden: true }));
+    const follow = !latest || id > latest.id;
+    const element = transcript(task, signal, {
+      follow,
+      after: !follow && loading,
+      onstate: (state, question) => latest.id === id && setLatest({ id, state, question }),
+      approve: (yes, question) => approve({ yes, taskId: id, question }),
+      footer: () => link(route("tasks", { id }), "Timeline"),
+    });
+    const later = [...shown.keys()].filter((each) => each > id).sort();
+    log.insertBefore(element, shown.get(later[0]) ?? null);
+    shown.set(id, element);
+    loading = element.ready;
+    if (!follow) return;
+    shown.get(latest?.id)?.unfollow();
+    cancel.clear();
+    setLatest({ id, state: "submitted" });
   }
 
-  async function deliver(parts) {
-    const taskId = latest && isPaused(latest.state) ? latest.id : undefined;
-    const task = await send(agent.id, parts, { taskId, contextId: context, question: latest?.question });
+  function setLatest(task) {
+    latest = task;
+    box.setState(task.state);
+    if (hasEnded(task.state) && document.activeElement === cancel.button) box.focus();
+    cancel.button.hidden = hasEnded(task.state);
+  }
+
+  /** Shows a page of the conversation's tasks, whoever sent them. */
+  async function showPage(page) {
+    if (!context) return;
+    const { tasks, next } = await read("tasks", { context, page });
+    const isFirst = !latest;
+    tasks.sort((one, other) => (one.id < other.id ? 1 : -1)).forEach(show);
+    if (page || isFirst) Object.assign(earlier, { value: next, hidden: !next });
+  }
+
+  async function deliver(parts, to) {
+    const task = await send(agent.id, parts, to);
+    context = task.contextId;
     if (signal.aborted) return;
     scroller.pin();
-    if (taskId) return;
-    context = task.contextId;
-    history.replaceState(null, "", route("chat", { agent: agent.id, context }));
-    follow(task.id);
-    listRecent().catch(() => {}); // The message went, and the list catches up at the next.
+    if (to.taskId) return;
+    keepPlace();
+    show({ id: task.id, agent: agent.id });
+    listRecent();
   }
 
-  const approve = guarded(alert, async (yes) => {
-    await deliver([{ data: { approve: yes } }]);
-    box.querySelector("textarea").focus();
+  const approve = guarded(alert, async ({ yes, ...to }) => {
+    await deliver([{ data: { approve: yes } }], to);
+    box.focus();
     return true;
-  });
-  const cancel = guarded(alert, async () => {
-    await api(`${taskPath(latest.id)}/cancel`, { method: "POST" });
-    if (latest.state !== "interrupted") return;
-    log.lastChild.remove(); // Its stream had ended.
-    follow(latest.id);
   });
 
   async function listRecent() {
-    const { tasks } = await tasksOf({});
-    const items = [...Map.groupBy(tasks, (task) => task.context)].map(([id, found]) => {
+    const found = await read("conversations").catch((error) => void fill(recent, h("li.muted", {}, error.message)));
+    if (!found) return;
+    const items = found.conversations.map(({ id, gist, updated }) => {
       const to = { href: route("chat", { agent: agent.id, context: id }), ariaCurrent: id === context ? "true" : null };
-      return h("li", {}, h("a", to, h("span", {}, found.at(-1).gist), h("small", {}, when(found[0].updated))));
+      return h("li", {}, h("a", to, h("span", {}, gist), h("small", {}, when(updated))));
     });
     keepFocus(recent, () =>
       fill(recent, items.length ? items : h("li.muted", {}, "None yet. Send a message to begin one.")),
     );
   }
 
-  /** Puts a page of tasks above those that are shown. They load in turn, newest first, to spare connections. */
-  async function showEarlier(page) {
-    const { tasks, next } = await tasksOf({ context, page });
-    log.querySelector(":scope > button")?.remove();
-    tasks.sort((one, other) => (one.id < other.id ? 1 : -1)); // Ids are in order of time.
-    if (!page && tasks.length) follow(tasks.shift().id);
-    (async () => {
-      for (const { id } of tasks) {
-        if (signal.aborted) return;
-        const element = transcript(id, signal, { follow: false, footer: footer(id) });
-        log.prepend(element);
-        await element.ready;
-      }
-      if (next)
-        log.prepend(
-          button(
-            "Show earlier messages",
-            guarded(alert, () => showEarlier(next)),
-          ),
-        );
-    })();
+  function keepPlace() {
+    setInAddress({ agent: wanted ?? agent.id, context, say: null }); // The draft has the example now.
+    pointChatTab({ agent: agent.id, context });
   }
 
-  const box = composer(agent, say, alert, deliver, cancel);
+  const cancel = canceler(() => latest.id, showPage);
+  const box = composer({
+    name: () => `${agent.id} ${context ?? ""}`,
+    target: () => ({
+      contextId: context,
+      ...(latest && isPaused(latest.state) && { taskId: latest.id, question: latest.question }),
+    }),
+    deliver,
+    alert,
+    example: say,
+    stop: Object.assign(cancel.button, { hidden: true }),
+  });
   const scroller = pinnedScroller(log, signal);
-  await Promise.all([listRecent(), context && showEarlier()]);
+  keepPlace();
+  listRecent();
+  await showPage();
+  poll(signal, 2000, showPage); // The newest task's transcript tells of a broken connection.
   const choices = agents.map(({ id, name }) => [id, name === short(id) ? name : `${name} (${short(id).slice(0, 24)})`]);
   const picker = select("Agent", choices, agent.id, (id) => (location.hash = route("chat", { agent: id })));
   const fresh = h("a.button", { href: route("chat", { agent: agent.id }) }, "New conversation");
@@ -127,7 +157,7 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
     "div.chat",
     {},
     h("aside", {}, h("h1.unseen", {}, `Chat with ${agent.name}`), picker, fresh, past),
-    h("section", {}, scroller, alert, box),
+    h("section", {}, scroller, cancel.lines, alert, box),
   );
 }
 
@@ -149,85 +179,4 @@ function pinnedScroller(content, signal) {
   observer.observe(content);
   signal.addEventListener("abort", () => observer.disconnect());
   return scroller;
-}
-
-function composer(agent, say, alert, deliver, cancel) {
-  const draft = `draft ${session.owner} ${agent.id}`;
-  const text = h("textarea.first", {
-    ariaLabel: "Message",
-    rows: 1,
-    value: say ?? sessionStorage.getItem(draft) ?? "",
-  });
-  const chooser = h("input", { type: "file", multiple: true, hidden: true });
-  const attached = h("div.tools");
-  const submit = h("button.primary", {}, "Send");
-  const stop = button("Cancel task", cancel);
-  let files = [];
-
-  function attach(chosen) {
-    files = chosen;
-    fill(
-      attached,
-      files.map((file) => {
-        const remove = button(`${file.name} ✕`, () => attach(files.filter((each) => each !== file)));
-        return Object.assign(remove, { ariaLabel: `Remove ${file.name}` });
-      }),
-    );
-  }
-
-  const onsubmit = guarded(alert, async () => {
-    const [words, sent] = [text.value, files];
-    if (!words.trim() && !sent.length) return;
-    if (submit.disabled) throw new Error("The agent is still working. Wait for it, or cancel the task.");
-    const room = Math.floor(session.maxBody * 0.75); // Files travel in base64.
-    if (sent.reduce((sum, file) => sum + file.size, 0) > room) {
-      throw new Error(
-        `The gateway takes ${room.toLocaleString()} bytes of files in a message. Remove one, or send a link.`,
-      );
-    }
-    await deliver([...(words.trim() ? [{ text: words }] : []), ...(await Promise.all(sent.map(filePart)))]);
-    if (text.value.startsWith(words)) text.value = text.value.slice(words.length);
-    text.oninput();
-    attach(files.filter((file) => !sent.includes(file)));
-    text.focus();
-  });
-
-  text.oninput = () => sessionStorage.setItem(draft, text.value);
-  text.onkeydown = (event) => {
-    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) onsubmit(event);
-  };
-  chooser.onchange = () => {
-    attach([...files, ...chooser.files]);
-    chooser.value = "";
-  };
-  const form = h(
-    "form.composer",
-    { onsubmit },
-    attached,
-    text,
-    button("Attach", () => chooser.click()),
-    chooser,
-    stop,
-    submit,
-  );
-  form.setState = (state) => {
-    submit.disabled = !isOver(state) && !isPaused(state);
-    submit.textContent = isPaused(state) ? "Answer" : "Send";
-    text.placeholder = isPaused(state) ? "Type your answer" : "Type a message";
-    const idle = isOver(state) && state !== "interrupted";
-    if (idle && document.activeElement === stop) text.focus();
-    stop.hidden = idle;
-  };
-  form.setState("completed");
-  return form;
-}
-
-function filePart(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    const mediaType = file.type || "application/octet-stream";
-    reader.onload = () => resolve({ raw: reader.result.split(",")[1] ?? "", filename: file.name, mediaType });
-    reader.onerror = () => reject(new Error(`Cannot read ${file.name}. Attach it again.`));
-    reader.readAsDataURL(file);
-  });
 }

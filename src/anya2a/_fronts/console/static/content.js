@@ -12,24 +12,23 @@ function outside(address, ...children) {
   return h("a", { href: url.href, title: url.href, target: "_blank", rel: "noopener noreferrer" }, ...children);
 }
 
-/** A node of the tree that the gateway makes from Markdown. */
-export function markdown(node) {
+/** A node of the tree that markdown.js makes. */
+export function drawNode(node) {
   if (typeof node === "string") return node;
   const [tag, attributes, ...nodes] = node;
-  const children = nodes.map(markdown);
+  const children = nodes.map(drawNode);
   if (tag === "a") return outside(attributes.href, children);
   if (tag === "img" && attributes.src.startsWith("data:image/"))
     return h("img", { src: attributes.src, alt: children[0] });
   if (tag === "img") return outside(attributes.src, `Image, not loaded: ${children[0] || attributes.src}`);
-  if (tag === "ol") return h("ol", { start: attributes.start ?? 1 }, children);
-  if (tag === "td" || tag === "th")
-    return h(`${tag}.${attributes.style?.match(/right|center/)?.[0] ?? "left"}`, {}, children);
+  if (tag === "ol") return h("ol", { start: attributes.start }, children);
+  if (tag === "td" || tag === "th") return h(`${tag}.${attributes.align}`, {}, children);
   if (/^h[1-6]$/.test(tag)) return h(`h${Math.min(Number(tag[1]) + 1, 6)}`, {}, children); // The page has the h1.
   return h(PLAIN.has(tag) ? tag : "span", {}, children);
 }
 
 export function drawPart({ text, json, bytes, url, type, name }) {
-  if (text !== undefined) return h("p.raw", {}, text);
+  if (text !== undefined) return h("p.raw", { dir: "auto" }, text);
   if (json !== undefined) return code(json, name ?? "Data");
   const label = h("bdi", {}, name || "file");
   if (url !== null) return h("p.file", {}, label, outside(url, url.slice(0, 200)));
@@ -46,27 +45,4 @@ export function drawPart({ text, json, bytes, url, type, name }) {
 function decode(base64) {
   const binary = atob(base64);
   return new Uint8Array(binary.length).map((_, at) => binary.charCodeAt(at));
-}
-
-/** Markdown that is still arriving. Finished blocks are never touched again. */
-export function growingText() {
-  const element = h("div.prose");
-  const tail = h("span.raw");
-  let open = [];
-  element.change = ({ reset, done, open: newer, raw }) => {
-    if (done) {
-      if (reset) element.replaceChildren();
-      for (const block of [...open, tail]) block.remove();
-      tail.replaceChildren();
-      open = newer.map(markdown);
-      for (const block of [...done.map(markdown), ...open]) element.append(block);
-    }
-    if (!raw) return;
-    let holder = element;
-    while (open.length && holder.lastElementChild?.matches("p, pre, ul, ol, li, blockquote"))
-      holder = holder.lastElementChild;
-    if (!tail.parentNode) holder.append(tail);
-    tail.append(raw);
-  };
-  return element;
 }

@@ -44,7 +44,7 @@ function drawAgent({ agent, name, tallies, axis }, hours) {
     ? `${duration(mean(tallies))} mean, ${duration(slowest)} max`
     : "none completed";
   const failed = failures
-    ? link(route("tasks", { agent, hours, state: "failed" }), count(failures, "failure"))
+    ? link(route("tasks", { agent, hours, state: "failures" }), count(failures, "failure"))
     : "no failures";
   const mostCalls = Math.max(...tallies.map((each) => each.calls));
   return h(

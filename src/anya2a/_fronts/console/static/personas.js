@@ -1,6 +1,7 @@
 // The caller's personas, through the gateway's own /api/personas.
 
-import { api, short } from "./api.js";
+import { api } from "./api.js";
+import { keep, kept } from "./drafts.js";
 import {
   alertLine,
   button,
@@ -11,6 +12,7 @@ import {
   h,
   heading,
   link,
+  nameIn,
   notice,
   route,
   select,
@@ -72,58 +74,96 @@ function drawPersona({ id, name, description, model }) {
   );
 }
 
+const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
+/** Saves only the fields that were edited, so that a change made elsewhere to another field stays. */
 function editor(persona, models, agents) {
+  const draftName = `persona ${persona.id ?? "new"}`;
+  const draft = kept(draftName);
+  // What each field held when its edit began.
+  const before = { ...persona, ...draft?.before };
+  const shown = { ...persona, ...draft?.edits };
   const alert = alertLine();
-  const name = h("input.first", { value: persona.name, required: true, maxLength: 300 });
-  const description = h("input", { value: persona.description, maxLength: 2000 });
-  const instructions = h("textarea", { value: persona.instructions, rows: 8 });
-  const model = select(
-    "Model",
-    [...new Set([...models, persona.model])].map((each) => [each, each]),
-    persona.model,
-  );
-  const skills = skillsEditor(persona.skills);
-  const tools = toolsEditor(
-    persona.tools,
-    agents.filter(({ id }) => id !== `personas/${persona.id}`),
-  );
+  const controls = {
+    name: h("input.first", { value: shown.name, required: true, maxLength: 300 }),
+    description: h("input", { value: shown.description, maxLength: 2000 }),
+    instructions: h("textarea", { value: shown.instructions, rows: 8 }),
+    model: select(
+      "Model",
+      [...new Set([...models, shown.model])].map((each) => [each, each]),
+      shown.model,
+    ),
+    skills: skillsEditor(shown.skills),
+    tools: toolsEditor(
+      shown.tools,
+      agents.filter(({ id }) => id !== `personas/${persona.id}`),
+    ),
+  };
+  const valueOf = (key) => controls[key].read?.() ?? controls[key].value;
+  const pick = (keys, value) => Object.fromEntries(keys.map((key) => [key, value(key)]));
+  // A field tidies the line ends of the text that it is given, which is no edit.
+  const untouched = { ...pick(Object.keys(controls), valueOf), ...draft?.before };
+  const edited = () => Object.keys(controls).filter((key) => !same(valueOf(key), untouched[key]));
+
+  function keepDraft() {
+    const keys = edited();
+    keep(draftName, keys.length ? { edits: pick(keys, valueOf), before: pick(keys, (key) => before[key]) } : null);
+  }
+
+  function leave() {
+    form.oninput = form.onclick = null;
+    keep(draftName, null);
+    location.hash = "#/personas";
+  }
+
+  async function checkForConflicts() {
+    const now = await api(pathOf(persona.id));
+    const clashes = edited().filter((key) => !same(now[key], before[key]) && !same(now[key], valueOf(key)));
+    const theirs = (key) => (typeof now[key] === "string" ? now[key] : JSON.stringify(now[key], null, 2));
+    fill(
+      conflicts,
+      clashes.map((key) => code(theirs(key), `Saved ${key}`)),
+    );
+    for (const key of clashes) before[key] = untouched[key] = now[key];
+    if (clashes.length)
+      throw new Error(`Its ${clashes.join(" and ")} changed elsewhere, as shown below. Save again to replace that.`);
+  }
 
   const onsubmit = guarded(alert, async () => {
-    const texts = {
-      name: name.value,
-      description: description.value,
-      instructions: instructions.value,
-      model: model.value,
-    };
-    const body = { ...texts, skills: skills.read(), tools: tools.read() };
-    await api(persona.id ? pathOf(persona.id) : "api/personas", { method: persona.id ? "PUT" : "POST", body });
-    location.hash = "#/personas";
+    if (persona.id) await checkForConflicts();
+    const [path, method] = persona.id ? [pathOf(persona.id), "PATCH"] : ["api/personas", "POST"];
+    await api(path, { method, body: pick(edited(), valueOf) });
+    leave();
   });
   const remove = guarded(alert, async () => {
     if (!confirm(`Delete ${persona.name}? Its tasks stay in the log.`)) return;
     await api(pathOf(persona.id), { method: "DELETE" });
-    location.hash = "#/personas";
+    leave();
   });
-  return h(
+  const conflicts = h("div.stack");
+  const form = h(
     "form.card.stack.narrow",
-    { onsubmit },
+    { onsubmit, oninput: keepDraft, onclick: keepDraft },
     h("h1", {}, persona.id ? "Edit persona" : "New persona"),
-    field("Name", name),
-    field("Description", description, "Callers see this on its card."),
-    field("Instructions", instructions, "Only the model sees these."),
-    field("Model", model),
-    skills,
-    tools,
+    draft && h("p.muted", {}, "Your unsaved changes are shown."),
+    field("Name", controls.name),
+    field("Description", controls.description, "Callers see this on its card."),
+    field("Instructions", controls.instructions, "Only the model sees these."),
+    field("Model", controls.model),
+    controls.skills,
+    controls.tools,
     alert,
+    conflicts,
     h(
       "div.tools",
       {},
       h("button.primary", {}, "Save"),
-      link("#/personas", "Back"),
+      button("Discard changes", leave),
       h("span.grow"),
       persona.id && button("Delete", remove, ".danger"),
     ),
   );
+  return form;
 }
 
 function skillsEditor(skills) {
@@ -163,7 +203,7 @@ function skillsEditor(skills) {
 function toolsEditor(ids, agents) {
   const chosen = new Set(ids);
   const list = h("div.tools");
-  const nameOf = (id) => agents.find((each) => each.id === id)?.name ?? short(id);
+  const nameOf = (id) => agents.find((each) => each.id === id)?.name ?? nameIn(agents, id);
   const picker = select(
     "Agent to call",
     agents.map(({ id, name }) => [id, name]),

@@ -1,7 +1,9 @@
 // Every task of the caller's in the log, whichever process ran it, and one task's timeline.
 
 import { api, poll, session, taskPath, withQuery } from "./api.js";
+import { canceler } from "./cancel.js";
 import { transcript } from "./transcript.js";
+import { waterfall } from "./tree.js";
 import {
   alertLine,
   badge,
@@ -14,6 +16,7 @@ import {
   fill,
   guarded,
   h,
+  hasEnded,
   heading,
   isOver,
   isPaused,
@@ -39,6 +42,7 @@ const STATES = [
   "canceled",
   "rejected",
 ];
+const FAILURES = ["failures", "failed or rejected"];
 const LONG_TIMELINE = 200;
 export const SPANS = [
   ["1", "Last hour"],
@@ -95,7 +99,7 @@ async function listPage({ agent, state, hours, context, page }, signal) {
       context &&
         h("a.button", { href: route("tasks", { ...filters, context: null }), title: context }, "One conversation ✕"),
       filter("agent", "Agent", [["", "All agents"], ...names]),
-      filter("state", "State", [["", "Any state"], ...STATES.map((each) => [each, each])]),
+      filter("state", "State", [["", "Any state"], ...STATES.map((each) => [each, each]), FAILURES]),
       filter("hours", "Time", [["", "Any time"], ...SPANS]),
       h(
         "form",
@@ -123,16 +127,17 @@ function cellsOf({ id, agent, state, gist, started, updated }, agents) {
 async function taskPage(id, signal) {
   const alert = alertLine();
   const [state, list] = [h("span"), h("ol.timeline")];
-  const cancel = button(
-    "Cancel task",
-    guarded(alert, () => api(`${taskPath(id)}/cancel`, { method: "POST" })),
+  const cancel = canceler(
+    () => id,
+    () => look(rows.length < LONG_TIMELINE),
   );
   const more = button(
     "Show later events",
     guarded(alert, () => look(true)),
   );
+  const [tree, cause] = [waterfall(), h("section.card.stack")];
   const rows = [];
-  let task;
+  let task, said;
 
   /** Resolves to whether the task may still change. */
   async function look(withRows) {
@@ -149,33 +154,43 @@ async function taskPage(id, signal) {
     }
     if (task.rows.length) for (const item of list.children) item.place(rows[0].at, rows.at(-1).until);
     fill(state, stateBadge(task.state));
-    cancel.hidden = isOver(task.state) && task.state !== "interrupted";
+    said?.update(task);
+    cancel.button.hidden = hasEnded(task.state);
     more.hidden = rows.at(-1).last >= task.events;
-    return !cancel.hidden;
+    const over = hasEnded(task.state); // The tree is read after this, so that of an ended task is its last.
+    const found = await api(`${taskPath(id)}/tree`, { signal });
+    tree.update(found.root);
+    fill(cause, found.cause && [h("h2", {}, "Cause"), code(found.cause, "Traceback")]);
+    return !over;
   }
 
   const [{ agents }] = await Promise.all([api("console/api/agents", { signal }), look(true)]);
   // A long timeline grows only when asked to, but the state is always kept up to date.
-  if (!cancel.hidden) poll(signal, 700, () => look(rows.length < LONG_TIMELINE), alert.say);
+  if (!hasEnded(task.state)) poll(signal, 700, () => look(rows.length < LONG_TIMELINE), alert.say);
+  said = transcript(task, signal);
   const { agent, context } = task;
   const facts = {
     Task: h("code", {}, id),
     Context: link(route("tasks", { context }), h("code", {}, context)),
+    "Called by": task.parent && link(route("tasks", { id: task.parent }), h("code", {}, task.parent)),
     Began: when(rows[0].at),
   };
   return [
     heading(
       [nameIn(agents, agent), " ", state],
-      cancel,
+      cancel.button,
       h("a.button", { href: route("chat", { agent, context }) }, "Open in chat"),
     ),
     definitions(facts),
+    ...cancel.lines,
     alert,
+    cause,
+    tree,
     h(
       "div.columns",
       {},
       h("section.card.stack", {}, h("h2", {}, "Timeline"), list, more),
-      h("section.card.stack", {}, h("h2", {}, "What was said"), transcript(id, signal)),
+      h("section.card.stack", {}, h("h2", {}, "What was said"), said),
     ),
   ];
 }

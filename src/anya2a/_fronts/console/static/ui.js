@@ -19,6 +19,14 @@ export function fill(element, ...children) {
 }
 
 export const route = (page, values = {}) => withQuery(`#/${page}`, values);
+
+/** Changes values in the address with no redraw, so that a reload and Back find them. */
+export function setInAddress(values) {
+  const page = location.hash.split("?")[0] || "#/";
+  history.replaceState(null, "", withQuery(page, { ...inAddress(), ...values }));
+}
+
+export const inAddress = () => Object.fromEntries(new URLSearchParams(location.hash.replace(/^[^?]*/, "")));
 export const link = (href, ...children) => h("a", { href }, ...children);
 export const field = (label, control, hint) =>
   h("label", {}, h("span", {}, label), control, hint && h("small", {}, hint));
@@ -67,6 +75,7 @@ export const badge = (text, tone) => h(`span.badge.${tone}`, {}, text);
 const TONES = { completed: "good", failed: "bad", rejected: "bad", interrupted: "bad", canceled: "plain" };
 export const isPaused = (state) => state.endsWith("-required");
 export const isOver = (state) => state in TONES;
+export const hasEnded = (state) => isOver(state) && state !== "interrupted";
 export const toneOf = (state) => TONES[state] ?? (isPaused(state) ? "warn" : "busy");
 export const stateBadge = (state) => badge(state, toneOf(state));
 
@@ -83,8 +92,10 @@ export function when(ms) {
 }
 
 /** A persona's id is minted, so it goes by its name. */
-export const nameIn = (agents, id) =>
-  (id.startsWith("personas/") && agents.find((each) => each.id === id)?.name) || short(id);
+export function nameIn(agents, id) {
+  if (!id.startsWith("personas/")) return short(id);
+  return agents.find((each) => each.id === id)?.name ?? `Deleted persona (${id.split("/")[1].slice(0, 4)})`;
+}
 
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
@@ -142,21 +153,27 @@ export function code(text, label) {
 
 const SHELF = 24;
 
-/** A grid that draws a shelf of its items at a time, and its search box. Items are found by `words(item)`. */
+/** A grid that draws some of its items at a time, and its search box. It finds those whose `words` hold each one typed. */
 export function shelves(noun, items, words, draw) {
   const grid = h("div.grid");
   const search = h("input", { type: "search", placeholder: `Find ${noun}`, ariaLabel: `Find ${noun}` });
+  search.value = inAddress().find ?? "";
   const more = button("Show more", () => show(most + SHELF));
   const drawn = new Map();
   let most;
   function show(limit = SHELF) {
     most = limit;
-    const found = items.filter((item) => words(item).toLowerCase().includes(search.value.trim().toLowerCase()));
+    const wanted = search.value.toLowerCase().split(/\s+/);
+    const matches = (text) => wanted.every((word) => text.includes(word));
+    const found = items.filter((item) => matches(words(item).toLowerCase()));
     const cards = found.slice(0, most).map((item) => drawn.get(item) ?? drawn.set(item, draw(item)).get(item));
     fill(grid, cards.length ? cards : notice("Nothing matches.", "Try fewer letters."));
     more.hidden = found.length <= most;
   }
-  search.oninput = () => show();
+  search.oninput = () => {
+    show();
+    setInAddress({ find: search.value });
+  };
   show();
   const update = (newer) => {
     items = newer;

@@ -1,0 +1,32 @@
+"""One browser and one gateway for each file here. Two of Playwright's sessions cannot be open at once."""
+
+import pytest
+
+from tests.support.accounts import configured
+from tests.support.browser import chromium, tab
+from tests.support.configs import scripted
+from tests.support.hubs import ECHO
+from tests.support.processes import ROOT
+
+ASKERS = ROOT / "tests/agents/askers.py"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with tab(browser) as page:
+        yield page
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory):
+    askers = [scripted(name, target=f"{ASKERS}:{name}") for name in ("twice", "picky", "boss")]
+    models = {"m": {"baseUrl": "http://127.0.0.1:9/v1", "name": "m"}}
+    providers = [scripted(), scripted("echo", target=ECHO), *askers]
+    with configured(tmp_path_factory.mktemp("console"), providers, models) as gateway:
+        yield gateway
