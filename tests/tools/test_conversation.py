@@ -19,6 +19,7 @@ import pytest
 from aiohttp import web
 
 import anya2a
+from anya2a._tools.model import KeyRefused
 from tests.support.hubs import SCRIPTED
 from tests.support.model import CUT, HANG, ScriptedModel, call, failure, results
 from tests.support.processes import ANYA2A, eventually, free_port, run_cli, scratch_env
@@ -241,7 +242,7 @@ NOT_A_STREAM = "did not answer with a stream of chat completions. Check its URL.
 @pytest.mark.parametrize(
     ("response", "kind", "message"),
     [
-        (lambda _: failure(401, f"Wrong key {KEY[:7]}"), anya2a.Refused, "answered HTTP 401. Check its key."),
+        (lambda _: failure(401, f"Wrong key {KEY[:7]}"), KeyRefused, "answered HTTP 401. Check its key."),
         (lambda _: failure(429, f"{KEY} is spent"), anya2a.Refused, "answered HTTP 429: *** is spent"),
         (lambda _: failure(404, "No such model"), anya2a.Error, "answered HTTP 404: No such model"),
         (lambda _: failure(503, "Loading"), anya2a.Unreachable, "answered HTTP 503: Loading"),
