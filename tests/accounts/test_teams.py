@@ -71,6 +71,7 @@ def test_an_agent_is_open_to_its_groups_and_accounts_also_through_another_agent(
         ({"providers": [scripted(allow=["Group:hr"])]}, "takes accounts and groups"),
         ({"providers": [scripted(allow=["group: hr"])]}, "takes accounts and groups"),
         ({"providers": [scripted(allow=["*"])]}, "takes accounts and groups"),
+        ({"providers": [scripted(owner="group:hr")]}, "an owner is one account"),
         ({"providers": [scripted(allow="ann")]}, "allow"),
         ({"server": {"auth": {"operators": ["ann"]}}}, "no caller would be checked"),
         ({"server": {"limits": {"accounts": {"group:hr": {"tasks": 1}}}}}, "under groups"),
@@ -94,7 +95,7 @@ def test_the_trail_says_who_did_what_with_which_key_and_holds_no_content(gateway
     eventually(lambda: api(gateway, cy, "agents").status == 401)
     eventually(lambda: len(trail(gateway, "--account", "cy", "--refused")) == 3)
 
-    lines = trail(gateway, "--account", "cy")
+    lines = [each for each in trail(gateway, "--account", "cy") if each["owner"] != "*"]
     assert list(dict.fromkeys((each["account"], each["action"], each["task"], each["reason"]) for each in lines)) == [
         ("local", "create-key", None, None),
         *(("cy", "send", each, None) for each in (approved, denied, canceled)),
@@ -149,6 +150,7 @@ def test_whoever_holds_the_database_lists_reads_and_cancels_any_task(gateway):
 
     assert listed("--owner", "eve") == listed("--all-owners", "--limit", "2") == [(failed, "eve"), (task_id, "eve")]
     assert (listed(), listed("--all-owners", "--agent", "scripted", "--state", "working")) == ([], [(task_id, "eve")])
+    assert "*" in [each["owner"] for each in trail(gateway, "--account", "eve", "--action", "list")]
     assert gateway.cli("tasks", "get", task_id) == "first"
     assert "is canceled" in gateway.cli("tasks", "cancel", task_id)
     assert [each["action"] for each in trail(gateway, "--task", task_id)] == ["send", "read", "read", "cancel"]
@@ -216,7 +218,8 @@ def test_limits_on_running_tasks_hold_across_replicas(request, store, tmp_path):
             path = f"a2a/{agent}/rest/message:send"
             sends = [in_background(api, each, token, path, "POST", body) for each, token in tries]
             replies = [each.result() for each in sends]
-            assert {each.status for each in replies} == {200, 429}
+            refused = {(each.status, each.json["error"]["status"]) for each in replies if each.status != 200}
+            assert refused == {(429, "RESOURCE_EXHAUSTED")}
             return [each.json["task"]["id"] for each in replies if each.status == 200]
 
         usual = accepted("scripted", token_of("ann"))
@@ -235,3 +238,23 @@ def test_an_account_and_a_group_have_rates_and_streams_of_their_own(request, tmp
         replies = [api(gateway, token, "agents") for token in (ann, ann, bo, cy, dee, dee)]
     assert [each.status for each in replies] == [200, 429, 200, 429, 200, 200]
     assert replies[3].json["error"]["message"].startswith("Your group hr is over")
+
+
+async def test_the_trail_has_the_address_of_an_mcp_client(gateway):
+    import httpx2
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
+    async with (
+        httpx2.AsyncClient(headers=bearer(token_of("ida"))) as http,
+        Client(streamable_http_client(f"{gateway.url}mcp", http_client=http)) as client,
+    ):
+        await client.call_tool("send_message", {"agent_id": "scripted", "message": "hello"})
+    assert [each["address"] for each in trail(gateway, "--account", "ida", "--action", "send")] == ["127.0.0.1"]
+
+
+def test_a_slip_is_named_and_a_secret_in_a_variables_place_is_not_repeated(tmp_path):
+    assert "its own --group" in run_cli(tmp_path, "keys", "create", "ann", "--group", "hr,finance").stderr
+    configure(tmp_path, scripted(), auth={"jwt": {"secretEnvVar": SECRET, "audience": "a"}})
+    told = run_cli(tmp_path, "serve", "--port", "0").stderr
+    assert "secretEnvVar names" in told and SECRET not in told

@@ -253,7 +253,7 @@ class HubTasks:
         if not is_operator(self._principal, self._scheduler.operators):
             self._audit.refuse(self._actor, "list", "not an operator")
             raise Declined("forbidden", "Only an operator may list other accounts' tasks.")
-        await self._audit.allow(self._actor, "list", self._agent_id or "", "", owner or "")
+        await self._audit.allow(self._actor, "list", self._agent_id or "", "", owner or "*")
         return await self._log.page(Scope(owner, self._agent_id), query)
 
     async def scope(self) -> Scope:

@@ -66,6 +66,8 @@ class Provider(Section, frozen=True, kw_only=True, tag_field="type"):
             raise ValueError("an agent that has an owner cannot also be shared")
         if self.allow is not None and (self.owner or self.shared):
             raise ValueError("allow says who may use the agent, so it takes neither owner nor shared beside it")
+        if (self.owner or "").startswith(GROUP):
+            raise ValueError(f'an owner is one account. For a group, write "allow": ["{self.owner}"]')
         check_accounts_and_groups("allow", self.allow or ())
 
     def definition(self, folder: Path) -> list[object]:

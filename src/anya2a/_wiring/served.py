@@ -16,7 +16,7 @@ from anya2a._config.schema import AnyRemote, Document, ModelSettings, PersonaPro
 from anya2a._config.server import Server
 from anya2a._hub.agents.sources import Catalog, Source
 from anya2a._model import ids
-from anya2a._model.access import LOCAL
+from anya2a._model.access import GROUP, LOCAL
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import is_loopback
 from anya2a._model.settings import Provider
@@ -117,6 +117,9 @@ def _check_owner(provider: Provider, settings: Server, variables: Mapping[str, s
         logger.warning("%s has an owner, so no one can call it until server.auth is set.", provider.name)
     if provider.allow is not None and LOCAL not in provider.allow and not settings.auth.on:
         logger.warning("%s has an allow list, so no one can call it until server.auth is set.", provider.name)
+    has_groups = settings.auth.api_keys or any(each.groups_claim for each in settings.auth.issuers())
+    if settings.auth.on and not has_groups and any(name.startswith(GROUP) for name in provider.allow or ()):
+        logger.warning("%s allows a group, but no caller has one until server.auth.jwt has groupsClaim.", provider.name)
 
 
 def _check_sources(sources: list[Source], document: Document[Provider], *, all_needed: bool) -> None:

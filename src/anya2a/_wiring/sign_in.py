@@ -1,5 +1,7 @@
 """How callers sign in with a JWT, from `server.auth.jwt`."""
 
+import re
+
 from anya2a._accounts.accounts import Verifier
 from anya2a._accounts.names import Names
 from anya2a._config.files import Config
@@ -43,7 +45,8 @@ def metadata_of(auth: Auth) -> ResourceMetadata:
 def _secret(settings: Jwt, config: Config) -> str | None:
     secret = config.env.variables().get(settings.secret_env_var, "") if settings.secret_env_var else None
     if secret is not None and len(secret.encode()) < _SHORTEST_SECRET:
-        raise UsageError(
-            f"server.auth.jwt: set {settings.secret_env_var} to a secret of {_SHORTEST_SECRET} bytes or more."
-        )
+        # What is not written as variables' names are may be the secret itself, put here by mistake.
+        name = settings.secret_env_var or ""
+        shown = name if re.fullmatch(r"[A-Z][A-Z0-9_]{0,30}", name) else "the variable that secretEnvVar names"
+        raise UsageError(f"server.auth.jwt: set {shown} to a secret of {_SHORTEST_SECRET} bytes or more.")
     return secret

@@ -256,7 +256,7 @@ class Turn:
 
         With `forward_questions`, its questions are put to this turn's caller, and the answers go back to it.
         """
-        check_seconds("timeout", timeout)
+        check_seconds("timeout", math.nan if isinstance(timeout, int | float) and timeout <= 0 else timeout)
         message = request_for(content, task, context, metadata, question, None).message
         reply = await self._call(agent, message, question, timeout)
         while forward_questions and reply.question and reply.task_id:

@@ -29,6 +29,8 @@ def _group_name(given: str) -> str:
 
     if not is_owner(name := given.removeprefix(GROUP)):
         raise UsageError("A group's name is 1 to 255 printable characters, with no space at either end.")
+    if "," in name:
+        raise UsageError("Give each group its own --group, with no comma.")
     return name
 
 

@@ -7,7 +7,6 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from msgspec.structs import replace
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp
@@ -72,8 +71,8 @@ async def serve_a2a(request: Request, caller: Caller) -> ASGIApp:
         return _response(exchange.reply(outcome.document), outcome.headers)
     except Declined as error:
         code = Code.INVALID_REQUEST if error.reason == "too large" else Code.INTERNAL_ERROR
-        reply = exchange.error(AgentError(error.plain, code=code))
-        return _response(replace(reply, status=STATUSES[error.reason]), headers_for(error))
+        reply = exchange.declined(AgentError(error.plain, code=code), STATUSES[error.reason])
+        return _response(reply, headers_for(error))
     except ClientDisconnect:
         raise
     except Exception as error:

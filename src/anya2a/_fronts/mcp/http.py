@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextvars import ContextVar
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
@@ -18,6 +19,8 @@ from anya2a._model.settings import McpSettings
 
 #: Seconds after which an unused session ends, and a bridge with it.
 _IDLE = 1800
+#: Of the request at hand, for the audit trail. A bridge serves an account's requests from any address.
+_ADDRESS = ContextVar("mcp_address", default="")
 
 
 class HttpBridges:
@@ -30,10 +33,11 @@ class HttpBridges:
     def handler(self, request: Request, caller: Caller) -> ASGIApp:
         caller.open_stream()  # Any request may be answered with one.
         principal = caller.view.principal
+        _ADDRESS.set(request.address)
         if principal not in self._served:
             for idle in [each for each, served in self._served.items() if served.idle]:
                 self._served.pop(idle).stop.set()
-            bridge = Bridge(lambda depth: self._site.view(principal, depth, ""), self._limits)
+            bridge = Bridge(lambda depth: self._site.view(principal, depth, _ADDRESS.get()), self._limits)
             self._served[principal] = _Served(bridge, request.max_body, self._sessions)
             self._background.start(self._served[principal].run(), "mcp")
         return RequestBodyLimitMiddleware(self._served[principal].handle, request.max_body)

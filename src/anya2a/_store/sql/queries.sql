@@ -448,7 +448,7 @@ VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 
 -- name: acts
 SELECT id, at, account, key, address, action, agent, subject, owner, refused, times FROM audit
-WHERE id < :before AND id >= :first AND (account = :account OR owner = :account OR :account IS NULL)
+WHERE id < :before AND id >= :first AND (account = :account OR owner = :account OR owner = '*' OR :account IS NULL)
   AND (agent = :agent OR :agent IS NULL) AND (subject = :subject OR :subject IS NULL)
   AND (action = :action OR :action IS NULL) AND (refused <> '' OR :only_refused = 0)
 ORDER BY id DESC LIMIT :limit

@@ -159,6 +159,10 @@ class Exchange(ABC):
         """The whole reply to a call that fails before its first event."""
         return self.error(error)
 
+    def declined(self, error: Error, status: int) -> HttpReply:
+        """The reply to a call that the gateway turns away with an HTTP status of its own."""
+        return replace(self.error(error), status=status)
+
     def error_frame(self, error: Error) -> bytes:
         return sse.error_frame(self.error(error).body)
 

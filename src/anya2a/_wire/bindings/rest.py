@@ -154,6 +154,13 @@ class RestExchange(Exchange):
     def reply(self, document: Any) -> HttpReply:
         return HttpReply(200, self.wrap(document), self._media_type)
 
+    def declined(self, error: Error, status: int) -> HttpReply:
+        name = {429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}.get(status)
+        if not (name and self.codec.version == "1.0"):
+            return super().declined(error, status)
+        body = {"code": status, "status": name, "message": error.plain, "details": []}
+        return HttpReply(status, exact.dumps({"error": body}), self._media_type)
+
     def error(self, error: Error) -> HttpReply:
         code = code_of(error)
         fault = _FAULTS.get(code, _FAULTS[Code.INTERNAL_ERROR])
