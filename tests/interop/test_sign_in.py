@@ -18,6 +18,8 @@ from tests.support.deployments import Deployed, function
 from tests.support.peers import SOURCES, installed
 from tests.support.processes import Server, free_port
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture(scope="module")
 def identity(tmp_path_factory):
