@@ -28,6 +28,8 @@ from tests.support.hubs import say
 def note(folder, what):
     with (Path(folder) / "effects").open("a") as file:
         file.write(f"{what}\n")
+    if what == os.environ.get("DIE_IN"):
+        os.kill(os.getpid(), signal.SIGKILL)
     return what
 
 
@@ -104,13 +106,14 @@ def die_at(commit):
     Database._commit = committing
 
 
-def run(db, folder, commit=None, seconds=None):
+def run(db, folder, commit=None, seconds=None, step=""):
     """Whether the process was killed."""
     if pid := os.fork():
         status = os.waitpid(pid, 0)[1]
         assert os.WIFSIGNALED(status) or not status, "the workflow's process failed"
         return os.WIFSIGNALED(status)
     try:
+        os.environ["DIE_IN"] = step
         if commit:
             die_at(commit)
         if seconds:
@@ -140,6 +143,8 @@ def main(db, folder, how):
 
     db, folder, durable.LEASE = database_path(db), Path(folder), 0.2
     if how == "each":
+        # Commits are grouped differently in each run, so counting them may pass over this place.
+        report(db, folder / "charge", [{"step": "charge"}])
         for commit in itertools.count(1):
             if not report(db, folder / str(commit), [{"commit": commit}]):
                 return

@@ -25,3 +25,8 @@ def gate():
 def model():
     with ScriptedModel() as model:
         yield model
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.heavy)
