@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from tests.support.accounts import configured, new_key, office
 from tests.support.bridges import Pipes
-from tests.support.browser import chromium, element_count, expect_state, press, say, tab, visit
+from tests.support.browser import element_count, expect_state, press, say, visit
 from tests.support.caller import Caller, fetch
 from tests.support.configs import scripted
 from tests.support.hubs import ECHO, SCRIPTED
@@ -25,18 +25,6 @@ from tests.support.scripts import Script, card, chunk, status, task
 from tests.support.site import Site
 
 TALKERS = ROOT / "tests/agents/talkers.py"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with tab(browser) as page:
-        yield page
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,9 @@
 """One HTTP request, as the guard has let it in."""
 
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
+import msgspec
 from msgspec import Struct
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
@@ -10,6 +11,8 @@ from starlette.types import Receive, Scope
 from anya2a._model import exact
 from anya2a._model.errors import Declined
 from anya2a._model.limits import MIB
+
+T = TypeVar("T")
 
 
 class Request(Struct, kw_only=True):
@@ -34,6 +37,12 @@ class Request(Struct, kw_only=True):
     def query(self) -> dict[str, str]:
         text = self.scope["query_string"]
         return dict(parse_qsl(text.decode("latin-1"))) if text else {}
+
+    def query_as(self, kind: type[T]) -> T:
+        try:
+            return msgspec.convert(self.query, kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise Declined("invalid", f"The query is not valid: {str(error)[:300]}.") from None
 
     def check_length(self, received: int = 0) -> None:
         """Starlette's body limit would take 3% of a send's CPU, and its reply names no limit and is in no dialect."""

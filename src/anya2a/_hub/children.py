@@ -53,9 +53,9 @@ class TurnChildren:
                 task = (await self._when_there_is_room(hosted, request, kept, is_unwanted)).task
                 self._awaited.add(task.id)
         except QuestionClosed as error:
-            record = await self._record(error.task_id or "")
             if not call.forwarded:
                 raise
+            record = await self._record(error.task_id or "")
             return Progress(child=record.id, cursor=reply_begins(call.question, record.head))
         return Progress(child=task.id, cursor=task.cursor)
 

@@ -149,8 +149,8 @@ class HubTasks:
             record = await self.record(record.id)
         return _shown(await self._snapshot(record, history=history), task_id)
 
-    async def list(self, query: Query, whose: str | Whose = Whose.OWN) -> Page:
-        records, token, total = await self.records(query, whose)
+    async def list(self, query: Query) -> Page:
+        records, token, total = await self.records(query)
         tasks = [await self._snapshot(record, query.artifacts, query.history) for record in records]
         return Page(tuple(tasks), token, total)
 

@@ -1,26 +1,13 @@
-"""One browser and one gateway for each file here. Two of Playwright's sessions cannot be open at once."""
+"""One gateway for each file here."""
 
 import pytest
 
 from tests.support.accounts import configured
-from tests.support.browser import chromium, tab
 from tests.support.configs import scripted
 from tests.support.hubs import ECHO
 from tests.support.processes import ROOT
 
 ASKERS = ROOT / "tests/agents/askers.py"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with tab(browser) as page:
-        yield page
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """The commands of `keys`."""
 
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import click
@@ -68,13 +67,14 @@ async def create(config: "Config", hub: "Hub", owner: str, expires: int | None, 
 @pass_hub()
 async def list_keys(hub: "Hub", json: bool) -> None:
     """List the keys' ids, owners and groups."""
+    from anya2a._hub.events.stamps import as_time
     from anya2a._wire.dialects.fields import write_time
 
     entries = []
     for key in await hub.log.keys.all():
         state, groups = key.state(hub.log.now()), key.groups if json else ", ".join(key.groups)
         times = {"created": key.created, "expires": key.expires}
-        shown = {name: at and write_time(datetime.fromtimestamp(at / 1000, UTC)) for name, at in times.items()}
+        shown = {name: at and write_time(as_time(at)) for name, at in times.items()}
         entries.append({"id": key.id, "owner": key.owner, "state": state, **shown, "groups": groups})
     columns = ("id", "owner", "state", "created", "expires", "groups")
     write_list(entries, columns, as_json=json, if_none="No keys.", cut=True)

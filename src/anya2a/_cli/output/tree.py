@@ -1,10 +1,10 @@
 """A task's tree, for people and for programs."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 from anya2a._cli.output.text import one_line
+from anya2a._hub.events.stamps import as_time
 from anya2a._model.tree import Node
 from anya2a._model.usage import Usage, added
 from anya2a._wire.dialects.fields import write_time
@@ -17,7 +17,7 @@ def as_object(node: Node) -> dict[str, Any]:
         "id": node.id,
         "name": node.name,
         "state": node.state,
-        **{name: at and write_time(datetime.fromtimestamp(at / 1000, UTC)) for name, at in times.items()},
+        **{name: at and write_time(as_time(at)) for name, at in times.items()},
         "usage": node.usage,
         "error": node.error,
         "children": list(map(as_object, node.children)),
@@ -52,7 +52,7 @@ def _counts(usage: Usage) -> str:
 
 
 def _local(millis: int) -> str:
-    return f"{datetime.fromtimestamp(millis / 1000, UTC).astimezone():%Y-%m-%d %H:%M:%S}"
+    return f"{as_time(millis).astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def _span(millis: int) -> str:

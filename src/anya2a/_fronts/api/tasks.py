@@ -1,8 +1,7 @@
 """`/api/tasks` and `/api/audit`: an account's tasks with any agent and, for an operator, everyone's."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-import msgspec
 from msgspec import Meta, Struct
 from starlette.responses import Response
 
@@ -15,12 +14,9 @@ from anya2a._hub.tasks import Whose
 from anya2a._model import ids
 from anya2a._model.answer import reply_of
 from anya2a._model.audit import Act, Action, AuditQuery
-from anya2a._model.errors import Declined
 from anya2a._model.stored import Record
 from anya2a._model.task import Query, State
 from anya2a._wire.dialects.fields import write_time
-
-T = TypeVar("T")
 
 _Text = Annotated[str, Meta(min_length=1, max_length=1024)]
 _Limit = Annotated[int, Meta(ge=1, le=1000)]
@@ -65,7 +61,7 @@ def act_as_object(act: Act) -> dict[str, Any]:
 
 
 async def _list(request: Request, caller: Caller) -> Response:
-    asked = _params(request, _Tasks)
+    asked = request.query_as(_Tasks)
     whose = Whose.EVERYONES if asked.owner == "*" else asked.owner or Whose.OWN
     query = Query(state=asked.state, page_size=asked.limit, page_token=asked.page)
     records, token, total = await caller.view.tasks(asked.agent and ids.whole(asked.agent)).records(query, whose)
@@ -90,7 +86,7 @@ async def _cancel(request: Request, caller: Caller) -> Response:
 
 
 async def _audit(request: Request, caller: Caller) -> Response:
-    asked = _params(request, _Acts)
+    asked = request.query_as(_Acts)
     query = AuditQuery(
         account=asked.account,
         agent=asked.agent and ids.whole(asked.agent),
@@ -103,13 +99,6 @@ async def _audit(request: Request, caller: Caller) -> Response:
     acts = await caller.view.audit_trail(query)
     token = acts[-1].id if len(acts) == asked.limit else ""
     return json_response({"entries": list(map(act_as_object, acts)), "next": token}, headers=_NO_STORE)
-
-
-def _params(request: Request, kind: type[T]) -> T:
-    try:
-        return msgspec.convert(request.query, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise Declined("invalid", f"The query is not valid: {str(error)[:300]}.") from None
 
 
 def _summary(record: Record) -> dict[str, Any]:

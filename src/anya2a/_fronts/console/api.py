@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
-import msgspec
 from msgspec import Meta, Struct
 from starlette.responses import Response
 from starlette.types import ASGIApp
@@ -117,10 +116,7 @@ async def _transcript(request: Request, caller: Caller) -> ASGIApp:
 
 
 def _asked(request: Request, caller: Caller) -> _Asked:
-    try:
-        return _Asked(caller.site, caller.view, msgspec.convert(request.query, _Params, strict=False), request)
-    except msgspec.ValidationError as error:
-        raise Declined("invalid", f"The query is not valid: {str(error)[:300]}.") from None
+    return _Asked(caller.site, caller.view, request.query_as(_Params), request)
 
 
 async def _agents(asked: _Asked) -> Any:

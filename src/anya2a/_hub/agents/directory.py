@@ -35,9 +35,7 @@ class Directory:
 
     async def find(self, name: str, principal: Principal) -> list[str]:
         """The ids that a caller's name for an agent could mean."""
-        provider, _, own_id = name.replace("~", "/").partition("/")
-        if provider not in self.sources and persona.ID.fullmatch(name):
-            provider, own_id = persona.PROVIDER, provider
+        provider, own_id = self._split(name)
         source = self.sources.get(provider)
         if source and allows(principal, source.access) and (found := await source.find(own_id, principal)):
             return [found]
@@ -47,9 +45,7 @@ class Directory:
 
     async def closed_to(self, name: str, principal: Principal) -> str | None:
         """For a name that `find` gave nothing for: the agent that it would mean to another. No provider is asked."""
-        provider, _, own_id = name.replace("~", "/").partition("/")
-        if provider not in self.sources and persona.ID.fullmatch(name):
-            provider, own_id = persona.PROVIDER, provider
+        provider, own_id = self._split(name)
         if provider == persona.PROVIDER and provider in self.sources:
             return await self.sources[provider].find(own_id, MACHINE_USER)
         closed = [
@@ -67,6 +63,13 @@ class Directory:
 
     async def aclose(self) -> None:
         await asyncio.gather(*(source.close() for source in self.sources.values()), return_exceptions=True)
+
+    def _split(self, name: str) -> tuple[str, str]:
+        """The provider that a name begins with, and the rest. A persona's id needs no provider."""
+        provider, _, own_id = name.replace("~", "/").partition("/")
+        if provider not in self.sources and persona.ID.fullmatch(name):
+            return persona.PROVIDER, provider
+        return provider, own_id
 
     def _open_to(self, principal: Principal) -> list[Source]:
         return [source for source in self.sources.values() if allows(principal, source.access)]
