@@ -1,16 +1,16 @@
-"""Three replicas, their database and their agent, and the ways to hurt them."""
+"""Three replicas, their database and their agents, and the faults that can be inflicted on them."""
 
 import asyncio
 import json
 import signal
 import sys
-from collections import Counter, defaultdict
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 
+from tests.faults.agent import Agent
+from tests.faults.model import Model
+from tests.faults.receiver import Receiver
 from tests.support.databases import Cluster
 from tests.support.processes import ROOT, Server, free_port
-from tests.support.site import Site
-from tests.support.standin import StandIn
 
 #: Seconds by which each replica's clock is wrong. They are many leases apart.
 SKEWS = (0, 90, -90)
@@ -21,108 +21,116 @@ time.time_ns = lambda: real() + skew
 from anya2a._cli.main import main
 main()
 """
+#: By default, a new message fails as not delivered once its agent has refused connections for about two seconds.
+_RETRY = {"count": 60, "longestDelay": 1}
 
 
-class Cuttable(StandIn):
-    def __init__(self):
-        self._streams = set()
-        super().__init__("1.0")
-
-    async def _stream(self, request, task):
-        self._streams.add(transport := request.raw.transport)
-        try:
-            return await super()._stream(request, task)
-        finally:
-            self._streams.discard(transport)
-
-    async def cut(self):
-        streams = list(filter(None, self._streams))
-        for transport in streams:
-            transport.abort()
-        return len(streams)
-
-
-class Receiver(Site):
-    """It keeps the states that each task's webhook was told."""
-
-    def __init__(self):
-        self.states = defaultdict(list)
-        super().__init__()
-
-    async def handle(self, request):
-        [event] = request.json.values()
-        if "status" in event:
-            self.states[event.get("taskId") or event["id"]].append(event["status"]["state"])
-        return 204
-
-
-class Fleet(ExitStack):
+class Fleet(AsyncExitStack):
     def __init__(self, home):
         super().__init__()
-        self._home, self._ledger = home, home / "ledger"
-        self._locks = {target: asyncio.Lock() for target in (0, 1, 2, "postgres")}
-        self._earlier_output = []
-        self.faults, self.streams_cut = Counter(), 0
+        self.home, self.ledger = home, home / "ledger"
+        self.keyed, self.unkeyed, self.receiver = Agent(honours_keys=True), Agent(honours_keys=False), Receiver()
+        self._locks = {target: asyncio.Lock() for target in (0, 1, 2, "database", "agents")}
+        self._earlier_stderr = [[] for _ in SKEWS]
 
-    def start(self):
-        self._ledger.touch()
-        self.cluster, self.agent = self.enter_context(Cluster()), self.enter_context(Cuttable())
-        self.db, self.receiver = self.cluster.database(), self.enter_context(Receiver())
-        (self._home / "agents.json").write_text(json.dumps({"server": {"webhookHosts": ["127.0.0.1"]}}))
-        served = ["serve", f"remote={self.agent.url}", f"local={ROOT}/tests/faults/ledger.py:agent", "--db", self.db]
-        self.replicas, env = [], {"LEDGER": str(self._ledger), "PYTHONPATH": str(ROOT)}
-        for skew in SKEWS:
-            command = [sys.executable, "-c", _SKEWED, skew, *served, "--port", free_port()]
-            self.replicas.append(self.enter_context(Server(command, self._home, env)))
+    async def start(self):
+        self.ledger.touch()
+        self.cluster, model = self.enter_context(Cluster()), Model()
+        self.db = self.cluster.database()
+        for listener in (self.keyed, self.unkeyed, self.receiver, model):
+            await listener.open()
+            self.push_async_callback(listener.close)
+        providers = [
+            {"type": "a2a", "name": "keyed", "baseUrl": self.keyed.url, "retry": _RETRY},
+            {"type": "a2a", "name": "unkeyed", "baseUrl": self.unkeyed.url, "retry": _RETRY},
+            {"type": "persona", "name": "persona", "model": {"baseUrl": model.url, "name": "m"}, "tools": ["clerk"]},
+        ]
+        for name in ("orchestrator", "clerk", "plain"):
+            providers.append({"type": "python", "name": name, "target": f"{ROOT}/tests/faults/functions.py:{name}"})
+        config = {"providers": providers, "server": {"webhookHosts": ["127.0.0.1"]}}
+        (self.home / "agents.json").write_text(json.dumps(config))
+        async with asyncio.TaskGroup() as group:
+            starts = [group.create_task(asyncio.to_thread(self._serve, skew, free_port())) for skew in SKEWS]
+        self.replicas = [each.result() for each in starts]
 
-    @property
-    def output(self):
-        return "".join(self._earlier_output + [replica.output for replica in self.replicas])
+    def stderr(self, number):
+        """Of all the processes that have been this replica."""
+        return "".join([*self._earlier_stderr[number], self.replicas[number].output])
 
-    @property
-    def received(self):
-        """The text of every message that reached an agent."""
-        return [parts[0][1] for parts, _, _ in self.agent.received] + self._ledger.read_text().splitlines()
+    def _serve(self, skew, port):
+        command = [sys.executable, "-c", _SKEWED, skew, "serve", "--db", self.db, "--port", port]
+        return self.enter_context(Server(command, self.home, {"LEDGER": str(self.ledger)}))
 
-    async def inflict(self, fault, number):
-        """Returns when all is mended. Faults overlap, except on one target."""
-        async with self._locks["postgres" if "PostgreSQL" in fault else number]:
-            await FAULTS[fault](self, self.replicas[number])
-        self.faults[fault] += 1
+    # Each fault waits until its target has no other, calls `begun`, and returns when all is mended.
 
-    async def _kill(self, replica):
-        replica.kill()
-        while True:
-            self._earlier_output.append(replica.output)
+    async def pause(self, dice, begun, seconds):
+        async with self._any_replica(dice) as number:
+            begun()
+            process = self.replicas[number].process
+            process.send_signal(signal.SIGSTOP)
             try:
-                return await asyncio.to_thread(replica.start)
-            except AssertionError:
-                # One that starts while the database is away exits, and a supervisor would start it again.
-                if replica.process.poll() != 2 or "Cannot use the database" not in replica.output:
-                    raise
+                await asyncio.sleep(seconds)
+            finally:
+                process.send_signal(signal.SIGCONT)
 
-    async def _pause(self, replica, seconds):
-        replica.process.send_signal(signal.SIGSTOP)
-        try:
+    async def kill(self, dice, begun):
+        async with self._any_replica(dice) as number:
+            begun()
+            self.replicas[number].kill()
+            await self._start_again(number)
+
+    async def deploy(self, dice, begun):
+        left = list(range(len(SKEWS)))
+        while left:
+            async with self._any_replica(dice, left) as number:
+                if len(left) == len(SKEWS):
+                    begun()
+                left.remove(number)
+                status = await asyncio.to_thread(self.replicas[number].stop)
+                assert status == 0, f"replica {number} stopped with status {status}"
+                await self._start_again(number)
+
+    async def restart_database(self, dice, begun, crash):
+        async with self._locks["database"]:
+            begun()
+            await asyncio.to_thread(self.cluster.stop, crash)
+            await asyncio.to_thread(self.cluster.start)
+
+    async def cut_connections(self, dice, begun):
+        async with self._locks["agents"]:
+            begun()
+            self.keyed.cut()
+            self.unkeyed.cut()
+
+    async def close_agents(self, dice, begun, seconds):
+        async with self._locks["agents"]:
+            begun()
+            for agent in (self.keyed, self.unkeyed):
+                agent.cut()
+                await agent.close()
             await asyncio.sleep(seconds)
-        finally:
-            replica.process.send_signal(signal.SIGCONT)
+            for agent in (self.keyed, self.unkeyed):
+                await agent.open()
 
-    async def _restart(self, crash):
-        await asyncio.to_thread(self.cluster.stop, crash)
-        await asyncio.to_thread(self.cluster.start)
+    @asynccontextmanager
+    async def _any_replica(self, dice, among=(0, 1, 2)):
+        number = dice.choice([each for each in among if not self._locks[each].locked()] or among)
+        async with self._locks[number]:
+            yield number
 
-    async def _cut(self, _):
-        while not (count := self.agent.run(self.agent.cut())):
-            await asyncio.sleep(0.05)
-        self.streams_cut += count
+    async def _start_again(self, number):
+        self._earlier_stderr[number].append(self.replicas[number].output)
+        await asyncio.to_thread(self.replicas[number].start)
 
 
+#: The slowest come first, so that a trial with one of each stays short.
 FAULTS = {
-    "pause past the lease": lambda fleet, replica: fleet._pause(replica, 13),
-    "kill": Fleet._kill,
-    "cut streams": Fleet._cut,
-    "crash PostgreSQL": lambda fleet, _: fleet._restart(crash=True),
-    "short pause": lambda fleet, replica: fleet._pause(replica, 4),
-    "restart PostgreSQL": lambda fleet, _: fleet._restart(crash=False),
+    "a replica is paused past its lease": (Fleet.pause, 13),
+    "a replica is killed": (Fleet.kill,),
+    "a rolling deploy": (Fleet.deploy,),
+    "the agents are away": (Fleet.close_agents, 3),
+    "PostgreSQL crashes": (Fleet.restart_database, True),
+    "the agents' connections are cut": (Fleet.cut_connections,),
+    "a replica is paused briefly": (Fleet.pause, 4),
+    "PostgreSQL restarts": (Fleet.restart_database, False),
 }

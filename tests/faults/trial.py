@@ -1,137 +1,84 @@
-"""Load and faults at once, and then the checks. A seed fixes the plans and the order of faults, not their timing."""
+"""Load and faults at once. A seed fixes the callers' plans and the order of faults, but not their timing."""
 
 import asyncio
 import itertools
-import json
 import random
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 
-import aiohttp
-
-from tests.faults.fleet import FAULTS, Fleet
+from tests.faults.balancer import Balancer
+from tests.faults.fleet import FAULTS
+from tests.faults.kinds import KINDS
 from tests.faults.visit import Visit
-from tests.support.databases import PASSWORD, sql
-from tests.support.processes import eventually
+from tests.support.databases import sql
 
-#: What a fault may fail a task with: a function's process ended, or the agent had not yet confirmed the message.
-EXCUSES = ("The task was interrupted", "Outcome unknown: the task was interrupted", "The agent could not be reached")
-
-
-def trial(home, *, seed, tasks, faults, callers, gap):
-    """Runs until both counts are reached, with about `gap` seconds between faults. Returns what happened."""
-    began = time.monotonic()
-    with Fleet(home) as fleet:
-        fleet.start()
-        visits, wholes = asyncio.run(_storm(fleet, seed, tasks, faults, callers, gap))
-        running = "SELECT id FROM tasks WHERE state IN ('submitted', 'working') OR holder IS NOT NULL"
-        eventually(lambda: not sql(fleet.db, running), 60, "the end of every task")
-        eventually(lambda: not sql(fleet.db, "SELECT id FROM webhooks WHERE due IS NOT NULL"), 60, "every delivery")
-        return {**_check(fleet, visits, wholes), "seconds": round(time.monotonic() - began)}
+#: Seconds after which a caller's task counts as stuck.
+_STUCK = 150
+_UNFINISHED = """
+SELECT id FROM tasks WHERE phase <> 'ended' UNION ALL SELECT task_id FROM webhooks WHERE due IS NOT NULL LIMIT 1
+"""
 
 
-async def _storm(fleet, seed, tasks, faults, callers, gap):
-    dice, numbers, visits, mended = random.Random(seed), itertools.count(), [], asyncio.Event()
-    wholes = {}
-    urls = [replica.url for replica in fleet.replicas]
+class Trial:
+    def __init__(self, fleet, *, seed, tasks, faults, rate, callers):
+        """Callers begin up to `rate` tasks a second, and at most `callers` are under way."""
+        self.fleet, self._seed, self._tasks, self._faults = fleet, seed, tasks, faults
+        self._rate, self._callers = rate, asyncio.Semaphore(callers)
+        self.visits, self.under_way, self.seconds = [], 0, 0
+        #: By kind, how many callers' tasks were under way as each fault began.
+        self.faults = defaultdict(list)
+        #: What went wrong in mending a fault.
+        self.problems = []
 
-    async def call(session):
-        while len(visits) < tasks or not mended.is_set():
-            visit = Visit(session, urls, fleet.receiver.url, seed, next(numbers))
-            wholes[visit.message] = visit.whole
-            try:
-                await asyncio.wait_for(visit.run(), 150)
-            except TimeoutError:
-                raise AssertionError(f"the reader of {visit.seen.id} never saw it end") from None
-            if visit.seen.id:
-                visits.append(visit)
-
-    def plans():
-        yield from FAULTS  # The slowest first, so that a short trial has one of each and stays short.
-        while True:
-            yield from dice.sample(list(FAULTS), len(FAULTS))
-
-    timeout = aiohttp.ClientTimeout(connect=2, sock_read=2)
-    connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(timeout=timeout, connector=connector) as session, asyncio.TaskGroup() as group:
-        for _ in range(callers):
-            group.create_task(call(session))
-        while len(visits) < callers:
-            await asyncio.sleep(0.1)
-        async with asyncio.TaskGroup() as harms:
-            for count, fault in enumerate(plans()):
-                if count >= faults and len(visits) >= tasks:
+    async def run(self):
+        """The load goes on until it has its count of tasks and the last fault is mended."""
+        began = time.monotonic()
+        async with Balancer([each.url for each in self.fleet.replicas]) as balancer, asyncio.TaskGroup() as group:
+            faults = group.create_task(self._inflict_all())
+            due = time.monotonic()
+            for number, kind in enumerate(self._kinds()):
+                if self.problems or (number >= self._tasks and faults.done()):
                     break
-                harms.create_task(fleet.inflict(fault, dice.randrange(3)))
-                await asyncio.sleep(dice.uniform(0.5, 1.5) * gap)
-        mended.set()
-    return visits, wholes
+                await self._callers.acquire()
+                due = max(due + 1 / self._rate, time.monotonic() - 1)  # At most a second's load is made up for.
+                await asyncio.sleep(due - time.monotonic())
+                self.visits.append(visit := Visit(balancer, kind, f"t{number}"))
+                group.create_task(self._visit(visit))
+            faults.cancel()
+        give_up = time.monotonic() + 60
+        while time.monotonic() < give_up and await asyncio.to_thread(sql, self.fleet.db, _UNFINISHED):  # noqa: ASYNC110
+            await asyncio.sleep(0.2)
+        self.seconds = time.monotonic() - began
 
+    def _kinds(self):
+        dice, hundred = random.Random(self._seed), [kind for kind, (share, _) in KINDS.items() for _ in range(share)]
+        while True:
+            yield from dice.sample(hundred, len(hundred))
 
-def _check(fleet, visits, wholes):
-    log = defaultdict(list)
-    for task_id, last, body in sql(fleet.db, "SELECT task_id, last_event, body FROM events ORDER BY 1, 2"):
-        log[task_id] += map(_gist, json.loads(body))
-        assert len(log[task_id]) == last, f"the log of {task_id} has a gap or a repeat"
-    states = dict(sql(fleet.db, "SELECT id, state FROM tasks"))
-    assert sql(fleet.db, "SELECT sum(tasks) FROM counts") == [(len(states),)]
-    asked = Counter(events[0][1] for events in log.values())
-    assert max(asked.values()) == 1, f"one send became two tasks: {asked.most_common(1)}"
-    for task_id, events in log.items():  # Also those whose callers never learned an id, or left.
-        if states[task_id] == "completed":
-            assert "".join(text for kind, text in events if kind == "artifact") == wholes[events[0][1]], task_id
+    async def _visit(self, visit):
+        self.under_way += 1
+        try:
+            async with asyncio.timeout(_STUCK):
+                await KINDS[visit.kind][1](visit, random.Random(f"{self._seed} {visit.name}"), self.fleet.receiver.url)
+        except Exception as error:
+            visit.problem = repr(error)
+        finally:
+            self.under_way -= 1
+            self._callers.release()
 
-    failures = Counter()
-    for visit in visits:
-        task_id, (opening, *updates) = visit.seen.id, visit.seen.events
-        assert task_id in states, f"{task_id} was accepted and is lost"
-        events = log[task_id]
-        seen = [(each["cursor"], each["is"], each.get("state") or _text(each["parts"])) for each in updates]
-        stored = [(number, *gist) for number, gist in enumerate(events, 1) if gist[0] in ("status", "artifact")]
-        due = [each for each in stored if each[0] > opening["cursor"]]
-        # A caller whose answer got no reply has left, so only it may have missed the end.
-        assert seen == (due[: len(seen)] if visit.seen.state == "input-required" else due), (task_id, seen, due)
-        if visit.webhook:
-            assert fleet.receiver.states[task_id][-1:] == [f"TASK_STATE_{states[task_id].upper()}"], task_id
-        if visit.seen.state == "completed":
-            assert visit.seen.text == visit.whole, (task_id, visit.seen.text)
-        elif visit.seen.state == "failed":
-            assert visit.seen.say.startswith(EXCUSES), (task_id, visit.seen.say)
-            failures[f"{visit.agent}: {visit.seen.say}"] += 1
-        elif visit.seen.state == "canceled":
-            assert visit.plan == "cancel", task_id
-        else:
-            assert (visit.plan, visit.seen.state) == ("answer", "input-required"), task_id
+    async def _inflict_all(self):
+        """At even steps of the count of tasks begun. Faults overlap, except on one target."""
+        dice = random.Random(self._seed)
+        rounds = itertools.chain([FAULTS], (dice.sample(list(FAULTS), len(FAULTS)) for _ in itertools.count()))
+        async with asyncio.TaskGroup() as group:
+            for number, fault in zip(range(self._faults), itertools.chain.from_iterable(rounds), strict=False):
+                while len(self.visits) < (number + 1) * self._tasks / (self._faults + 1) or not self.under_way:  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+                group.create_task(self._inflict(fault, dice))
 
-    received = Counter(fleet.received)
-    assert max(received.values()) == 1, f"a message reached an agent twice: {received.most_common(1)}"
-    assert all(visit.message in received for visit in visits if visit.seen.state == "completed")
-    assert "Traceback" not in fleet.output, fleet.output.partition("Traceback")[2][:5000]
-    assert PASSWORD not in fleet.output
-    return {
-        "accepted": len(visits),
-        "endings": dict(Counter(visit.seen.state for visit in visits)),
-        "failures": dict(failures),
-        "faults": dict(fleet.faults),
-        "agent streams cut": fleet.streams_cut,
-        "webhooks": len(fleet.receiver.states),
-        "resubscriptions": sum(visit.resumed for visit in visits),
-        "events read": sum(len(visit.seen.events) for visit in visits),
-        "takeovers": sql(fleet.db, _TAKEOVERS)[0][0],
-    }
-
-
-# An answer or a cancel raises the epoch too.
-_TAKEOVERS = "SELECT count(*) FROM tasks WHERE epoch > 1 AND turn = 1 AND state <> 'canceled'"
-
-
-def _gist(event):
-    kind = event["type"]
-    if kind == "status":
-        return kind, event["status"]["state"]
-    holder = event.get("artifact") or event.get("message") or event
-    return kind, "".join(part["text"] for part in holder["parts"])
-
-
-def _text(parts):
-    return "".join(part[1] for part in parts)
+    async def _inflict(self, fault, dice):
+        inflict, *arguments = FAULTS[fault]
+        try:
+            await inflict(self.fleet, dice, lambda: self.faults[fault].append(self.under_way), *arguments)
+        except Exception as error:
+            self.problems.append(f"{fault}: {error!r}")

@@ -1,0 +1,76 @@
+"""The callers' way to the replicas. As behind a load balancer, a request goes to any that passed its last check."""
+
+import asyncio
+import random
+from contextlib import suppress
+
+import aiohttp
+import msgspec
+
+#: Seconds of silence after which a caller tries again. It is well under a lease, so a paused replica gets repeats.
+_SILENCE = 5
+
+
+class Refusal(Exception):
+    def __init__(self, code, message):
+        super().__init__(code, message)
+        self.code = code
+
+
+class Broken(Exception):
+    """The request may be made again."""
+
+
+class Balancer:
+    def __init__(self, urls):
+        self._urls, self._up = urls, set(urls)
+        timeout = aiohttp.ClientTimeout(sock_connect=2, sock_read=_SILENCE)
+        self._session = aiohttp.ClientSession(timeout=timeout, connector=aiohttp.TCPConnector(limit=0))
+
+    async def __aenter__(self):
+        self._checks = [asyncio.create_task(self._check(url)) for url in self._urls]
+        return self
+
+    async def __aexit__(self, *exc):
+        for check in self._checks:
+            check.cancel()
+        await asyncio.wait(self._checks)
+        await self._session.close()
+
+    async def call(self, agent, method, params, headers, replica=None):
+        """Each result of a JSON-RPC call, after its SSE id if it has one."""
+        url = random.choice(list(self._up) or self._urls) if replica is None else self._urls[replica]
+        body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        headers = {"Content-Type": "application/json", "A2A-Version": "1.0", **headers}
+        try:
+            async with self._session.post(f"{url}api/a2a/{agent}/jsonrpc", data=body, headers=headers) as response:
+                if response.status == 503:
+                    raise Broken
+                if response.content_type != "text/event-stream":
+                    yield None, _result(await response.read())
+                    return
+                cursor = None
+                async for line in response.content:
+                    if line.startswith(b"id: "):
+                        cursor = int(line[4:])
+                    elif line.startswith(b"data: ") and line.endswith(b"\n"):
+                        yield cursor, _result(line[6:])
+                        cursor = None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Broken from error
+
+    async def _check(self, url):
+        while True:
+            status = None
+            with suppress(aiohttp.ClientError, TimeoutError):
+                async with asyncio.timeout(1), self._session.get(f"{url}healthz") as response:
+                    status = response.status
+            (self._up.add if status == 200 else self._up.discard)(url)
+            await asyncio.sleep(0.25)
+
+
+def _result(body):
+    reply = msgspec.json.decode(body)
+    if error := reply.get("error"):
+        raise Broken if error["code"] == -32603 else Refusal(error["code"], error["message"])
+    return reply["result"]
