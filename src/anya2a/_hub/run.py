@@ -104,7 +104,7 @@ class Run:
             self.turn.own_steps.closing = True
 
     def interrupt(self) -> None:
-        self._stop(None if self.record.durable else interruption(self.hosted))
+        self._stop(None if self.record.durable or self.hosted.traits.resumes else interruption(self.hosted))
 
     async def supervise(self, work: Work) -> None:
         record = self.record  # A cancel is made for the task's caller too, so this is set here and not in the worker.
