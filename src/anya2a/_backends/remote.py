@@ -21,6 +21,7 @@ from anya2a._model.errors import (
     Code,
     Error,
     NoCallersToken,
+    OutcomeUnknown,
     Refused,
     TaskNotCancelable,
     TaskNotFound,
@@ -32,8 +33,11 @@ from anya2a._model.interfaces import Agent, BackendTurn
 from anya2a._model.questions import question_in, with_question
 from anya2a._model.task import PAUSED, TERMINAL, Send, State, StatusUpdate, StreamEvent, Task
 
-_OUTCOME_UNKNOWN = (
+OUTCOME_UNKNOWN = (
     "Outcome unknown: the task was interrupted before the agent confirmed the message. It was not sent again."
+)
+_REPEAT_REFUSED = (
+    "Outcome unknown: the task was interrupted before the agent confirmed the message, and the agent refused a repeat."
 )
 _FORGOTTEN = "Outcome unknown: the agent does not know this task. It may have restarted."
 NO_TASK_TO_CANCEL = "The agent had given no task to cancel, so it was not told. It may still be working."
@@ -87,14 +91,15 @@ class RemoteAgent(Agent):
             raise
 
     async def resume(self, turn: BackendTurn) -> None:
-        if "task" not in turn.saved:
-            await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
-            return
         self._recall(turn)
-        known, outage = await self._known(turn), self.outage(turn)
+        outage = self.outage(turn)
+        if "task" not in turn.saved:
+            await self._send_again(turn, outage)
+            return
+        known = await self._known(turn)
         unconfirmed = turn.is_answer and turn.saved.get("answered") != turn.number
         if unconfirmed and (await self._theirs(known, outage)).status.state in PAUSED:
-            await turn.status(State.FAILED, _OUTCOME_UNKNOWN)
+            await self._send_again(turn, outage)
         else:
             await self._relay(turn, self.remote.follow(known, outage), resumed=True)
 
@@ -147,8 +152,36 @@ class RemoteAgent(Agent):
             request = replace(request, message=replace(request.message, context_id=None))
             await self._relay(turn, self.remote.stream(request, None, self.outage(turn)))
 
-    async def _answer(self, turn: BackendTurn, request: Send) -> None:
-        known = await self._known(turn)
+    async def _send_again(self, turn: BackendTurn, outage: Outage) -> None:
+        """For a message that another process may have sent. Only an agent that honours keys can be sent it again."""
+        request = await self._request(turn)
+        # A repeat must name the context that the first attempt named, which the log does not hold. The agent refuses
+        # any other under the same key, so each that it could have been is tried.
+        first_time = turn.context_id if self._shares_ids else turn.conversation
+        contexts = list(dict.fromkeys([request.message.context_id, first_time, None]))
+        while contexts and (turn.is_answer or turn.saved.get("replica", self.replica_id) == self.replica_id):
+            try:
+                if not await self.remote.honours_keys():
+                    break
+                if turn.is_answer:
+                    return await self._answer(turn, request, outage)
+                request = replace(request, message=replace(request.message, context_id=contexts[0]))
+                return await self._relay(turn, self.remote.stream(request, None, outage))
+            except Error as error:
+                if not error.unsent:
+                    raise
+                if outage.may_pass(error):
+                    await outage.goes_on(error)
+                elif isinstance(error, AgentError) and error.code == Code.INVALID_PARAMS and not turn.is_answer:
+                    del contexts[0]
+                else:
+                    raise OutcomeUnknown(_REPEAT_REFUSED) from error
+        if not contexts:
+            raise OutcomeUnknown(_REPEAT_REFUSED)
+        return await turn.status(State.FAILED, OUTCOME_UNKNOWN)
+
+    async def _answer(self, turn: BackendTurn, request: Send, outage: Outage | None = None) -> None:
+        known, outage = await self._known(turn), outage or self.outage(turn)
         try:
             theirs = await self._theirs(known)
         except Error as error:
@@ -157,10 +190,10 @@ class RemoteAgent(Agent):
         # The agent has stopped waiting, as when its credential came another way, or its question timed out.
         asks_another = request.question and question_in(theirs.metadata) not in (None, request.question)
         if theirs.status.state in TERMINAL or asks_another:
-            await self._relay(turn, self.remote.follow(known, self.outage(turn)))
+            await self._relay(turn, self.remote.follow(known, outage))
         else:
             known = replace(known, status=theirs.status, history=theirs.history)
-            await self._relay(turn, self.remote.stream(request, known, self.outage(turn)))
+            await self._relay(turn, self.remote.stream(request, known, outage))
 
     async def _known(self, turn: BackendTurn) -> Task:
         """What the log has of the task, in the agent's ids."""
@@ -191,7 +224,7 @@ class RemoteAgent(Agent):
                 async for event in events:
                     if isinstance(event, Task):
                         await self._remember(turn, event.id, event.context_id)
-                    elif isinstance(event, Message) and not turn.saved:
+                    elif isinstance(event, Message) and "task" not in turn.saved:
                         await self._remember(turn, None, event.context_id)
                         await turn.reply(event)
                     else:

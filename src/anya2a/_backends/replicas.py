@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from anya2a._backends.remote import NO_TASK_TO_CANCEL, RemoteAgent, gives_task
+from anya2a._backends.remote import NO_TASK_TO_CANCEL, OUTCOME_UNKNOWN, RemoteAgent, gives_task
 from anya2a._backends.replica import Health, Replica, shows_down
 from anya2a._client.http import retry
 from anya2a._client.options import Options
@@ -81,6 +81,9 @@ class ReplicatedAgent(Agent):
         return None
 
     async def resume(self, turn: BackendTurn) -> None:
+        if "task" not in turn.saved and turn.saved.get("replica") not in self._replicas:
+            await turn.status(State.FAILED, OUTCOME_UNKNOWN)  # Any replica may have the message.
+            return
         outage = self.preferred().outage(turn)
         while True:
             try:
@@ -190,6 +193,8 @@ class ReplicatedAgent(Agent):
 async def _run_on(replica: Replica, turn: BackendTurn) -> None:
     was_down = not replica.health.up
     try:
+        if not turn.is_answer:
+            await _save_choice(replica.agent, turn)
         await replica.agent.run(turn)
     except Undelivered as undelivered:
         replica.note(undelivered.error)
@@ -199,6 +204,16 @@ async def _run_on(replica: Replica, turn: BackendTurn) -> None:
         raise
     if was_down:
         replica.note_answer()
+
+
+async def _save_choice(agent: RemoteAgent, turn: BackendTurn) -> None:
+    """After a crash, a message can be repeated under its key only to the replica that may have it."""
+    try:
+        honours_keys = await agent.remote.honours_keys()
+    except Error as error:
+        raise Undelivered(error) from error
+    if honours_keys or "replica" in turn.saved:
+        await turn.save({"replica": agent.replica_id})
 
 
 async def _tell_of_move(turn: BackendTurn) -> None:
