@@ -143,8 +143,8 @@ class Database:
     def _dispatch(self) -> None:
         self._busy = bool(self._waiting)
         if self._waiting:
-            self._batches.put(self._waiting)
-            self._waiting = []
+            self._batches.put(self._waiting[: self._writer.most_works])
+            del self._waiting[: self._writer.most_works]
 
     def _read_each(self) -> None:
         while job := self._reads.get():
@@ -174,8 +174,9 @@ class Database:
         except Exception as cause:
             error = cause if isinstance(cause, StorageError) else self._writer.failure(cause)
         if len(works) > 1 and not isinstance(error, Stalled | ReadOnly):
-            # One write, such as a large one on a nearly full disk, must not fail the others.
-            return [result for work in works for result in self._commit([work])]
+            # One write must not fail the others, as when it is too large for the disk or needs a lock that is taken.
+            half = len(works) // 2
+            return self._commit(works[:half]) + self._commit(works[half:])
         if time.monotonic() >= self._reported.get(type(error), 0):
             self._reported[type(error)] = time.monotonic() + _BETWEEN_REPORTS
             logger.error("%s", error.message)

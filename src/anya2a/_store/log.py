@@ -70,7 +70,8 @@ class Log:
         """
 
         def work(db: Connector) -> Claim | None:
-            now = rows.locked(db, seen.id)
+            # Every replica finds the same tasks due. Should no other claim this one, the next sweep finds it again.
+            now = rows.locked_if_free(db, seen.id)
             if not (now and rows.is_claimable(now, seen) and now.answered == seen.answered) or caps.reached(db, limits):
                 return None
             record = rows.claim(db, wanted)

@@ -28,6 +28,12 @@ def locked(db: Connector, task_id: str) -> Record | None:
     return next(iter(records(db, "task", {"id": task_id})), None)
 
 
+def locked_if_free(db: Connector, task_id: str) -> Record | None:
+    """Like `locked`, but None if another process has it locked now."""
+    is_free = db.run("try_lock_task", {"id": task_id}).fetchone()
+    return next(iter(records(db, "task", {"id": task_id})), None) if is_free else None
+
+
 def is_claimable(now: Record | None, seen: Record) -> bool:
     """The task has not moved on since `seen` was read, and no living process holds it."""
     unchanged = now is not None and (now.epoch, now.head, now.holder) == (seen.epoch, seen.head, seen.holder)

@@ -111,6 +111,8 @@ class Locking(Generic[T]):
 class Connector(ABC):
     #: The base of the driver's exceptions.
     errors: ClassVar[type[Exception]]
+    #: The writes that one transaction may hold, if there is a limit.
+    most_works: ClassVar[int | None] = None
     #: The rows of `counts` that this connection writes to.
     slot = 0
     #: Milliseconds by which the database's clock is ahead of ours.

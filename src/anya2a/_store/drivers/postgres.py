@@ -2,8 +2,12 @@
 
 A transaction begins by storing its number. One that lost its connection while committing is begun again, and
 finds from that number whether the first attempt went through.
+
+A transaction holds the writes of many tasks, in the order that they came, so two replicas can each hold a lock that
+the other needs. So one with several writes soon fails if it has to wait, and `Database` commits them in smaller parts.
 """
 
+import itertools
 import logging
 import re
 import secrets
@@ -57,6 +61,8 @@ _REFUSED = re.compile("authentication failed|no password supplied|does not exist
 
 class Postgres(Connector):
     errors = psycopg.Error
+    #: A backlog in one transaction would keep its locks for seconds, and hold up the renewal of the lease.
+    most_works = 32
 
     def __init__(self, location: PostgresUrl, *, create: bool) -> None:
         super().__init__(location)
@@ -155,8 +161,15 @@ class Postgres(Connector):
                 self._in_doubt = None
                 for name in sorted({name for work in works if isinstance(work, Locking) for name in work.names}):
                     self.run("lock_name", {"name": name})
-                self._in_doubt = [work(self) for work in works]
+                self._in_doubt = [works[0](self)] if len(works) == 1 else self._giving_way(works)
         return self._in_doubt
+
+    def _giving_way(self, works: Sequence[Work[Any]]) -> list[Any]:
+        self.run("short_waits", {})
+        try:
+            return [work(self) for work in works]
+        except (LockNotAvailable, DeadlockDetected) as error:
+            raise self.failure(error) from error
 
     def _persist(self, attempt: Callable[[], T]) -> T:
         """Try until the server answers. Only a commit in doubt waits past our patience."""
@@ -228,7 +241,19 @@ def _numbered(query: str) -> tuple[str, list[str]]:
     return re.sub(r"\?|:(\w+)", number, query.replace(":now", _SQL["now"])), names
 
 
-_QUERIES = {name: _numbered(query) for name, query in _SQL.items()}
+def _with_arrays(query: str) -> str:
+    """`IN (SELECT …)` as `= ANY (ARRAY(SELECT …))`, which looks each value up in an index.
+
+    As a join, it may be planned to read all of a table that is still small, and the plan is kept as the table grows.
+    """
+    while found := re.search(r"\bIN (?=\((SELECT|WITH) )", query):
+        depths = itertools.accumulate((each == "(") - (each == ")") for each in query[found.end() :])
+        end = found.end() + list(depths).index(0) + 1
+        query = f"{query[: found.start()]}= ANY (ARRAY{query[found.end() : end]}){query[end:]}"
+    return query
+
+
+_QUERIES = {name: _numbered(_with_arrays(query)) for name, query in _SQL.items()}
 
 
 def _escaped(values: Iterable[Any]) -> list[Any]:

@@ -5,6 +5,10 @@ CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS BIGINT)
 
 -- name: by_context
 
+-- name: tasks_of_context
+-- OFFSET hides the outer conditions from the planner, which without statistics takes the index of an agent's tasks.
+(SELECT * FROM tasks WHERE context_id = :context_id OFFSET 0) AS tasks
+
 -- name: by_place
 
 -- name: listed
@@ -26,6 +30,9 @@ FOR NO KEY UPDATE
 -- name: lock_task
 -- A statement of its own, so that the next one sees the events of whoever had the lock.
 SELECT 1 FROM tasks WHERE id = :id {locking}
+
+-- name: try_lock_task
+{lock_task} SKIP LOCKED
 
 -- name: lock_name
 SELECT 1 FROM pg_advisory_xact_lock(hashtextextended('anya2a ' || :name, 0))
@@ -85,6 +92,10 @@ UPDATE schema_version SET version = :version
 INSERT INTO commits (writer, number, at) VALUES (:writer, :number, :now)
 ON CONFLICT (writer) DO UPDATE SET number = excluded.number, at = excluded.at WHERE commits.number < excluded.number
 RETURNING at
+
+-- name: short_waits
+-- The server would take a second to find a deadlock, and only a superuser may change that.
+SELECT set_config('lock_timeout', '100 ms', true)
 
 -- name: forget_commits
 -- Those of processes that died go after 30 days.

@@ -108,14 +108,14 @@ SELECT value, coalesce((SELECT max(last_event) FROM events WHERE task_id = value
 context_id = :context_id AND owner = :owner AND agent = :agent
 
 -- name: context_tasks
-SELECT id FROM tasks {by_context} WHERE {in_context}
+SELECT id FROM {tasks_of_context} WHERE {in_context}
 
 -- name: first_in_context
 {records} WHERE id = ({context_tasks} LIMIT 1)
 
 -- name: context_sizes
 SELECT id, project, definition, (SELECT sum(length(body)) FROM events WHERE task_id = tasks.id)
-FROM tasks {by_context} WHERE {in_context} AND (phase <> 'queued' OR turn > 1) ORDER BY id DESC
+FROM {tasks_of_context} WHERE {in_context} AND (phase <> 'queued' OR turn > 1) ORDER BY id DESC
 
 -- name: events_of_tasks
 SELECT task_id, last_event, at, body FROM events WHERE task_id IN (SELECT value FROM {listed})

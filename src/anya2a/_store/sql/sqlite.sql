@@ -3,6 +3,9 @@
 -- name: by_context
 INDEXED BY tasks_by_context
 
+-- name: tasks_of_context
+tasks {by_context}
+
 -- name: by_place
 INDEXED BY tasks_in_line
 
@@ -17,11 +20,14 @@ expires > :now
 SELECT last_event, at, CASE WHEN holds <> 2 OR :sends = 1 THEN body END FROM events
 WHERE task_id = :id AND last_event > :after AND (holds <> 1 OR :artifacts = 1) ORDER BY last_event
 
--- A transaction has the whole file to itself, so the three locks are empty.
+-- A transaction has the whole file to itself, so the locks are empty, and a try always succeeds.
 
 -- name: locking
 
 -- name: lock_task
+
+-- name: try_lock_task
+SELECT 1
 
 -- name: lock_name
 
