@@ -62,6 +62,17 @@ def test_a_turn_that_outlasts_the_drain_is_interrupted(tmp_path):
         assert "interrupted" in Outcome(stream).say
 
 
+def test_a_request_that_outlasts_the_stop_has_its_connection_broken_and_leaves_no_traceback(tmp_path):
+    with Gateway(configure(tmp_path, scripted())) as gateway:
+        with socket.create_connection(("127.0.0.1", int(gateway.command[-1])), timeout=30) as slow:
+            head = "POST /jsonrpc HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+            slow.sendall(f"{head}Content-Length: 9\r\nExpect: 100-continue\r\n\r\n".encode())
+            assert b"100 Continue" in slow.recv(1000)
+            assert gateway.stop() == 0
+            assert slow.recv(1000) == b""
+        assert "Traceback" not in gateway.output
+
+
 def test_through_the_delay_a_gateway_is_unready_but_serves(tmp_path):
     with Gateway(configure(tmp_path, scripted(), drainDelay=600)) as gateway:
         gateway.process.terminate()

@@ -1,6 +1,7 @@
 """uvicorn, set up for the gateway."""
 
 import asyncio
+import logging
 import socket
 import time
 
@@ -19,6 +20,8 @@ BACKLOG = 4096
 GRACE = 2
 #: Seconds for the requests on connections that were just accepted to arrive and be admitted.
 _LAST_ARRIVALS = 0.2
+#: Seconds before the end of the grace at which the connections that are left are broken.
+_BREAK_EARLY = 0.1
 _CLOSE = b"connection", b"close"
 
 
@@ -94,10 +97,25 @@ class GatewayServer(uvicorn.Server):
             while self.gateway.running_turns and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
         await self.gateway.drain(max(deadline - time.monotonic(), 0))
-        await super().shutdown(sockets)
+        # uvicorn would cancel the requests that are left, and give each a traceback and a plain 500. A broken connection
+        # tells a caller the truth, which is that its outcome is unknown.
+        breaking = asyncio.get_running_loop().call_later(GRACE - _BREAK_EARLY, self._break_connections)
+        try:
+            await super().shutdown(sockets)
+        finally:
+            breaking.cancel()
+
+    def _break_connections(self) -> None:
+        logging.getLogger("uvicorn.error").addFilter(_is_not_a_cancel)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
     def _stop_accepting(self, sockets: list[socket.socket] | None) -> None:
         for server in self.servers:
             server.close()
         for each in sockets or ():
             each.close()
+
+
+def _is_not_a_cancel(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
