@@ -1,16 +1,19 @@
-"""Durable agents under `anya2a serve`, and the commands that an operator has for them."""
+"""Durable agents under `anya2a serve` and `create_app`, and the commands that an operator has for them."""
 
 import json
 import re
 import subprocess
+import sys
 
 import pytest
 
+from tests.support.caller import Caller
 from tests.support.configs import configure
+from tests.support.databases import sql
 from tests.support.deployments import STORES, Deployed, Job, new_database, persona, settled
 from tests.support.deployments import function as effects
 from tests.support.model import HANG, ScriptedModel, call, results
-from tests.support.processes import ANYA2A, eventually, run_cli, scratch_env
+from tests.support.processes import ANYA2A, ROOT, Server, eventually, run_cli, scratch_env
 
 pytestmark = pytest.mark.process
 
@@ -134,3 +137,17 @@ def test_a_killed_persona_pays_for_no_finished_model_call_again_and_calls_no_too
     assert (len(model.requests), job.notes) == (3, ["paid"])
     assert model.requests[1] == model.requests[2]
     assert [each["name"] for each in tree["children"]] == ["model", "pays", "model"]
+
+
+def test_a_mounted_function_goes_on_after_its_host_is_killed(home):
+    configure(home, {"type": "python", "name": "shop", "target": f"{home}/app.py:shop"})
+    with Server([sys.executable, ROOT / "tests/agents/host_app.py", home / "log.db"], home) as host:
+        asked = Caller(f"{host.url}agents/api/a2a/shop/", "1.0").send("tea")
+        assert (asked.state, asked.say) == ("input-required", "Pay 3?")
+        eventually(lambda: not sql(home / "log.db", "SELECT id FROM tasks WHERE holder IS NOT NULL"))
+        host.kill()
+        (home / "app.py").write_text(SHOP.replace("len(item)", "1000"))  # The stored price must stand.
+        host.start()
+        paid = Caller(f"{host.url}agents/api/a2a/shop/", "1.0").send("yes", task=asked.id)
+    assert (paid.state, paid.text, (home / "charges").read_text()) == ("completed", "yes ch_1", "3\n")
+    assert len(sql(home / "log.db", "SELECT id FROM tasks WHERE parent IS NOT NULL")) == 1
