@@ -5,6 +5,7 @@ import asyncio
 import gc
 import itertools
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -23,15 +24,15 @@ async def show_progress(trial):
     while True:
         await asyncio.sleep(10)
         seconds, tasks, faults = time.monotonic() - began, len(trial.visits), sum(map(len, trial.faults.values()))
-        troubled = sum(bool(each.problem) for each in trial.visits)
         counts = f"{tasks:,} tasks ({tasks / seconds:.0f} a second), {trial.under_way} under way, {faults} faults"
-        print(f"{seconds:4.0f} s: {counts}, {troubled} callers stopped", file=sys.stderr)
+        print(f"{seconds:4.0f} s: {counts}, {len(trial.stopped)} callers stopped", file=sys.stderr)
 
 
 async def main(home, settings):
     async with Fleet(home) as fleet:
         await fleet.start()
         trial = Trial(fleet, **settings)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, trial.end_early)
         progress = asyncio.create_task(show_progress(trial))
         try:
             await trial.run()

@@ -1,14 +1,18 @@
-"""The callers' way to the replicas. As behind a load balancer, a request goes to any that passed its last check."""
+"""The callers' way to the replicas. As behind a load balancer, a request goes to any that passed its last check.
+
+A replica that does not answer a check has its connections broken.
+"""
 
 import asyncio
 import random
-from contextlib import suppress
 
 import aiohttp
 import msgspec
 
-#: Seconds of silence after which a caller tries again. It is well under a lease, so a paused replica gets repeats.
-_SILENCE = 5
+#: Seconds for a check. It is well under a lease, so what a paused replica was sent is repeated while it has its turns.
+_CHECK = 2
+#: Seconds of silence after which a caller tries again. Any sooner, and repeats would swamp a replica that is only slow.
+_SILENCE = 30
 
 
 class Refusal(Exception):
@@ -24,8 +28,7 @@ class Broken(Exception):
 class Balancer:
     def __init__(self, urls):
         self._urls, self._up = urls, set(urls)
-        timeout = aiohttp.ClientTimeout(sock_connect=2, sock_read=_SILENCE)
-        self._session = aiohttp.ClientSession(timeout=timeout, connector=aiohttp.TCPConnector(limit=0))
+        self._sessions = {url: _session() for url in urls}
 
     async def __aenter__(self):
         self._checks = [asyncio.create_task(self._check(url)) for url in self._urls]
@@ -35,15 +38,17 @@ class Balancer:
         for check in self._checks:
             check.cancel()
         await asyncio.wait(self._checks)
-        await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
     async def call(self, agent, method, params, headers, replica=None):
         """Each result of a JSON-RPC call, after its SSE id if it has one."""
         url = random.choice(list(self._up) or self._urls) if replica is None else self._urls[replica]
         body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         headers = {"Content-Type": "application/json", "A2A-Version": "1.0", **headers}
+        session = self._sessions[url]
         try:
-            async with self._session.post(f"{url}api/a2a/{agent}/jsonrpc", data=body, headers=headers) as response:
+            async with session.post(f"{url}api/a2a/{agent}/jsonrpc", data=body, headers=headers) as response:
                 if response.status == 503:
                     raise Broken
                 if response.content_type != "text/event-stream":
@@ -60,13 +65,25 @@ class Balancer:
             raise Broken from error
 
     async def _check(self, url):
+        session = self._sessions[url]
         while True:
-            status = None
-            with suppress(aiohttp.ClientError, TimeoutError):
-                async with asyncio.timeout(1), self._session.get(f"{url}healthz") as response:
-                    status = response.status
-            (self._up.add if status == 200 else self._up.discard)(url)
+            try:
+                async with asyncio.timeout(_CHECK), session.get(f"{url}healthz", raise_for_status=True):
+                    self._up.add(url)
+            except aiohttp.ClientError:
+                self._up.discard(url)
+            except TimeoutError:
+                self._up.discard(url)
+                # Closing the session would leave its readers waiting, and aiohttp has no public way to break them.
+                for connection in list(session.connector._acquired):
+                    if transport := getattr(connection, "transport", None):
+                        transport.abort()
             await asyncio.sleep(0.25)
+
+
+def _session():
+    timeout = aiohttp.ClientTimeout(sock_connect=_CHECK, sock_read=_SILENCE)
+    return aiohttp.ClientSession(timeout=timeout, connector=aiohttp.TCPConnector(limit=0))
 
 
 def _result(body):

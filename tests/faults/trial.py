@@ -27,8 +27,11 @@ class Trial:
         self.visits, self.under_way, self.seconds = [], 0, 0
         #: By kind, how many callers' tasks were under way as each fault began.
         self.faults = defaultdict(list)
+        #: The visits that could not see their tasks through.
+        self.stopped = []
         #: What went wrong in mending a fault.
         self.problems = []
+        self._ending = False
 
     async def run(self):
         """The load goes on until it has its count of tasks and the last fault is mended."""
@@ -46,9 +49,13 @@ class Trial:
                 group.create_task(self._visit(visit))
             faults.cancel()
         give_up = time.monotonic() + 60
-        while time.monotonic() < give_up and await asyncio.to_thread(sql, self.fleet.db, _UNFINISHED):  # noqa: ASYNC110
+        while time.monotonic() < give_up and await asyncio.to_thread(sql, self.fleet.db, _UNFINISHED):
             await asyncio.sleep(0.2)
         self.seconds = time.monotonic() - began
+
+    def end_early(self):
+        """Begin no more faults, and end the load once those under way are mended."""
+        self._tasks, self._ending = 0, True
 
     def _kinds(self):
         dice, hundred = random.Random(self._seed), [kind for kind, (share, _) in KINDS.items() for _ in range(share)]
@@ -62,6 +69,7 @@ class Trial:
                 await KINDS[visit.kind][1](visit, random.Random(f"{self._seed} {visit.name}"), self.fleet.receiver.url)
         except Exception as error:
             visit.problem = repr(error)
+            self.stopped.append(visit)
         finally:
             self.under_way -= 1
             self._callers.release()
@@ -72,8 +80,10 @@ class Trial:
         rounds = itertools.chain([FAULTS], (dice.sample(list(FAULTS), len(FAULTS)) for _ in itertools.count()))
         async with asyncio.TaskGroup() as group:
             for number, fault in zip(range(self._faults), itertools.chain.from_iterable(rounds), strict=False):
-                while len(self.visits) < (number + 1) * self._tasks / (self._faults + 1) or not self.under_way:  # noqa: ASYNC110
+                while len(self.visits) < (number + 1) * self._tasks / (self._faults + 1) or not self.under_way:
                     await asyncio.sleep(0.02)
+                if self._ending:
+                    break
                 group.create_task(self._inflict(fault, dice))
 
     async def _inflict(self, fault, dice):

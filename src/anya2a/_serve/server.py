@@ -97,8 +97,8 @@ class GatewayServer(uvicorn.Server):
             while self.gateway.running_turns and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
         await self.gateway.drain(max(deadline - time.monotonic(), 0))
-        # uvicorn would cancel the requests that are left, and give each a traceback and a plain 500. A broken connection
-        # tells a caller the truth, which is that its outcome is unknown.
+        # uvicorn would cancel the requests that are left, and give each a traceback and a plain 500. A broken
+        # connection tells a caller that its outcome is unknown.
         breaking = asyncio.get_running_loop().call_later(GRACE - _BREAK_EARLY, self._break_connections)
         try:
             await super().shutdown(sockets)
