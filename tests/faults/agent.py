@@ -122,6 +122,10 @@ class Agent(Listener):
         return task.set("COMPLETED")
 
     async def _stream(self, request, envelope, task):
+        await asyncio.sleep(0)
+        if task.state in _ENDED:  # Most tasks end at once, and one write is the cheapest reply.
+            body = frame({**envelope, "result": {"task": task.whole()}})
+            return web.Response(body=body, content_type="text/event-stream")
         stream, reader = web.StreamResponse(headers={"Content-Type": "text/event-stream"}), asyncio.Queue()
         reader.put_nowait(({"task": task.whole()}, task.state))
         task.readers.append(reader)

@@ -79,6 +79,9 @@ def test_a_plan_that_was_made_for_a_young_table_does_not_read_all_of_it_later(db
             connector.run(query, KEYS).fetchall()
         sql(db, TASKS.format(young + 1, 3000))
         sql(db, "INSERT INTO inbox (task_id, kind) SELECT max(id), 'cancel' FROM tasks")
+        sql(db, "UPDATE tasks SET holder = 'gone'; UPDATE tasks SET holder = NULL")  # As finished turns leave it.
+        for query in FREQUENT:
+            connector.run(query, KEYS).fetchall()
         read = {}
         with connector.whole(writing=False):
             for query in FREQUENT:

@@ -46,6 +46,9 @@ SET tcp_user_timeout = '10 s';
 SET lock_timeout = '5 s';
 -- Every query has an index. A plan made while a table was small would otherwise be kept as it grows.
 SET enable_seqscan = off;
+-- Each turn leaves dead entries in the indexes of running and due tasks. A plain scan marks them, and later ones skip
+-- them. A bitmap scan reads them all again until the next vacuum.
+SET enable_bitmapscan = off;
 SET jit = off;
 -- Callers are shown what was committed, so a crash of the server must not take it back.
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
