@@ -19,6 +19,8 @@ from benchmarks.results import OURS
 SDK = "a2a-sdk"
 TUNED, LEGACY, SDK_SQLITE = f"{SDK}, tuned", f"{SDK}, tuned, legacy handler", f"{SDK} on SQLite"
 LITELLM, LITELLM_TUNED, NGINX = "LiteLLM", "LiteLLM, tuned", "nginx"
+#: It serves blocking sends alone, so only the measure of those has it.
+FLOOR = "bare relay with a log"
 
 # The SDK traces by default, once one of its dependencies has brought in OpenTelemetry.
 UNTRACED = ("env", "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED=false")
@@ -101,6 +103,11 @@ def _nginx(upstream: str) -> AbstractContextManager[Server]:
     template = Template(Path(__file__).with_name("nginx.conf").read_text())
     files = {"nginx.conf": template.substitute(port=port, upstream=urlsplit(upstream).netloc)}
     return _serving(port, NGINX_PROGRAM, "-p", ".", "-c", "nginx.conf", "-e", "stderr", files=files)
+
+
+def floor(upstream: str) -> AbstractContextManager[Server]:
+    port = free_port()
+    return _serving(port, *program(OUR_PYTHON, "bare_relay", upstream, str(port)))
 
 
 _RELAYS: dict[str, Start] = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 
-from benchmarks.results import OURS, Comparison, Goal, Result, Unit, figure
+from benchmarks.results import OURS, Comparison, Goal, Limit, Result, Unit, figure
 
 Row = Sequence[str]
 
@@ -11,14 +11,16 @@ Row = Sequence[str]
 def sections(results: Sequence[Result]) -> list[str]:
     compared = [each for each in results if isinstance(each, Comparison)]
     goals = [_goal(each, goal) for each in compared for goal in each.goals]
+    limits = [_limit(each, limit) for each in results for limit in each.limits]
     peers = [row for each in compared for row in _compared(each)]
     others = [row for each in results if not isinstance(each, Comparison) for row in _alone(each)]
     notes = [f"- {each.title}: no row for {name}, as {why}." for each in compared for name, why in each.absent.items()]
     found = [
         _table(["measure", "against", "anya2a, times less", "must reach", "aim"], goals),
+        _table(["measure", "case", "against", "times as much", "at most", "aim"], limits),
         _table(["measure", "contender", "median (min to max)", "anya2a costs"], peers),
         "\n".join(notes),
-        _table(["measure", "case", "median (min to max)", "ratio", "target"], others),
+        _table(["measure", "case", "median (min to max)", "target"], others),
     ]
     return [section for section in found if section]
 
@@ -36,6 +38,13 @@ def _goal(result: Comparison, goal: Goal) -> Row:
     return [result.title, rival + beaten, _ratio(ratios), f"{goal.must:g}: {_met(median(ratios) >= goal.must)}", aim]
 
 
+def _limit(result: Result, limit: Limit) -> Row:
+    ratios = result.ratios(limit.row, limit.baseline)
+    most = f"{limit.most:g}: {_met(median(ratios) <= limit.most)}"
+    aim = f"{limit.aim:g}: {'met' if median(ratios) <= limit.aim else 'not met'}" if limit.aim else ""
+    return [result.title, limit.row, limit.baseline, _ratio(ratios), most, aim]
+
+
 def _compared(result: Comparison) -> Iterator[Row]:
     for index, (name, samples) in enumerate(result.samples.items()):
         yield ["" if index else result.title, name, _figures(samples, result.unit), _versus(result, name)]
@@ -49,17 +58,11 @@ def _versus(result: Comparison, rival: str) -> str:
 
 
 def _alone(result: Result) -> Iterator[Row]:
-    limits = {limit.row: limit for limit in result.limits}
     ceilings = dict(result.ceilings)
     for index, (name, samples) in enumerate(result.samples.items()):
-        verdict = ["", ""]
-        if limit := limits.get(name):
-            ratios = result.ratios(name, limit.baseline)
-            met = _met(median(ratios) <= limit.most)
-            verdict = [_ratio(ratios), f'at most {limit.most:g} times "{limit.baseline}": {met}']
-        elif most := ceilings.get(name):
-            verdict = ["", f"at most {most:g} {result.unit.name}: {_met(median(samples) <= most * result.unit.size)}"]
-        yield ["" if index else result.title, name, _figures(samples, result.unit), *verdict]
+        most, unit = ceilings.get(name), result.unit
+        verdict = f"at most {most:g} {unit.name}: {_met(median(samples) <= most * unit.size)}" if most else ""
+        yield ["" if index else result.title, name, _figures(samples, unit), verdict]
 
 
 def _met(met: bool) -> str:

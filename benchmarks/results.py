@@ -45,6 +45,7 @@ class Limit(NamedTuple):
     row: str
     baseline: str
     most: float
+    aim: float | None = None
 
 
 class Ceiling(NamedTuple):

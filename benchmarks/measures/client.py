@@ -27,7 +27,7 @@ def measure(plan: Plan) -> list[Result]:
             _order(client, 1)  # Or the warm-up would count its imports.
             samplers[name] = CpuPerOperation(client, partial(_order, client), first_batch=64)
         samples = interleave(samplers, plan.rounds)
-    return [Comparison("CPU per call of the client library", MICROSECONDS, samples, goals=[Goal([SDK], 4)])]
+    return [Comparison("CPU per call of the client library", MICROSECONDS, samples, goals=[Goal([SDK], 5, 7)])]
 
 
 def _order(client: Child, calls: int) -> None:

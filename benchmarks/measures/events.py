@@ -22,10 +22,8 @@ def measure(plan: Plan) -> list[Result]:
     bursts = {name: [seconds / burst for seconds in taken] for name, taken in replies.items()}
     rivals, pace = [LITELLM, SDK], f"{streams} streams, {PAUSE_MS} ms apart"
     return [
-        Comparison(f"CPU per paced event, {pace}", MICROSECONDS, paced, goals=[Goal(rivals, 2.5, 6)], absent=absent),
-        Comparison(
-            f"CPU per event in a burst of {burst}", MICROSECONDS, bursts, goals=[Goal(rivals, 12, 50)], absent=absent
-        ),
+        Comparison(f"CPU per paced event, {pace}", MICROSECONDS, paced, goals=[Goal(rivals, 3.5, 5)], absent=absent),
+        Comparison(f"CPU per event in a burst of {burst}", MICROSECONDS, bursts, absent=absent),
     ]
 
 

@@ -9,22 +9,23 @@ from aiohttp import ClientSession
 from benchmarks import calls, load
 from benchmarks.contenders import agent, gateway
 from benchmarks.programs.script import WrongReply, question
-from benchmarks.results import MIB, MILLISECONDS, Result
+from benchmarks.results import MIB, MILLISECONDS, Limit, Result
 from benchmarks.rounds import Plan, columns, cpu_during, interleave
 
 BYTES = 20_000_000
+TRIP, SIZE = "there and back", "the file itself"
 
 
 def measure(plan: Plan) -> list[Result]:
     size = plan.sized(BYTES)
     send = partial(_send, raw=base64.b64encode(os.urandom(size)).decode())
     with agent() as upstream:
-        sampler = {"there and back": partial(_relay, upstream, send)}
+        sampler = {TRIP: partial(_relay, upstream, send)}
         cpu, peak, kept = columns(interleave(sampler, plan.rounds, warm_up=False))
     title = f"A {size / 1e6:g} MB file part"
     return [
         Result(f"{title}: CPU", MILLISECONDS, cpu),
-        Result(f"{title}: peak memory added", MIB, peak),
+        Result(f"{title}: peak memory added", MIB, peak | {SIZE: [size] * plan.rounds}, [Limit(TRIP, SIZE, 6, 3)]),
         Result(f"{title}: memory kept afterwards", MIB, kept),
     ]
 

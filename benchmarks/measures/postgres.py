@@ -15,7 +15,7 @@ from benchmarks import calls, load
 from benchmarks.contenders import Server, agent, gateway
 from benchmarks.measures.send import CONNECTIONS
 from benchmarks.processes import cpu_of
-from benchmarks.results import MICROSECONDS, MILLISECONDS, PER_SECOND, Result
+from benchmarks.results import MICROSECONDS, MILLISECONDS, PER_SECOND, Limit, Result
 from benchmarks.rounds import Plan, columns, interleave
 from tests.support.databases import Cluster
 
@@ -41,7 +41,7 @@ def measure(plan: Plan) -> list[Result]:
         cpu, database_cpu, rate, latency = columns(interleave(samplers, plan.rounds))
     del database_cpu["SQLite"]
     return [
-        Result("The replicas' CPU per send", MICROSECONDS, cpu),
+        Result("The replicas' CPU per send", MICROSECONDS, cpu, [Limit("PostgreSQL, 1 replica", "SQLite", 1.5, 1.2)]),
         Result("PostgreSQL's CPU per send", MICROSECONDS, database_cpu),
         Result(f"Sends, {CONNECTIONS} connections to each replica", PER_SECOND, rate),
         Result("Latency of a send, 1 connection", MILLISECONDS, latency),

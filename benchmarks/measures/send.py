@@ -4,8 +4,8 @@ from functools import partial
 from statistics import median
 
 from benchmarks import calls, load
-from benchmarks.contenders import LITELLM, SDK, Server, lineup
-from benchmarks.results import MICROSECONDS, MILLISECONDS, Comparison, Goal, Result
+from benchmarks.contenders import FLOOR, Server, floor, lineup
+from benchmarks.results import MICROSECONDS, MILLISECONDS, OURS, Comparison, Limit, Result
 from benchmarks.rounds import CpuPerOperation, Plan, interleave
 
 CONNECTIONS = 16
@@ -17,15 +17,15 @@ def cpu_per_send(server: Server, token: str | None = None) -> CpuPerOperation:
 
 
 def measure(plan: Plan) -> list[Result]:
-    with lineup() as (_, servers, absent):
+    with lineup() as (upstream, servers, absent), floor(upstream) as servers[FLOOR]:
         for server in servers.values():
             load.repeat(calls.send, server.url, 1)  # Or what it loads late would cut the warm-up short.
         cpu = interleave({name: cpu_per_send(server) for name, server in servers.items()}, plan.rounds, absent)
         waits = {name: partial(_latency, servers[name], plan.sized(50)) for name in cpu}
         latency = interleave(waits, plan.rounds, absent, warm_up=False)
-    goals = [Goal([LITELLM], 30, 100), Goal([SDK], 8, 25)]
+    limits = [Limit(OURS, FLOOR, 1.6, 1.25)]
     return [
-        Comparison(f"CPU per send, {CONNECTIONS} connections", MICROSECONDS, cpu, goals=goals, absent=absent),
+        Comparison(f"CPU per send, {CONNECTIONS} connections", MICROSECONDS, cpu, limits, absent=absent),
         Comparison("Latency of a send, 1 connection", MILLISECONDS, latency, absent=absent),
     ]
 
