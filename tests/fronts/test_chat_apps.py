@@ -338,9 +338,10 @@ def test_a_persons_message_that_resembles_housekeeping_reaches_the_agent(app, te
 
 def test_usage_comes_last_in_a_stream_that_asks_for_it(app):
     *chunks, last = app.create("a", stream=True, stream_options={"include_usage": True})
-    assert (chunks[-1].choices[0].finish_reason, last.choices, last.usage.total_tokens) == ("stop", [], 0)
+    assert (chunks[-1].choices[0].finish_reason, last.choices, last.usage.total_tokens) == ("stop", [], 12)
     assert all(chunk.choices for chunk in app.create("a", stream=True))
-    assert app.create("a").usage.total_tokens == 0
+    usage = app.create("a").usage
+    assert (usage.prompt_tokens, usage.completion_tokens, usage.total_tokens) == (7, 5, 12)
 
 
 def test_more_than_one_choice_is_refused(app):

@@ -27,14 +27,18 @@ from anya2a._model.content import DataPart, FilePart, Part, data_as_text
 from anya2a._model.errors import AgentError, Declined
 from anya2a._model.idempotency import key_in
 from anya2a._model.task import SETTLED
+from anya2a._model.usage import Usage
 from anya2a._wire.bindings import sse
 
 #: Bytes of a file that go into an answer as a link. Chat apps send the whole history back with each message.
 _MAX_INLINE = 1024 * 1024
 #: With a request's `user`, they tell apart the people and chats that share an account.
 _SENDER_HEADERS = ("x-openwebui-user-id", "x-openwebui-chat-id")
-#: Agents do not say what they use.
-_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+#: OpenAI's counts, each with the names that agents report it under: ours, OpenAI's and Google ADK's.
+_COUNTS = {
+    "prompt_tokens": ("input_tokens", "prompt_tokens", "promptTokenCount"),
+    "completion_tokens": ("output_tokens", "completion_tokens", "candidatesTokenCount"),
+}
 
 
 async def _models(request: Request, caller: Caller) -> Response:
@@ -56,20 +60,21 @@ async def _complete(request: Request, caller: Caller) -> ASGIApp:
     sender = [body.get("user") or body.get("safety_identifier"), *map(headers.get, _SENDER_HEADERS)]
     if streams:
         caller.open_stream()
+    usage: Usage = {}
     if (own := housekeeping_reply(said, as_json=bool(body.get("response_format")))) is None:
-        pieces = _answer(view, Exchange(view, agent_id, said, sender, key_in(headers)), streams)
+        pieces = _answer(view, Exchange(view, agent_id, said, sender, key_in(headers)), streams, usage)
     else:
         pieces = _just(own)
     task_id = await anext(pieces)  # The message is accepted, or refused with a plain reply.
     head = {"id": f"chatcmpl-{task_id}-{secrets.token_hex(6)}", "created": int(time.time()), "model": body["model"]}
     if not streams:
-        return await _whole(head, pieces)
+        return await _whole(head, pieces, usage)
     with_usage = type(options) is dict and bool(options.get("include_usage"))
-    return EventStream(_chunks(head, pieces, with_usage), caller.site.heartbeat)
+    return EventStream(_chunks(head, pieces, usage if with_usage else None), caller.site.heartbeat)
 
 
-async def _answer(view: View, exchange: Exchange, streamed: bool) -> AsyncGenerator[str]:
-    """The task's id, once the message is accepted, and then the answer as it comes."""
+async def _answer(view: View, exchange: Exchange, streamed: bool, usage: Usage) -> AsyncGenerator[str]:
+    """The task's id, once the message is accepted, and then the answer as it comes. It fills in `usage`."""
     written: list[str] = []
     async with aclosing(await exchange.send()) as stream:
         yield exchange.task_id
@@ -78,6 +83,7 @@ async def _answer(view: View, exchange: Exchange, streamed: bool) -> AsyncGenera
                 written.append(f"\n\n{event.text}" if event.starts_over else event.unsaid)
                 yield written[-1]
     reply, text = stream.reply, "".join(written) if streamed else stream.answer.text
+    usage.update(reply.usage)
     if not streamed:
         yield text
     if reply.reason or reply.state not in SETTLED:
@@ -123,13 +129,19 @@ def _as_markdown(part: Part) -> str:
     return f"{mark}[{name}](data:{media_type};base64,{base64.b64encode(part.content).decode()})"
 
 
-async def _whole(head: dict[str, Any], pieces: AsyncGenerator[str]) -> Response:
+def _as_tokens(usage: Usage) -> dict[str, int]:
+    known = {name: count for name, count in usage.items() if type(count) is int}
+    counts = {name: next(filter(None, map(known.get, names)), 0) for name, names in _COUNTS.items()}
+    return {**counts, "total_tokens": sum(counts.values())}
+
+
+async def _whole(head: dict[str, Any], pieces: AsyncGenerator[str], usage: Usage) -> Response:
     message = {"role": "assistant", "content": "".join([piece async for piece in pieces])}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    return json_response({**head, "object": "chat.completion", "choices": [choice], "usage": _USAGE})
+    return json_response({**head, "object": "chat.completion", "choices": [choice], "usage": _as_tokens(usage)})
 
 
-async def _chunks(head: dict[str, Any], pieces: AsyncGenerator[str], usage: bool) -> AsyncGenerator[bytes]:
+async def _chunks(head: dict[str, Any], pieces: AsyncGenerator[str], usage: Usage | None) -> AsyncGenerator[bytes]:
     def frame(**rest: object) -> bytes:
         return sse.frame(exact.dumps({**head, "object": "chat.completion.chunk", **rest}))
 
@@ -144,7 +156,8 @@ async def _chunks(head: dict[str, Any], pieces: AsyncGenerator[str], usage: bool
     except Exception as error:
         yield sse.frame(exact.dumps({"error": {"code": 502, "message": for_caller(error).plain}}))
     else:
-        yield chunk({}, "stop") + (frame(choices=[], usage=_USAGE) if usage else b"") + sse.frame(b"[DONE]")
+        counts = b"" if usage is None else frame(choices=[], usage=_as_tokens(usage))
+        yield chunk({}, "stop") + counts + sse.frame(b"[DONE]")
 
 
 ROUTES: list[Route[Handler]] = [
