@@ -146,7 +146,7 @@ async def test_of_an_append_and_a_claim_at_once_only_one_wins(one, two, either_d
         record = await one.record(task_id)
         claim = asyncio.create_task(two.hub.log.claim(record, replace(record, holder="another")))
         await asyncio.sleep(0)
-        appended = await one.hub.log.append(record, Append(record.head + 1, event))
+        appended = await one.hub.log.append(record, Append(record.head + 1, bodies=event))
         assert appended != bool(await claim)
 
 

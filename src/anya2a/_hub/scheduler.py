@@ -6,7 +6,6 @@ with nothing working on it.
 
 import asyncio
 import os
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -51,6 +50,7 @@ _NOT_TAKEN = (
 DRAIN_SECONDS = 5.0
 #: Seconds after that for their outcomes to be stored: three for an agent to unwind, and one for the commit.
 _LAST_WRITES = 4.0
+_ENDED_BADLY = TERMINAL - {State.COMPLETED}
 
 _Claiming = Callable[[], Awaitable[Claim | Conflict | Cap | None]]
 #: Runs a turn. A gateway wraps the usual one, to count and trace them.
@@ -89,6 +89,7 @@ class Scheduler:
         self.recovers, self.shared_log = options.recover, options.shared_log
         #: The agents that had been passed through when this process was started.
         self.depth = origin.depth_of_process(os.environ)
+        self._loop = asyncio.get_running_loop()
         self.feeds = Feeds(log)
         self.runs: dict[str, Run] = {}
         #: The agents that turns have made for their children, by the child's id.
@@ -100,7 +101,7 @@ class Scheduler:
         self.audit = Audit(log, self.background)
         self._replays = Replays(agents, self.runs, options.lease)
         self._supervise = options.supervise
-        self._running = Counter[str]()
+        self._running = dict[str, int]()
         self._supervisors: dict[asyncio.Task[None], Hosted] = {}
         self.lease = Lease(log, options.lease, lambda: bool(self._supervisors))
 
@@ -164,12 +165,14 @@ class Scheduler:
     ) -> asyncio.Future[Run | Conflict | Cap | None]:
         """Claim a task and run it. A turn that is `new` is refused if its owner is at its limit."""
         # The log counts the turns of all processes. Only this count has the threads that a cancel could not stop.
-        if new and (most := self.limits.of_account(owner)) and self._running[owner] >= most:
+        if new and (most := self.limits.of_account(owner)) and self._running.get(owner, 0) >= most:
             raise Cap("account", owner, most).refusal()
         self.check_open()
-        self._running[owner] += 1
-        started: asyncio.Future[Run | Conflict | Cap | None] = asyncio.get_running_loop().create_future()
-        supervisor = asyncio.create_task(self._run(hosted, owner, claiming, work, request, started), name="anya2a-run")
+        self._running[owner] = self._running.get(owner, 0) + 1
+        started: asyncio.Future[Run | Conflict | Cap | None] = self._loop.create_future()
+        supervisor = self._loop.create_task(
+            self._run(hosted, owner, claiming, work, request, started), name="anya2a-run"
+        )
         self._supervisors[supervisor] = hosted
 
         def forget(done: asyncio.Task[None]) -> None:
@@ -196,6 +199,7 @@ class Scheduler:
                 if not started.done():
                     started.set_result(claim)
                 return
+            del claiming  # It holds the message's JSON, which may be large, and the turn may last for days.
             if claim.record.durable:
                 TRACE_HEADERS.set(claim.record.replayed_with.trace or None)
             with self.feeds.using(claim.record.id) as feed:
@@ -222,7 +226,7 @@ class Scheduler:
                 run.turn.unstoppable.clear()  # A canceled task's traceback holds the run, which would hold the task.
             else:
                 self._count_out(owner)
-        if run.settled and (run.record.parent or run.settled in TERMINAL - {State.COMPLETED}):
+        if run.settled and (run.record.parent or run.settled in _ENDED_BADLY):
             self.background.start(self._tell_family(run.record, run.settled), "family")
         if run.given_up:
             await run.stop_elsewhere()
@@ -231,9 +235,8 @@ class Scheduler:
                 await self.log.let_go(run.record)
 
     def _count_out(self, owner: str) -> None:
-        self._running[owner] -= 1
-        if not self._running[owner]:
-            del self._running[owner]
+        if others := self._running.pop(owner) - 1:
+            self._running[owner] = others
         self.run_ended.set()
         self.run_ended.clear()
 
@@ -279,7 +282,7 @@ class Scheduler:
             wanted = wanted if begun or hosted.is_durable() else replace(wanted, durable=None)
         else:
             wanted = replace(wanted, crashes=record.crashes + record.lapsed)
-            is_full = any(cap.of == "account" and self._running[record.owner] >= cap.most for cap in caps)
+            is_full = any(cap.of == "account" and self._running.get(record.owner, 0) >= cap.most for cap in caps)
             if is_full or not self._replays.may_begin(wanted):
                 return None
             work = partial(self._replays.replay, wanted, hosted)
@@ -295,7 +298,7 @@ class Scheduler:
     async def _tell_family(self, record: Record, state: State) -> None:
         """The commit that settled the task has marked them. This spares them the wait for a sweep."""
         with suppress(StorageError):
-            if state in TERMINAL - {State.COMPLETED}:
+            if state in _ENDED_BADLY:
                 for descendant in await self.log.steps.descendants(record):
                     self.attend(descendant)
             if record.parent and record.parent not in self.runs and (self.recovers or record.parent in self.feeds.open):
@@ -330,9 +333,10 @@ class Scheduler:
         ended = after(record.phase, Move.END)
         change = Append(record.head, phase=ended, settles=True, leaves_line=True, takes_answer=bool(unread))
         change.undelivered = record.phase is Phase.QUEUED and outcome.status.state is State.FAILED
-        events = [appending(change, event) for event in (*unread, stamped(outcome, record, self.log.now()))]
+        for event in (*unread, stamped(outcome, record, self.log.now())):
+            appending(change, event)
         if await self.log.claim(record, replace(record, due=None), change) and (feed := self.feeds.open.get(record.id)):
-            feed.publish(change.head, events)
+            feed.publish(change.head, change.events)
 
     async def cancel_orphan(self, record: Record) -> None:
         """Its agent is made again if its address or its name is enough, so that the agent is told."""

@@ -15,11 +15,15 @@ from anya2a._fronts.a2a.cards import agent_base
 from anya2a._model import ids
 from anya2a._model.errors import UsageError
 from anya2a._model.hosts import WILDCARD_HOSTS, bracketed
+from anya2a._model.limits import MIB
 from anya2a._monitor.export import exporting
 from anya2a._serve.grpc import serving_grpc
 from anya2a._serve.server import BACKLOG, GatewayServer
 from anya2a._serve.waiting import try_log, wait_for_log
 from anya2a._wiring.gateway import Gateway
+
+#: From malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def listen(bind: str, port: int) -> socket.socket:
@@ -69,6 +73,7 @@ def run_server(
     """
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
     _allow_many_connections()
+    _return_large_blocks()
     # A turn's objects are freed by reference counts. At the default, a tenth of the CPU goes on finding nothing.
     gc.set_threshold(20_000)
 
@@ -110,3 +115,14 @@ def _allow_many_connections() -> None:
         wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
         if 0 <= soft < wanted:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _return_large_blocks() -> None:
+    """Left alone, glibc moves blocks of up to 32 MiB to its heap, where a file's freed copies stay resident."""
+    if sys.platform == "linux":
+        with suppress(ImportError, AttributeError):  # Some builds have no ctypes, and musl has no mallopt.
+            import ctypes
+
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_M_MMAP_THRESHOLD, MIB)
+            mallopt(_M_TRIM_THRESHOLD, 2 * MIB)

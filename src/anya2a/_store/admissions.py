@@ -79,9 +79,9 @@ class Admissions:
             if parent and parent.phase is Phase.ENDED and parent.state is not State.COMPLETED:
                 return Conflict.PARENT_STOPPED
             namesakes = _namesakes(db, queued)
-            if any(each.phase is not Phase.ENDED for each in namesakes):
+            if namesakes and any(each.phase is not Phase.ENDED for each in namesakes):
                 return Conflict.OVERTAKEN
-            if cap := caps.reached(db, terms.caps):
+            if terms.caps and (cap := caps.reached(db, terms.caps)):
                 return cap
             if not _take_link(db, terms):
                 return Conflict.LINK_TAKEN

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -42,7 +43,7 @@ class Database:
         self._writer = writer
         self._reader = reader
         self._loop = asyncio.get_running_loop()
-        self._reads = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
+        self._reads = SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None]()
         self._batches: SimpleQueue[_Batch | tuple[Work[Any], Future[Any]] | None] = SimpleQueue()
         self._waiting: _Batch = []
         self._busy = False
@@ -74,10 +75,10 @@ class Database:
         await asyncio.wait([flushed])
         flushed.exception()
         self._batches.put(None)
-        disconnecting: Future[None] = Future()
+        disconnecting = self._loop.create_future()
         self._reads.put((self._disconnect, disconnecting))
         self._reads.put(None)
-        await asyncio.shield(asyncio.wrap_future(disconnecting))
+        await asyncio.shield(disconnecting)
 
     def _disconnect(self) -> None:
         self._thread.join()
@@ -95,9 +96,9 @@ class Database:
     async def read(self, work: Work[T]) -> T:
         if self._closed:
             raise self._reader.failure("it is closed")
-        future: Future[T] = Future()
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._reads.put((partial(self._reader.read, work), future))
-        return await asyncio.wrap_future(future)
+        return await future
 
     def write(self, work: Work[T]) -> asyncio.Future[T]:
         """Run `work` atomically, after all that was submitted before. Cancelling the future does not undo it."""
@@ -148,14 +149,16 @@ class Database:
 
     def _read_each(self) -> None:
         while job := self._reads.get():
-            if job[1].set_running_or_notify_cancel():
+            work, future = job
+            if not future.cancelled():
                 try:
-                    job[1].set_result(job[0]())
+                    result = work()
                 except Exception as error:
-                    job[1].set_exception(
-                        self._reader.failure(error) if isinstance(error, self._reader.errors) else error
-                    )
-            del job  # Or an idle thread would keep the last reply in memory.
+                    result = self._reader.failure(error) if isinstance(error, self._reader.errors) else error
+                with suppress(RuntimeError):  # Its loop has closed, so no one waits.
+                    future.get_loop().call_soon_threadsafe(_settle, future, result)
+                del result
+            del job, work, future  # Or an idle thread would keep the last reply in memory.
 
     def _write_batches(self) -> None:
         while batch := self._batches.get():
@@ -183,14 +186,15 @@ class Database:
 
     def _resolve(self, batch: _Batch, results: list[Any]) -> None:
         for (_, future), result in zip(batch, results, strict=True):
-            if not future.cancelled():
-                _settle(future, result)
+            _settle(future, result)
         # After the callbacks of these futures, so that what they submit joins the next batch.
         self._loop.call_soon(self._dispatch)
 
 
 def _settle(future: asyncio.Future[Any] | Future[Any], result: Any) -> None:
-    if isinstance(result, Error):
+    if future.cancelled():
+        return
+    if isinstance(result, Exception):
         future.set_exception(result)
     else:
         future.set_result(result)

@@ -1,6 +1,7 @@
 """What goes into the log and comes out of it."""
 
 import time
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, TypeVar, cast
 
@@ -8,14 +9,18 @@ import msgspec
 from msgspec import Struct
 
 from anya2a._model import exact
+from anya2a._model.content import FilePart, Part
 from anya2a._model.errors import AgentError, Code, UsageError
 from anya2a._model.limits import MAX_ID
 from anya2a._model.phases import Phase
 from anya2a._model.steps import Entry
 from anya2a._model.stored import Record
-from anya2a._model.task import LogEvent, State
+from anya2a._model.task import ArtifactUpdate, LogEvent, Send, State, StatusUpdate
 
 E = TypeVar("E", bound=LogEvent)
+
+#: An event that is larger than this shares its files' bytes with its stored form, so that they are in memory once.
+_SHARED_BYTES = 64 * 1024
 
 _read_event = msgspec.json.Decoder(LogEvent, float_hook=exact.read_float).decode
 read_events = msgspec.json.Decoder(list[LogEvent], float_hook=exact.read_float).decode
@@ -43,9 +48,23 @@ def freeze(event: E) -> tuple[E, bytes]:
     """An event as the log will give it back, and its bytes. What could not be read back is never stored."""
     try:
         body = exact.dumps(event)
-        return cast(E, _read_event(body)), body
+        stored = _read_event(body)
     except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise UsageError(f"This cannot be stored as JSON: {error}") from error
+    if len(body) > _SHARED_BYTES:
+        for copy, part in zip(_parts(stored), _parts(event), strict=True):
+            if type(part) is FilePart and type(part.content) is bytes:
+                msgspec.structs.force_setattr(copy, "content", part.content)
+    return cast(E, stored), body
+
+
+def _parts(event: LogEvent) -> Sequence[Part]:
+    if isinstance(event, ArtifactUpdate):
+        return event.artifact.parts
+    message = (
+        event.message if isinstance(event, Send) else event.status.message if isinstance(event, StatusUpdate) else event
+    )
+    return message.parts if message else ()
 
 
 def read_saved(saved: bytes | None) -> dict[str, Any]:
@@ -80,9 +99,9 @@ class Append(Struct):
 
     #: The number of the last event, once these are in.
     head: int
+    events: list[LogEvent] = []
+    #: Each event's JSON.
     bodies: list[bytes] = []
-    #: One for each body.
-    kinds: list[Holds] = []
     state: State | None = None
     updated: int | None = None
     saved: bytes | None = None

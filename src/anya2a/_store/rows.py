@@ -1,7 +1,6 @@
 """The steps that transactions on a task are made of. Each runs on the database's thread."""
 
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -10,12 +9,15 @@ from anya2a._model import exact
 from anya2a._model.phases import Phase
 from anya2a._model.steps import Entry
 from anya2a._model.stored import Record
-from anya2a._model.task import SETTLED, State
+from anya2a._model.task import SETTLED, ArtifactUpdate, Send, State
 from anya2a._store.drivers.connector import Connector
 from anya2a._store.records import Append, Claim, Context, Holds
 
 #: An append that is larger than this gets a row for each kind of event. A few pages cost little to read in vain.
 _SPLIT_BYTES = 16 * 1024
+#: An append never has two sends in a row.
+_KINDS: dict[type, Holds] = {ArtifactUpdate: Holds.ARTIFACTS, Send: Holds.ONE_SEND}
+_ONLY_ARTIFACTS = {ArtifactUpdate}
 
 
 def records(db: Connector, query: str, keys: dict[str, Any]) -> list[Record]:
@@ -88,8 +90,7 @@ def join_line(db: Connector, record: Record) -> tuple[int, bool]:
 
 def insert_events(db: Connector, record: Record, change: Append) -> bool:
     for head, holds, bodies in _rows(change):
-        values = (head, db.now(), int(holds), b"[%b]" % b",".join(bodies), record.id, record.epoch)
-        if not db.run("insert_events", values).rowcount:
+        if not db.insert_events((head, db.now(), int(holds), record.id, record.epoch), bodies):
             return False
     return True
 
@@ -98,12 +99,12 @@ def append(db: Connector, record: Record, change: Append) -> bool:
     """False, with nothing written, if the record's epoch is no longer the task's."""
     if change.bodies and not insert_events(db, record, change):
         return False
-    if not all(insert_step(db, record, record.turn, entry) for entry in change.steps):
+    if change.steps and not all(insert_step(db, record, record.turn, entry) for entry in change.steps):
         return False
     fenced = change.bodies or change.steps
-    status = (change.state and change.state.value, change.updated, change.saved)
+    status = (change.state and str(change.state), change.updated, change.saved)
     if change.phase is not None:
-        phase = (change.phase.value, change.question, change.opening, change.leaves_line, change.settles)
+        phase = (str(change.phase), change.question, change.opening, change.leaves_line, change.settles)
         if not db.run("set_phase", (*status, *phase, record.id, record.epoch)).rowcount:
             return False
         _after_move(db, record, change)
@@ -146,15 +147,15 @@ def _after_move(db: Connector, record: Record, change: Append) -> None:
         db.run("wake_parent", {"id": record.parent})
 
 
-def _rows(change: Append) -> Iterator[tuple[int, Holds, list[bytes]]]:
+def _rows(change: Append) -> list[tuple[int, Holds, list[bytes]]]:
     if sum(map(len, change.bodies)) <= _SPLIT_BYTES:
-        alike = change.kinds.count(Holds.ARTIFACTS) == len(change.bodies)
-        yield change.head, Holds.ARTIFACTS if alike else Holds.ANYTHING, change.bodies
-        return
-    first, end = change.head - len(change.bodies), 0
-    for holds, alike_kinds in itertools.groupby(change.kinds):  # An append never has two sends in a row.
+        alike = {*map(type, change.events)} <= _ONLY_ARTIFACTS
+        return [(change.head, Holds.ARTIFACTS if alike else Holds.ANYTHING, change.bodies)]
+    first, end, rows = change.head - len(change.bodies), 0, []
+    for holds, alike_kinds in itertools.groupby(_KINDS.get(type(each), Holds.ANYTHING) for each in change.events):
         start, end = end, end + len(list(alike_kinds))
-        yield first + end, holds, change.bodies[start:end]
+        rows.append((first + end, holds, change.bodies[start:end]))
+    return rows
 
 
 def _put_context(db: Connector, record: Record, context: Context) -> None:

@@ -13,16 +13,15 @@ from anya2a._model.errors import Error, StorageError
 from anya2a._model.phases import Move, after
 from anya2a._model.steps import Entry
 from anya2a._model.stored import Record
-from anya2a._model.task import ArtifactUpdate, LogEvent, Send, StatusUpdate
+from anya2a._model.task import LogEvent, StatusUpdate
 from anya2a._store.drivers.connector import PATIENCE, Stalled
 from anya2a._store.log import Log
-from anya2a._store.records import Append, E, Holds, freeze
+from anya2a._store.records import Append, E, freeze
 
 #: What an event counts for beyond its bytes, so that a flood of tiny ones also meets the bounds.
 EVENT_WEIGHT = 256
 #: A turn with this much uncommitted waits for the log.
 _BACKLOG = 256 * 1024
-_KINDS: dict[type, Holds] = {ArtifactUpdate: Holds.ARTIFACTS, Send: Holds.ONE_SEND}
 
 
 class LeaseLost(Error):
@@ -34,7 +33,7 @@ def appending(change: Append, event: E) -> E:
     """Put an event in an append, and return it as the log will give it back."""
     event, body = freeze(event)
     change.bodies.append(body)
-    change.kinds.append(_KINDS.get(type(event), Holds.ANYTHING))
+    change.events.append(event)
     change.head += 1
     if isinstance(event, StatusUpdate) and event.status.timestamp:
         change.state, change.updated = event.status.state, round(event.status.timestamp.timestamp() * 1000)
@@ -47,9 +46,8 @@ class Journal:
         self._feed = feed
         self._record = record
         self._on_lost: Callable[[], None] | None = on_lost
-        self._loop = asyncio.get_running_loop()
+        self._loop = feed.gatherer.loop
         self._next = Append(record.head)
-        self._events: list[LogEvent] = []
         self._dirty = self._busy = self._lost = self._urgent = False
         self._backlog = 0
         self._waiting: list[asyncio.Future[None]] = []  # For the commit of `_next`.
@@ -82,7 +80,7 @@ class Journal:
 
     def add(self, event: LogEvent) -> None:
         change = self.change()
-        self._events.append(appending(change, event))
+        appending(change, event)
         weight = len(change.bodies[-1]) + EVENT_WEIGHT
         self._backlog += weight
         self.spent += weight
@@ -116,27 +114,27 @@ class Journal:
         if self._busy or not self._dirty:
             return
         self._busy, self._urgent = True, False
-        change, events = self._next, self._events
-        self._next, self._events, self._dirty, self._backlog = Append(change.head), [], False, 0
+        change = self._next
+        self._next, self._dirty, self._backlog = Append(change.head), False, 0
         self._sent, self._waiting = self._waiting, []
-        self._submit(change, events, self._loop.time())
+        self._submit(change, self._loop.time())
 
-    def _submit(self, change: Append, events: list[LogEvent], since: float) -> None:
-        self._log.append(self._record, change).add_done_callback(lambda done: self._done(done, change, events, since))
+    def _submit(self, change: Append, since: float) -> None:
+        self._log.append(self._record, change).add_done_callback(lambda done: self._done(done, change, since))
 
-    def _done(self, done: asyncio.Future[bool], change: Append, events: list[LogEvent], since: float) -> None:
+    def _done(self, done: asyncio.Future[bool], change: Append, since: float) -> None:
         error = done.exception()
         if isinstance(error, StorageError) and self._on_lost:
             # A server that is away comes back by itself. Any other fault may need a person, so readers are let go.
             if not isinstance(error, Stalled) and self._loop.time() > since + PATIENCE:
                 self._feed.failure = error
                 self._feed.wake()
-            self._loop.call_later(RETRY_SECONDS, self._submit, change, events, since)
+            self._loop.call_later(RETRY_SECONDS, self._submit, change, since)
             return
         if committed := error is None and done.result():
             self._feed.failure = None
-            if events:
-                self._feed.publish(change.head, events)
+            if change.events:
+                self._feed.publish(change.head, change.events)
         else:
             self._lost, self._dirty = True, False
             self._sent += self._waiting

@@ -150,6 +150,10 @@ class Connector(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def insert_events(self, keys: Sequence[Any], bodies: list[bytes]) -> bool:
+        """Store the bodies as one JSON array. The keys are its other columns, the task's id, and its epoch."""
+        return self.run("insert_events", (b"[%b]" % b",".join(bodies), *keys)).rowcount > 0
+
     def read(self, work: Work[T]) -> T:
         return work(self)
 

@@ -8,7 +8,7 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -32,12 +32,12 @@ from anya2a._store.drivers.connector import (
     T,
     Work,
 )
+from anya2a._store.drivers.postgres_queries import SQL, PreparedQueries, escaped, unescaped
 from anya2a._store.records import now_ms
-from anya2a._store.scripts import migrations, named_queries, tables
+from anya2a._store.scripts import migrations, tables
 
 logger = logging.getLogger("anya2a")
 
-_SQL = named_queries("postgres")
 #: The migrations are in SQLite's words. Text sorts by its bytes, as it does there.
 _TYPES = {" INTEGER": " BIGINT", " BLOB": " BYTEA", " TEXT": ' TEXT COLLATE "C"', " WITHOUT ROWID": ""}
 #: Unless the URL says otherwise, a server that has vanished is noticed in about a lease.
@@ -88,9 +88,7 @@ class Postgres(Connector):
             raise (ServerAway if away else UsageError)(self.failure(error).message) from None
 
     def run(self, query: str, keys: Keys) -> Rows:
-        text, names = _QUERIES[query]
-        values = [keys[name] for name in names] if isinstance(keys, Mapping) else keys
-        return self._db.execute(text, _escaped(values), prepare=True, binary=True)
+        return self._queries.run(query, keys)
 
     def read(self, work: Work[T]) -> T:
         return self._persist(lambda: work(self))
@@ -103,7 +101,7 @@ class Postgres(Connector):
     @contextmanager
     def whole(self, *, writing: bool) -> Iterator[None]:
         with self._db.transaction():
-            self._db.execute(_SQL["unhurried"])
+            self._db.execute(SQL["unhurried"])
             if writing:
                 self._db.execute(f"LOCK TABLE {', '.join(tables())} IN EXCLUSIVE MODE")
             yield
@@ -115,7 +113,7 @@ class Postgres(Connector):
         cursor = self._db.cursor()
         with cursor.copy(f"COPY {table} FROM STDIN") as copy:
             for row in rows:
-                copy.write_row(_escaped(row))
+                copy.write_row(escaped(row))
                 while self._db.pgconn.flush():  # Or libpq would buffer all that the server has yet to take.
                     time.sleep(0.001)
         return cursor.rowcount
@@ -136,26 +134,32 @@ class Postgres(Connector):
 
     def _connect(self) -> None:
         db = psycopg.connect(
-            autocommit=True, cursor_factory=psycopg.RawCursor, row_factory=lambda _: _unescaped, **self._settings
+            autocommit=True, cursor_factory=psycopg.RawCursor, row_factory=lambda _: unescaped, **self._settings
         )
         db.adapters.register_dumper(int, Int8BinaryDumper)  # One prepared statement then serves every size.
         try:
-            db.execute(_SQL["session"])
+            db.execute(SQL["session"])
         except BaseException:
             db.close()
             raise
-        self._db, self.slot = db, -1
+        self._db, self._queries, self.slot = db, PreparedQueries(db), -1
 
     def _attempt(self, works: Sequence[Work[Any]]) -> list[Any]:
         if self.slot < 0:
             [(self.slot,)] = self.run("take_slot", {})
-        with self._db.transaction():
+        self._queries.command(b"BEGIN")
+        try:
             # This waits for an earlier attempt that the server is still working on.
             if self._timed("number_commit", {"writer": self._writer, "number": self._number}) or not self._in_doubt:
                 self._in_doubt = None
                 for name in sorted({name for work in works if isinstance(work, Locking) for name in work.names}):
                     self.run("lock_name", {"name": name})
                 self._in_doubt = [work(self) for work in works]
+        except BaseException:
+            with suppress(psycopg.Error):  # The connection is lost, and its transaction with it.
+                self._queries.command(b"ROLLBACK")
+            raise
+        self._queries.command(b"COMMIT")
         return self._in_doubt
 
     def _persist(self, attempt: Callable[[], T]) -> T:
@@ -196,7 +200,7 @@ class Postgres(Connector):
         if (encoding := self._db.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
             raise UsageError(f"{self.location} has the encoding {encoding}. Create it with ENCODING 'UTF8'.")
         with self._db.transaction():
-            self._db.execute(_SQL["migrating"])
+            self._db.execute(SQL["migrating"])
             self.run("lock_name", {"name": "schema"})
             [(has_schema, has_tables, ours)] = self.run("schema", {})
             version = self.run("version", {}).fetchone()[0] if ours else 0
@@ -210,38 +214,6 @@ class Postgres(Connector):
             for script in scripts[version:]:
                 self._db.execute(re.sub("|".join(_TYPES), lambda word: _TYPES[word[0]], script))
             if not version:
-                self._db.execute(_SQL["own_tables"])
+                self._db.execute(SQL["own_tables"])
             if version < len(scripts):
                 self.run("set_version", {"version": len(scripts)})
-
-
-def _numbered(query: str) -> tuple[str, list[str]]:
-    """The query with $1, $2 … for its parameters, and their names. `:now` is read from the server's clock."""
-    names: list[str] = []
-
-    def number(mark: re.Match[str]) -> str:
-        name = mark[1] or str(len(names))
-        if name not in names:
-            names.append(name)
-        return f"${names.index(name) + 1}"
-
-    return re.sub(r"\?|:(\w+)", number, query.replace(":now", _SQL["now"])), names
-
-
-_QUERIES = {name: _numbered(query) for name, query in _SQL.items()}
-
-
-def _escaped(values: Iterable[Any]) -> list[Any]:
-    """PostgreSQL's text cannot hold NUL, so that and U+0001 are each stored as U+0001 and a digit."""
-    return [
-        each.replace("\1", "\x011").replace("\0", "\x010")
-        if isinstance(each, str)
-        else int(each)
-        if isinstance(each, bool)
-        else each
-        for each in values
-    ]
-
-
-def _unescaped(row: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(each.replace("\x010", "\0").replace("\x011", "\1") if type(each) is str else each for each in row)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from anya2a._model.errors import StorageError, UsageError
+from anya2a._model.limits import MIB
 from anya2a._store.drivers.connector import PATIENCE, Connector, Deleted, DiskFull, Keys, ReadOnly, Rows, Stalled, Work
 from anya2a._store.scripts import migrations, named_queries
 
@@ -58,6 +59,20 @@ class Sqlite(Connector):
 
     def run(self, query: str, keys: Keys) -> Rows:
         return self._db.execute(_QUERIES[query], keys)
+
+    def insert_events(self, keys: Sequence[Any], bodies: list[bytes]) -> bool:
+        """A large row is filled in place. As a parameter, it would be in memory three more times."""
+        if (size := sum(map(len, bodies))) < MIB:
+            return super().insert_events(keys, bodies)
+        if not self.run("has_epoch", keys[-2:]).fetchall():
+            return False
+        blank = self._db.execute(_QUERIES["insert_blank_events"], (size + len(bodies) + 1, *keys[:-1]))
+        with self._db.blobopen("events", "body", blank.lastrowid or 0) as row:
+            for index, body in enumerate(bodies):
+                row.write(b"," if index else b"[")
+                row.write(body)
+            row.write(b"]")
+        return True
 
     def commit(self, works: Sequence[Work[Any]]) -> list[Any]:
         if not self._writes:

@@ -208,7 +208,7 @@ INSERT INTO tasks ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 
 UPDATE tasks SET name = NULL WHERE id = :id
 
 -- name: insert_events
-INSERT INTO events (task_id, last_event, at, holds, body)
+INSERT INTO events (task_id, body, last_event, at, holds)
 SELECT id, ?, ?, ?, ? FROM tasks WHERE id = ? AND epoch = ? {locking}
 
 -- name: update_task

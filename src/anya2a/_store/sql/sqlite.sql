@@ -17,6 +17,13 @@ expires > :now
 SELECT last_event, at, CASE WHEN holds <> 2 OR :sends = 1 THEN body END FROM events
 WHERE task_id = :id AND last_event > :after AND (holds <> 1 OR :artifacts = 1) ORDER BY last_event
 
+-- name: has_epoch
+SELECT 1 FROM tasks WHERE id = ? AND epoch = ?
+
+-- name: insert_blank_events
+-- With a SELECT in place of VALUES, SQLite would spell the zeros out in memory.
+INSERT INTO events (body, last_event, at, holds, task_id) VALUES (zeroblob(?), ?, ?, ?, ?)
+
 -- A transaction has the whole file to itself, so the three locks are empty.
 
 -- name: locking
