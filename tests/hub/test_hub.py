@@ -5,13 +5,16 @@ import stat
 from contextlib import aclosing
 
 import pytest
+from msgspec.structs import replace
 
 from anya2a import AgentError, State, TaskNotCancelable, TaskNotFound, Timeout, Unreachable, UsageError
+from anya2a._hub.events.journal import appending
 from anya2a._hub.old_tasks import OldTasks
 from anya2a._hub.scheduler import Options
+from anya2a._model.content import FilePart, Message
 from anya2a._model.errors import Declined
 from anya2a._model.fold import fold
-from anya2a._model.task import Query
+from anya2a._model.task import Query, Send
 from anya2a._store.records import Append
 from anya2a._wiring.hub import open_hub
 from tests.support.databases import sql
@@ -134,7 +137,7 @@ async def test_a_lapsed_turn_that_cannot_resume_fails_and_its_old_holder_is_fenc
             task = await two.get(task_id)
         assert task.status.state is State.FAILED
         assert "interrupted" in task.status.message.text
-        assert not await one.hub.log.append(record, Append(record.head + 5, [b'{"type":"message","parts":[]}']))
+        assert not await one.hub.log.append(record, Append(record.head + 5, bodies=[b'{"type":"message","parts":[]}']))
         await one.hub.scheduler.drain(0)
         assert await one.get(task_id) == task
 
@@ -192,6 +195,35 @@ async def test_shutdown_lets_short_work_finish_and_fails_the_rest_honestly(db):
         assert "interrupted" in (await tasks.get(long)).status.message.text
         with pytest.raises(Declined, match="shutting down"):
             await tasks.send(say("late"))
+
+
+async def test_a_conversation_gets_its_row_with_its_second_task_and_then_outlives_the_first(db):
+    with StandIn("1.0") as agent:
+        async with opened(db, remote(agent.url)) as tasks:
+            first = await tasks.send(say("hello"))
+            [theirs] = [task.context for task in agent.tasks.values()]
+            assert sql(db, "SELECT count(*) FROM contexts") == [(0,)]
+            with pytest.raises(AgentError, match="not like that"):
+                await tasks.send(say("refuse -32602", context=first.context_id))
+            await tasks.delete(first.id)
+            await tasks.send(say("hello", context=first.context_id))
+        assert [context for _, _, context in agent.received] == [None, theirs, theirs]
+
+
+async def test_a_large_event_is_stored_whole_and_only_under_the_tasks_epoch(db):
+    content = bytes(range(256)) * 5000
+
+    async def answers(turn):
+        await turn.write("before", turn.message.parts[0], "after")
+
+    async with opened(db, function(answers)) as tasks:
+        sent = await tasks.send(Send(Message((FilePart(content),), "user")))
+        stored, record = await tasks.get(sent.id), await tasks.record(sent.id)
+        assert (stored.history, stored.artifacts) == (sent.history, sent.artifacts)
+        assert stored.history[0].parts == stored.artifacts[1].parts == (FilePart(content),)
+        appending(change := Append(record.head), stored.history[0])
+        assert not await tasks.hub.log.append(replace(record, epoch=record.epoch - 1), change)
+        assert (await tasks.record(sent.id)).head == record.head
 
 
 async def test_an_agent_that_will_not_cancel_is_not_said_to_have_stopped(db):

@@ -36,7 +36,8 @@ def function(work=scripted, name="a", definition="one", **options):
 
 
 def remote(url, **options):
-    return source("a", lambda: RemoteAgent(RemoteOptions(url=url)), Traits(resumes=True), url, **options)
+    traits = Traits(resumes=True, stops_at_once=True)
+    return source("a", lambda: RemoteAgent(RemoteOptions(url=url)), traits, url, **options)
 
 
 def say(text, task=None, context=None, **options):

@@ -102,12 +102,12 @@ class Connection:
         `task` answers that task's question, and only the one with the id `question` if that is given.
         `context` continues a conversation. Calls with the same `idempotency_key` are one task.
         """
-        stream = self.stream(
-            *content, task=task, context=context, metadata=metadata, question=question, idempotency_key=idempotency_key
-        )
-        async for _ in stream:
-            pass
-        return stream.reply
+        request, answer = request_for(content, task, context, metadata, question, idempotency_key), Answer()
+        until = self._until()
+        async with aclosing((await self.tasks()).stream(request)) as events:
+            while event := await self._next(events, until, answer.task_id or task):
+                answer.add(event)
+        return answer.reply()
 
     def stream(
         self,
@@ -166,15 +166,20 @@ class Connection:
     async def _steps(
         self, answer: Answer, begin: Callable[[Tasks], AsyncGenerator[StreamEvent]], task_id: str | None
     ) -> AsyncGenerator[Event]:
-        until = self.deadline and asyncio.get_running_loop().time() + self.deadline
+        until = self._until()
         async with aclosing(begin(await self.tasks())) as events:
-            while True:
-                coming = anext(events, None)
-                event = await (self._by(until, coming, answer.task_id or task_id) if until else coming)
-                if event is None:
-                    return
+            while event := await self._next(events, until, answer.task_id or task_id):
                 for step in answer.add(event):
                     yield step
+
+    def _until(self) -> float | None:
+        return self.deadline and asyncio.get_running_loop().time() + self.deadline
+
+    def _next(
+        self, events: AsyncGenerator[StreamEvent], until: float | None, task_id: str | None
+    ) -> Awaitable[StreamEvent | None]:
+        coming = anext(events, None)
+        return self._by(until, coming, task_id) if until else coming
 
     async def _by(self, until: float, work: Awaitable[T], task_id: str | None) -> T:
         try:

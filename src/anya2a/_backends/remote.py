@@ -41,6 +41,7 @@ NO_TASK_TO_CANCEL = "The agent had given no task to cancel, so it was not told. 
 _CANCEL_LOOKS = 60
 #: Seconds for which a task with no deadline waits for an agent that is away. It covers a deploy, and a bad night.
 _LONGEST_OUTAGE = 12 * 3600
+_OF_CONVERSATION = ("context", "note", "replica")
 
 
 async def gives_task(turn: BackendTurn) -> bool:
@@ -50,6 +51,13 @@ async def gives_task(turn: BackendTurn) -> bool:
             return True
         await asyncio.sleep(0.05)
     return False
+
+
+async def recall_conversation(turn: BackendTurn) -> None:
+    """Most conversations have one task, so the agent's ids are saved for a conversation only when it gets a second."""
+    if turn.conversation != turn.task_id and not turn.context_saved:
+        first = await turn.saved_for(turn.conversation)
+        await turn.save(context={key: first[key] for key in _OF_CONVERSATION if key in first}, wait=False)
 
 
 class RemoteAgent(Agent):
@@ -78,6 +86,7 @@ class RemoteAgent(Agent):
         return replace(theirs, durable_resume=durable and not approvals, approvals=approvals)
 
     async def run(self, turn: BackendTurn) -> None:
+        await recall_conversation(turn)
         self._recall(turn)
         try:
             await (self._answer if turn.is_answer else self._begin)(turn, await self._request(turn))
@@ -197,7 +206,7 @@ class RemoteAgent(Agent):
                     else:
                         if is_answer and turn.saved.get("answered") != turn.number:
                             await turn.save({"answered": turn.number}, wait=False)
-                        if type(event) is StatusUpdate and (question := question_in(event.metadata)):
+                        if event.metadata and type(event) is StatusUpdate and (question := question_in(event.metadata)):
                             await turn.save({"question": question}, wait=False)
                         for update in draft.add(event):
                             await turn.emit(update)
@@ -209,9 +218,10 @@ class RemoteAgent(Agent):
             await turn.status(State.FAILED, _FORGOTTEN)
 
     async def _remember(self, turn: BackendTurn, task_id: str | None, context_id: str | None) -> None:
-        known = {"context": context_id, "note": self._platform.note(task_id, context_id), "replica": self.replica_id}
-        context = {key: value for key, value in known.items() if value}
-        await turn.save({"task": task_id, **context} if task_id else None, context=context, wait=False)
+        known = (context_id, self._platform.note(task_id, context_id), self.replica_id)
+        context = {key: value for key, value in zip(_OF_CONVERSATION, known, strict=True) if value}
+        task = {"task": task_id, **context} if task_id else None
+        await turn.save(task, context=context if turn.context_chosen or not task else None, wait=False)
 
     def _recall(self, turn: BackendTurn) -> None:
         for saved in (turn.context_saved, turn.saved):

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from anya2a._backends.remote import NO_TASK_TO_CANCEL, RemoteAgent, gives_task
+from anya2a._backends.remote import NO_TASK_TO_CANCEL, RemoteAgent, gives_task, recall_conversation
 from anya2a._backends.replica import Health, Replica, shows_down
 from anya2a._client.http import retry
 from anya2a._client.options import Options
@@ -67,6 +67,7 @@ class ReplicatedAgent(Agent):
         await asyncio.gather(*(each.agent.close() for each in self._replicas.values()))
 
     async def run(self, turn: BackendTurn) -> None:
+        await recall_conversation(turn)
         deliver = self._answer if turn.is_answer else self._begin
         # Read once, since an attempt in A2A 0.1 saves its ids before its message leaves.
         earlier = turn.saved if turn.is_answer else turn.context_saved

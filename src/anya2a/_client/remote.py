@@ -187,9 +187,8 @@ class Remote(Link):
 
 def _having(task: Task, message: Message) -> Task:
     """With the message in its history, by which a reader knows an echo of it."""
-    return (
-        task if any(each.id == message.id for each in task.history) else replace(task, history=(*task.history, message))
-    )
+    has_it = task.history and any(each.id == message.id for each in task.history)
+    return task if has_it else replace(task, history=(*task.history, message))
 
 
 def _with_ids(request: Send) -> Send:

@@ -31,7 +31,7 @@ class SkillFilter(Section, frozen=True, kw_only=True):
 
 
 class RemoteProvider(Provider, frozen=True, kw_only=True):
-    traits = Traits(resumes=True)
+    traits = Traits(resumes=True, stops_at_once=True)
 
     auth: AnyScheme | None = None
     headers: dict[str, str] = {}

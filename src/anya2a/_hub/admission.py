@@ -36,7 +36,7 @@ from anya2a._model.limits import MAX_HOPS, MAX_WEBHOOKS
 from anya2a._model.phases import Phase
 from anya2a._model.steps import Durable, Kept
 from anya2a._model.stored import Cap, ChatLink, Record, reply_begins
-from anya2a._model.task import PAUSED, LogEvent, Send, State, Status, StatusUpdate, Task
+from anya2a._model.task import PAUSED, Send, State, Status, StatusUpdate, Task
 from anya2a._model.trace import TRACE_HEADERS
 from anya2a._model.webhook import Webhook
 from anya2a._store.admissions import Conflict, SendKey, Terms
@@ -207,7 +207,7 @@ class Admission:
         home = await self._log.first_in_context(record.owner, hosted.id, record.context_id) if bound else None
         if home and self._is_elsewhere(home):
             record = self._offered(replace(record, definition=home.definition, project=home.project))
-        change, send, events = self._opening(record, 0, State.SUBMITTED, now)
+        change, send, submitted = self._opening(record, 0, State.SUBMITTED, now)
         committing = partial(
             self._log.admissions.new_task,
             record,
@@ -216,7 +216,7 @@ class Admission:
             new_context=not context_id,
             first_in_context=bound and home is None,
         )
-        task = replace(fold(events, snapshots.blank(record.id, record.context_id)), cursor=2)
+        task = Task(record.id, record.context_id, submitted.status, history=(send.message,), cursor=2)
         return await self._start(record, committing, send, task)
 
     async def _next_turn(self, seen: Record) -> Accepted | Conflict:
@@ -224,9 +224,9 @@ class Admission:
         record = self._offered(seen) if self._is_elsewhere(seen) else self._scheduler.held_here(seen, self._hosted)
         record = replace(record, rights=exact.dumps(self._principal), depth=self._depth)
         record = replace(record, durable=self._durable(), deadline=self._child.deadline if self._child else None)
-        change, send, events = self._opening(seen, seen.head, State.WORKING, self._log.now())
+        change, send, goes_on = self._opening(seen, seen.head, State.WORKING, self._log.now())
         committing = partial(self._log.admissions.next_turn, seen, record, change, self._terms(record))
-        return await self._start(record, committing, send, replace(fold(events, before), cursor=change.head))
+        return await self._start(record, committing, send, replace(fold([send, goes_on], before), cursor=change.head))
 
     async def _post_answer(self, record: Record) -> Accepted | Conflict:
         task = await working(self._log, replace(record, head=reply_begins(record.question, record.head)))
@@ -308,11 +308,10 @@ class Admission:
     def _stored(self, record: Record) -> Send:
         return replace(self._request, message=placed(self._request.message, record), task_name=None, question=None)
 
-    def _opening(self, record: Record, head: int, state: State, now: int) -> tuple[Append, Send, list[LogEvent]]:
-        """The append that begins a turn, the request as it is stored, and the append's events."""
+    def _opening(self, record: Record, head: int, state: State, now: int) -> tuple[Append, Send, StatusUpdate]:
+        """The append that begins a turn, and its two events as they are stored."""
         change = Append(head)
-        send = appending(change, self._stored(record))
-        return change, send, [send, appending(change, stamped(saying(state), record, now))]
+        return change, appending(change, self._stored(record)), appending(change, stamped(saying(state), record, now))
 
 
 async def working(log: Log, record: Record) -> Task:

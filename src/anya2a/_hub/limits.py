@@ -24,7 +24,8 @@ class TaskLimits(Struct, frozen=True):
         return [Cap("account", principal.id, most), *caps] if (most := self.of_account(principal.id)) else caps
 
     def of_turn(self, principal: Principal, hosted: Hosted) -> list[Cap]:
-        return [*self.of_caller(principal), *of_agent(hosted)]
+        has_caps = self.usual or self.accounts or self.groups or hosted.most_running
+        return [*self.of_caller(principal), *of_agent(hosted)] if has_caps else []
 
 
 def of_agent(hosted: Hosted) -> list[Cap]:

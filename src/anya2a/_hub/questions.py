@@ -6,7 +6,7 @@ once the question's closing is committed: an answer that came in time is found, 
 """
 
 import asyncio
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 from msgspec.structs import replace
@@ -26,16 +26,22 @@ from anya2a._store.records import Append, read_events
 class Questions:
     def __init__(self, log: Log, journal: Journal, record: Record) -> None:
         self._log, self._journal, self._record = log, journal, record
-        #: Held from before a question is posed until its answer is taken.
-        self.asking = asyncio.Lock()
         #: The id of the question that is open. A turn that is taken over may inherit one, and its answer.
         self.open = record.question
-        self.answered = asyncio.Event()
         self.may_have_answer = bool(record.question or record.answered)
         #: Progress, which would hide the question that is open.
         self.held_back: list[StatusUpdate] = []
         if record.answered:
             self.answered.set()
+
+    @cached_property
+    def asking(self) -> asyncio.Lock:
+        """Held from before a question is posed until its answer is taken."""
+        return asyncio.Lock()
+
+    @cached_property
+    def answered(self) -> asyncio.Event:
+        return asyncio.Event()
 
     def pose(self, question: StatusUpdate, known_as: str = "") -> Append:
         """A new question's id is the number of its event, so no two of a task's are alike."""

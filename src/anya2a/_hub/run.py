@@ -1,13 +1,15 @@
 """One turn, from the commit that gives it to this process to the commit that settles it.
 
-The agent works in a task of its own. Whatever it does, the supervisor here records exactly one outcome,
-unless the lease is lost or the turn is left for another process.
+Whatever the agent does, exactly one outcome is recorded here, unless the lease is lost or the turn is left for another
+process. So an agent works in an asyncio task of its own, which is given up on if it will not stop. One that always
+stops at once, as a relay does, needs none: a second task is then started only if the turn is stopped or canceled.
 """
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
+from contextvars import Context, copy_context
 from functools import partial
 
 from anya2a._hub.agents.hosted import Hosted
@@ -30,6 +32,7 @@ logger = logging.getLogger("anya2a.turns")
 
 INTERRUPTED = "The task was interrupted: the process running it stopped. It was not run again."
 UNCONFIRMED = "Canceled in the log. The agent did not confirm that it stopped."
+_COMPLETED, _FAILED = saying(State.COMPLETED), saying(State.FAILED, FAILED)
 
 #: Seconds that an agent gets to stop work elsewhere, and then to unwind.
 CANCEL_WAIT = 8
@@ -56,6 +59,11 @@ class Run:
         self._slots = hosted.slots if claim.record.phase is Phase.QUEUED else None
         self._cancel = claim.record.cancel
         self._stopping = self._undelivered = False
+        #: The supervisor's own task while the agent works in it, and what then watches over that.
+        self._worker: asyncio.Task[object] | None = None
+        self._watcher: asyncio.Task[None] | None = None
+        #: The turn's, so that a cancel reaches the agent with its caller's rights and not the canceller's.
+        self._context: Context | None = None
         self._outcome: StatusUpdate | None = None
         self._suspension: Suspension | None = None
         self.hosted = hosted
@@ -94,10 +102,12 @@ class Run:
         if record.cancel:
             self._cancel = True
             self._alerted.set()
+            self._begin_watch()
 
     def leave(self) -> None:
         """Stop without an outcome, because another process has the task or will take it."""
         self._stop()
+        self._begin_watch()
 
     def begin_no_step(self) -> None:
         if self.record.durable and self.turn.own_steps:
@@ -105,6 +115,7 @@ class Run:
 
     def interrupt(self) -> None:
         self._stop(None if self.record.durable else interruption(self.hosted))
+        self._begin_watch()
 
     async def supervise(self, work: Work) -> None:
         record = self.record  # A cancel is made for the task's caller too, so this is set here and not in the worker.
@@ -113,7 +124,12 @@ class Run:
             if work is None:
                 self._stop(saying(State.CANCELED, None if await self.stop_elsewhere() else UNCONFIRMED))
             else:
-                await self._watch_over(asyncio.create_task(self._work(work), name="anya2a-turn"))
+                timer = self._time_limit()
+                try:
+                    await (self._work_here if self.hosted.traits.stops_at_once else self._work_apart)(work)
+                finally:
+                    if timer:
+                        timer.cancel()
             await self._settle()
         finally:
             self._journal.close()
@@ -146,30 +162,63 @@ class Run:
         )
         error = Timeout(f"The task ran past {which}.")
         self._stop(saying(State.FAILED, error.message), error)
+        self._begin_watch()
 
-    async def _watch_over(self, worker: asyncio.Task[None]) -> None:
-        loop, timer = asyncio.get_running_loop(), None
-        if self.turn.deadline is not None and (self.record.durable or self.record.phase is not Phase.SUSPENDED):
-            left = (self.turn.deadline - self._log.now()) / 1000
-            # A turn resumed past its deadline still gets a moment to find that it had finished.
-            resumed = self.record.phase is Phase.RUNNING and not self.record.durable
-            grace = min(self.hosted.deadline or 1, 1) if resumed else 0
-            timer = loop.call_later(max(left, grace), self._overdue)
+    def _time_limit(self) -> asyncio.TimerHandle | None:
+        if self.turn.deadline is None or (self.record.phase is Phase.SUSPENDED and not self.record.durable):
+            return None
+        left = (self.turn.deadline - self._log.now()) / 1000
+        # A turn resumed past its deadline still gets a moment to find that it had finished.
+        resumed = self.record.phase is Phase.RUNNING and not self.record.durable
+        grace = min(self.hosted.deadline or 1, 1) if resumed else 0
+        return asyncio.get_running_loop().call_later(max(left, grace), self._overdue)
+
+    async def _work_apart(self, work: Callable[[BackendTurn], Awaitable[None]]) -> None:
+        worker = asyncio.create_task(self._work(work), name="anya2a-turn")
         try:
-            while not self._stopping:
-                if self._cancel:
-                    await self._obey_cancel()
-                else:
-                    await self._alerted.wait()
-                    self._alerted.clear()
+            await self._watch()
         finally:
             self.turn.stop()
-            if timer:
-                timer.cancel()
             worker.cancel()
         if not worker.done():
             self.turn.count_until(worker)
             await asyncio.wait([worker], timeout=_UNWIND_WAIT)
+
+    async def _work_here(self, work: Callable[[BackendTurn], Awaitable[None]]) -> None:
+        self._worker, self._context = asyncio.current_task(), copy_context()
+        if self._cancel or self._stopping:
+            self._begin_watch()
+        try:
+            await self._work(work)
+        except asyncio.CancelledError:
+            watcher, worker = self._watcher, self._worker
+            if not (watcher and worker and watcher.done() and not watcher.cancelled()) or worker.uncancel():
+                if watcher:  # It was not the watcher that canceled this task.
+                    watcher.cancel()
+                raise
+        finally:
+            self._worker = None
+        if self._watcher:
+            await self._watcher  # It may be telling the agent of a cancel.
+
+    def _begin_watch(self) -> None:
+        async def stop_worker() -> None:
+            await self._watch()
+            self.turn.stop()
+            if self._worker:
+                self._worker.cancel()
+
+        if self._worker and not self._watcher:
+            self._watcher = asyncio.create_task(stop_worker(), name="anya2a-watch", context=self._context)
+
+    async def _watch(self) -> None:
+        """Obey cancels until the turn is to stop."""
+        while not self._stopping:
+            if self._cancel:
+                await self._obey_cancel()
+            else:
+                await self._alerted.wait()
+                self._alerted.clear()
 
     async def _work(self, work: Callable[[BackendTurn], Awaitable[None]]) -> None:
         record = self.record
@@ -193,18 +242,19 @@ class Run:
                 self.exception = error
                 self._stop(saying(State.FAILED, str(error)))
         except BaseException as error:  # Such as a CancelledError that the agent's own code let out.
-            if isinstance(error, GeneratorExit) or (self.turn.over and not isinstance(error, Exception)):
+            is_stopped = self.turn.over or (self._worker and self._worker.cancelling())
+            if isinstance(error, GeneratorExit) or (is_stopped and not isinstance(error, Exception)):
                 raise
             if self.turn.excess is None and not (self.turn.over and record.durable):
                 logger.exception("Task %s of %s failed", record.id, self.hosted.id)
                 self.exception = error
         else:
             if self.turn.excess is None:
-                self._stop(self.turn.outcome or saying(State.COMPLETED))
+                self._stop(self.turn.outcome or _COMPLETED)
         finally:
             if self.turn.excess:
                 await self._fail(self.turn.excess)
-            self._stop(saying(State.FAILED, FAILED))
+            self._stop(_FAILED)
 
     async def _fail(self, error: Error, *, undelivered: bool = False) -> None:
         if self._stopping:

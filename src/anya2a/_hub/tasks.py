@@ -12,8 +12,9 @@ from anya2a._hub.admission import Accepted, Admission, Chat, for_task, too_many_
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.audit import Actor
 from anya2a._hub.events import snapshots
-from anya2a._hub.run import CANCEL_WAIT, Run
+from anya2a._hub.run import CANCEL_WAIT
 from anya2a._hub.scheduler import Scheduler
+from anya2a._hub.turn_reader import ABANDONED, GONE, TurnReader
 from anya2a._model.access import is_operator
 from anya2a._model.answer import reply_of
 from anya2a._model.audit import Action
@@ -23,11 +24,8 @@ from anya2a._model.errors import (
     AgentError,
     Code,
     Declined,
-    Error,
-    OutcomeUnknown,
     TaskNotCancelable,
     TaskNotFound,
-    Timeout,
     UsageError,
 )
 from anya2a._model.fold import Fold
@@ -42,7 +40,6 @@ from anya2a._model.task import (
     Query,
     Send,
     State,
-    Status,
     StatusUpdate,
     StreamEvent,
     Task,
@@ -53,16 +50,6 @@ from anya2a._store.records import Scope, check_id
 
 #: Seconds that a get waits for a turn it has just taken over to catch up.
 _CATCH_UP = 2.0
-
-_ABANDONED = Status(
-    State.UNKNOWN,
-    Message(
-        (TextPart("The task is interrupted: the process running it stopped, and this one does not know its agent."),),
-        id="interrupted",
-    ),
-)
-#: It ends a turn that was running elsewhere. It is not in the log, so it has no number.
-_GONE = StatusUpdate(_ABANDONED)
 
 
 class Whose(Enum):
@@ -108,11 +95,11 @@ class HubTasks:
         if not request.wait:
             # A repeat may come when the turn is long over.
             return _shown(task if run or not request.key else await self.get(task.id), accepted.name)
-        result, cursor = Fold(task), task.cursor
-        async with aclosing(self._turn(run, task.id, cursor)) as batches:
-            async for events in batches:
-                cursor += 0 if events and events[0] is _GONE else len(events)
-                for event in events:
+        result = Fold(task)
+        with self._scheduler.feeds.using(task.id) as feed:
+            turn = TurnReader(self._scheduler, feed, run, task.cursor, self._outside)
+            while turn.has_more:
+                for event in await turn.next():
                     result.add(event)
         if result.status.state is State.COMPLETED:
             if run and run.turn.sole_message:
@@ -122,7 +109,7 @@ class HubTasks:
                 files = [part for each in reply.artifacts for part in each.parts if type(part) is not TextPart]
                 parts = (TextPart(reply.text), *files)
                 return Message(parts, "agent", f"{task.id}-reply", None, task.context_id)
-        return _shown(replace(result.task(), cursor=cursor), accepted.name)
+        return _shown(replace(result.task(), cursor=turn.cursor), accepted.name)
 
     async def stream(self, request: Send, webhook: Webhook | None = None) -> AsyncGenerator[StreamEvent]:
         accepted = await self._accept(request, webhook)
@@ -130,12 +117,14 @@ class HubTasks:
         shown = snapshots.blank(accepted.name or task_id, accepted.task.context_id)
         yield _shown(accepted.task, accepted.name)
         del accepted, request  # A stream may stay open for days.
-        async with aclosing(self._turn(run, task_id, cursor)) as batches:
-            async for events in batches:
-                self.in_hand = cursor + len(events)
+        with self._scheduler.feeds.using(task_id) as feed:
+            turn = TurnReader(self._scheduler, feed, run, cursor, self._outside)
+            while turn.has_more:
+                events = await turn.next()
+                self.in_hand = turn.cursor
                 for event in events:
                     cursor += 1
-                    yield as_update(event, shown, 0 if event is _GONE else cursor)
+                    yield as_update(event, shown, 0 if event is GONE else cursor)
 
     async def get(self, task_id: str, history: int | None = None) -> Task:
         record, scheduler = await self.record(task_id), self._scheduler
@@ -197,7 +186,7 @@ class HubTasks:
                         return
                 del events, event
         if not self._scheduler.closing:
-            yield as_update(_GONE, shown, 0)
+            yield as_update(GONE, shown, 0)
 
     async def history(self, context_id: str) -> tuple[Message, ...]:
         return tuple(await self._scheduler.conversation(self._principal, self._hosted(), context_id))
@@ -303,7 +292,7 @@ class HubTasks:
     async def _snapshot(self, record: Record, artifacts: bool = True, history: int | None = None) -> Task:
         task = await snapshots.snapshot(self._log, record, artifacts=artifacts, history=history)
         interrupted = self._scheduler.is_interrupted(record)
-        return replace(task, status=replace(_ABANDONED, timestamp=task.status.timestamp)) if interrupted else task
+        return replace(task, status=replace(ABANDONED, timestamp=task.status.timestamp)) if interrupted else task
 
     async def _accept(self, request: Send, webhook: Webhook | None) -> Accepted:
         return await Admission(
@@ -339,30 +328,6 @@ class HubTasks:
                         await feed.changed()
             finally:
                 feed.cancellers -= 1
-
-    async def _turn(self, run: Run | None, task_id: str, cursor: int) -> AsyncGenerator[Sequence[LogEvent]]:
-        """The turn's events as they are committed. If an error ended it, that is raised in place of the last."""
-        async with aclosing(self._scheduler.feeds.follow(task_id, cursor)) as batches:
-            async for events in batches:
-                for count, event in enumerate(events):
-                    if type(event) is StatusUpdate and event.status.state in SETTLED:
-                        error = self._error_to_tell(run, event.status.state)
-                        yield events[: count if error else count + 1]
-                        if error:
-                            error.task_id = task_id
-                            raise error
-                        return
-                yield events
-                if run and (cause := run.turn.overdue) and not self._outside:
-                    kind = Timeout if isinstance(cause, Timeout) else OutcomeUnknown
-                    raise kind(f"Outcome unknown: {cause.message} The task waits for its agent.", task_id=task_id)
-        if not self._scheduler.closing:
-            yield [_GONE]
-
-    def _error_to_tell(self, run: Run | None, state: State) -> Error | None:
-        error = run.error if run else None
-        told_by_task = self._outside and state is State.FAILED and not isinstance(error, AgentError)
-        return None if told_by_task else error
 
 
 def _shown(task: Task, name: str | None) -> Task:

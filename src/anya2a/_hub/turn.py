@@ -252,7 +252,8 @@ class LiveTurn(BackendTurn):
         """End the turn, with the task either ended or waiting for an answer."""
         if self._journal.phase is Phase.SUSPENDED:
             self._journal.move(Move.CONTINUE)
-        await self.questions.take_answer()
+        if self.questions.may_have_answer:
+            await self.questions.take_answer()
         self.end_text()
         if self.usage:
             outcome = replace(outcome, metadata={"usage": self.usage, **(outcome.metadata or {})})

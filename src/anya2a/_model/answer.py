@@ -191,8 +191,8 @@ class Answer:
 
     @property
     def text(self) -> str:
-        said = ((key, "".join(pieces)) for key, pieces in self._said.items())
-        texts = (("" if key in self._joined else "\n") + text for key, text in said if text)
+        said, joined = self._said.items(), self._joined
+        texts = [("" if key in joined else "\n") + text for key, pieces in said if (text := "".join(pieces))]
         return "".join(texts).removeprefix("\n")
 
     def _open(self, task: Task) -> list[Event]:
@@ -210,6 +210,13 @@ class Answer:
         return [replace(event, state=task.status.state) for event in events]
 
     def _take(self, event: Update) -> list[Event]:
+        if (
+            type(event) is StatusUpdate
+            and event.status.state not in SETTLED
+            and not (event.status.message or event.metadata)
+        ):
+            self._fold.add(event)
+            return [self._event("status")]
         events = []
         for update in self._draft.add(event):
             if isinstance(update, ArtifactUpdate):

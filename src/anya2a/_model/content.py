@@ -4,7 +4,7 @@ The log stores these structs as JSON, so their tags and field names are part of 
 """
 
 import mimetypes
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -98,7 +98,9 @@ class Artifact(Value, frozen=True):
         return text_of(self.parts, "")
 
 
-def text_of(parts: Iterable[Part], separator: str) -> str:
+def text_of(parts: Sequence[Part], separator: str) -> str:
+    if len(parts) == 1 and type(only := parts[0]) is TextPart:
+        return only.text
     return separator.join([part.text for part in parts if type(part) is TextPart])
 
 

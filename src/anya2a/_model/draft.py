@@ -5,12 +5,14 @@ except that a chunk which plainly lacks `append` is given it. A second `Draft` f
 so a relay and its readers agree.
 """
 
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from anya2a._model import habits
 from anya2a._model.card import Flaw
 from anya2a._model.chunks import Chunks
-from anya2a._model.content import Artifact, FilePart, Message, Part, TextPart, data_as_text, text_of
+from anya2a._model.content import Artifact, FilePart, Message, Part, TextPart, data_as_text
 from anya2a._model.fold import DRAFT_ID, withdrawal
 from anya2a._model.marks import content_of, is_notice, is_reasoning, is_token, is_tool_use
 from anya2a._model.passages import Passages, continues, revises
@@ -28,12 +30,20 @@ class Draft:
         self.habits: dict[Flaw, None] = {}
         #: The ids of the artifacts that are marked as reasoning. Their later chunks need not be.
         self.reasoning: set[str] = set()
-        self._passages = Passages(self.habits, asked)
-        self._later = Passages({})  # What is said once the answer is in an artifact.
+        self._asked = asked
         self._attached: list[Part] = []
         self._open: str | None = None  # The id of the draft that has been begun, here or by a relay before us.
         self._has_artifact = self._has_text = False
         self._chunks: dict[str, Chunks] = {}  # Of each artifact that is open.
+
+    @cached_property
+    def _passages(self) -> Passages:
+        return Passages(self.habits, self._asked)
+
+    @cached_property
+    def _later(self) -> Passages:
+        """What is said once the answer is in an artifact."""
+        return Passages({})
 
     def resume(self, task: Task) -> None:
         """Take in what came out of an earlier `Draft` of this turn."""
@@ -54,9 +64,10 @@ class Draft:
             if update.role == "user":
                 return [update]
             update = StatusUpdate(Status(State.WORKING, update))
-        if update.status.state in SETTLED:
-            return self._close(update)
-        message = update.status.message
+        state, message = update.status.state, update.status.message
+        if state in SETTLED:
+            is_answered = state is State.COMPLETED and self._has_text and not (message or self._attached)
+            return [update] if is_answered else self._close(update)
         if message and message.role == "user":
             self.habits[habits.ECHO] = None
         elif message and not is_notice(message):
@@ -67,7 +78,7 @@ class Draft:
 
     def _appended(self, update: ArtifactUpdate) -> ArtifactUpdate:
         key = update.artifact.id
-        if key.startswith(DRAFT_ID):
+        if key.startswith(DRAFT_ID) or (update.last_chunk and key not in self._chunks):
             return update if update.omits_append == "no" else replace(update, omits_append="no")
         chunks = self._chunks.pop(key, None) or Chunks(self.habits)
         if not update.last_chunk:
@@ -86,8 +97,9 @@ class Draft:
             self._has_text, self._open = True, None if update.last_chunk else artifact.id
             return [*ours, update]
         parts = content_of(artifact)
-        self._has_artifact |= any(type(part) is not TextPart for part in parts)
-        if not text_of(parts, "").strip():
+        texts = [part.text for part in parts if type(part) is TextPart]
+        self._has_artifact |= len(texts) < len(parts)
+        if not any(map(str.strip, texts)):
             return [update]
         begun, self._open, self._has_text = self._open, None, True
         return [withdrawal(begun), update] if begun else [update]

@@ -78,7 +78,7 @@ class Fold:
     def __init__(self, start: Task, history: int | None = None) -> None:
         """Only the newest `history` messages are kept, or all for None."""
         self._start = start
-        self._artifacts = {artifact.id: _GrowingArtifact(artifact) for artifact in start.artifacts}
+        self._artifacts = {each.id: _GrowingArtifact(each) for each in start.artifacts} if start.artifacts else {}
         self._history = deque(start.history, history)
         self._metadata = dict(start.metadata or ())
         self.status = start.status
@@ -101,7 +101,8 @@ class Fold:
             self.status = Status(self.status.state, None, self.status.timestamp)
         if isinstance(event, StatusUpdate):
             self.status = event.status
-            self._metadata.update(event.metadata or ())
+            if event.metadata:
+                self._metadata.update(event.metadata)
         elif isinstance(event, Send):
             self._history.append(event.message)
         elif isinstance(event, Message):
@@ -115,7 +116,7 @@ class Fold:
         return replace(
             self._start,
             status=self.status,
-            artifacts=tuple([growing.value() for growing in self._artifacts.values()]),
+            artifacts=tuple(map(_GrowingArtifact.value, self._artifacts.values())),
             history=tuple(self._history),
             metadata=dict(self._metadata) or None,
         )

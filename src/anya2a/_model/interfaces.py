@@ -154,6 +154,8 @@ class Traits(Value, frozen=True, kw_only=True):
 
     #: `resume` can carry on a turn that has saved something.
     resumes: bool = False
+    #: Its `run` and `resume` are our own code, and end as soon as they are canceled.
+    stops_at_once: bool = False
     #: It may turn out to be `durable`.
     has_steps: bool = False
     #: The turns of one context run one at a time, in the order accepted. One that asks makes way meanwhile.

@@ -12,7 +12,7 @@ from anya2a._client.http.response import Response
 from anya2a._client.http.session import Http, explanation
 from anya2a._model.content import TextPart
 from anya2a._model.errors import AgentError, BadReply, Code, Timeout, Unreachable
-from anya2a._model.task import ArtifactUpdate, Page, State, StatusUpdate, StreamEvent, Task
+from anya2a._model.task import Page, State, StatusUpdate, StreamEvent, Task
 from anya2a._model.trace import TRACE_HEADERS
 from anya2a._wire.bindings import sse
 from anya2a._wire.bindings.binding import Dialect
@@ -21,6 +21,7 @@ from anya2a._wire.call import Call
 _STREAM_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 #: Their messages give a reason, which may quote the credentials that were refused.
 _ENDED_BADLY = frozenset({State.FAILED, State.REJECTED, State.AUTH_REQUIRED})
+_DOCUMENTS, _WITH_STATUS = (Page, dict), (Task, StatusUpdate)
 
 
 class Idle(Timeout):
@@ -59,6 +60,7 @@ class Replies:
         self._dialect = dialect
         self._codec = dialect.codec.fresh()
         self._response = response
+        self._platform = http.options.platform
         self._begun = self._over = self._closed = self._has_decoded = False
         self._frames: list[bytes] = []  # The next is last.
         self.parser = sse.Parser()
@@ -115,6 +117,10 @@ class Replies:
                 raise self._bad("The agent's stream holds no events.", self.parser.stray)
         return self._decode(self._frames.pop())
 
+    def take(self) -> StreamEvent | None:
+        """After `next`, the event that follows, if it came in the same read."""
+        return self._decode(self._frames.pop()) if self._frames else None
+
     async def _first_line(self, chunk: bytes) -> bytes:
         chunks = [chunk]
         while chunks[-1] and b"\n" not in chunks[-1]:
@@ -129,7 +135,7 @@ class Replies:
     def close(self, *, nearly_over: bool = False) -> None:
         if not self._closed:
             self._closed = True
-            self._http.options.platform.closed(self._call)
+            self._platform.closed(self._call)
             self._response.close(nearly_over=nearly_over)
 
     def _begins_a_stream(self, chunk: bytes) -> bool:
@@ -148,15 +154,13 @@ class Replies:
             raise self._bad(f"{error.message.rstrip('.')}.", data) from None
         except AgentError as error:
             raise self._http.redacted(error) from None
-        if type(event) is ArtifactUpdate:  # Nearly every event, so it goes first.
-            return self._http.options.platform.event(self._call, event)
-        if isinstance(event, (Page, dict)):
+        if isinstance(event, _DOCUMENTS):
             return cast(StreamEvent, event)
-        if isinstance(event, (Task, StatusUpdate)) and event.status.state in _ENDED_BADLY and event.status.message:
+        if isinstance(event, _WITH_STATUS) and event.status.message and event.status.state in _ENDED_BADLY:
             said = event.status.message
             parts = tuple(replace(p, text=self._http.hide(p.text)) if type(p) is TextPart else p for p in said.parts)
             event = replace(event, status=replace(event.status, message=replace(said, parts=parts)))
-        return self._http.options.platform.event(self._call, event)
+        return self._platform.event(self._call, event)
 
 
 class Route(Struct, frozen=True):

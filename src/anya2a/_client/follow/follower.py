@@ -110,13 +110,16 @@ class Follower:
                     if _may_repeat(joined, event.artifact):
                         return  # A poll settles it, and the next subscription may join cleanly.
                     joined = None
-                updates = self._hear(event)
-                if isinstance(event, Task):
-                    # The answer to a follow-up may open with the task as it stood, still paused.
-                    updates += progress.snapshot(event, provisional=opening and progress.question is not None)
-                elif not isinstance(event, Message):
-                    updates += progress.update(event)
+                updates = self._take(event, opening)
                 opening = opening and isinstance(event, Message)
+                try:  # What came in one read is passed on together.
+                    while not (opening or joined or progress.outcome or progress.tentative) and (
+                        event := replies.take()
+                    ):
+                        updates += self._take(event, False)
+                except Error:
+                    yield updates
+                    raise
                 if updates:
                     yield updates
             if replies.streamed and progress.may_add:
@@ -129,6 +132,16 @@ class Follower:
             if replies.streamed and replies.parser.ill_formed:
                 self._link.habits[habits.FRAMING] = None
             replies.close(nearly_over=progress.outcome is not None)
+
+    def _take(self, event: StreamEvent, opening: bool) -> list[Update]:
+        progress = self._progress
+        if isinstance(event, Message):
+            return self._hear(event)
+        updates = self._hear(event) if self._ends_in_message else []
+        if isinstance(event, Task):
+            # The answer to a follow-up may open with the task as it stood, still paused.
+            return updates + progress.snapshot(event, provisional=opening and progress.question is not None)
+        return updates + progress.update(event)
 
     def _hear(self, event: StreamEvent) -> list[Update]:
         """The messages that can be passed on, now that this event has come."""

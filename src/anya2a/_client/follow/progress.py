@@ -14,11 +14,17 @@ from anya2a._model.fold import Fold
 from anya2a._model.marks import content_of
 from anya2a._model.task import PAUSED, SETTLED, TERMINAL, ArtifactUpdate, State, Status, StatusUpdate, Task, Update
 
+#: A chunk takes several times the memory of its text.
+_MOST_UNFOLDED = 16
+
 
 class Progress:
     def __init__(self, known: Task, question: Status | None = None) -> None:
         self.task_id, self.context_id = known.id, known.context_id
-        self._fold = Fold(replace(known, status=Status(State.WORKING), history=()))
+        self._known = known.artifacts
+        #: The chunks that the caller has had. Only a snapshot needs them folded, and most turns meet none.
+        self._unfolded: list[ArtifactUpdate] = []
+        self._folded: Fold | None = None
         self._status = known.status
         self._metadata = dict(known.metadata or ())
         self._heard = {message.id for message in (*known.history, known.status.message) if message}
@@ -30,6 +36,13 @@ class Progress:
         self.outcome: StatusUpdate | None = None
         self._has_artifact = False
         self._ended_provisionally = False
+
+    def _fold(self) -> Fold:
+        fold = self._folded = self._folded or Fold(Task("", "", Status(State.WORKING), self._known))
+        for chunk in self._unfolded:
+            fold.add(chunk)
+        self._known, self._unfolded = (), []
+        return fold
 
     @property
     def lacks_answer(self) -> bool:
@@ -47,8 +60,10 @@ class Progress:
             event = replace(event, task_id=self.task_id, context_id=self.context_id)
         if isinstance(event, StatusUpdate):
             return self._take_status(event)
-        self._fold.add(event)
-        self._has_artifact = self._has_artifact or any(not _is_empty(part) for part in content_of(event.artifact))
+        self._unfolded.append(event)
+        if len(self._unfolded) > _MOST_UNFOLDED or (self._folded and not event.append):
+            self._fold()
+        self._has_artifact = self._has_artifact or not all(map(_is_empty, content_of(event.artifact)))
         return [event]
 
     def content(self, task: Task) -> list[Update]:
@@ -57,7 +72,7 @@ class Progress:
         if not task.artifacts and not task.history:
             return updates
         for artifact in task.artifacts:
-            have = self._fold.artifact(artifact.id)
+            have = self._fold().artifact(artifact.id)
             rest = remainder(have.parts, artifact.parts) if have else None
             if have and (rest == () or remainder(artifact.parts, have.parts) is not None):
                 continue  # Nothing new, or the agent's store is behind its stream.
@@ -71,18 +86,19 @@ class Progress:
 
     def snapshot(self, task: Task, *, provisional: bool = False) -> list[Update]:
         updates = self.content(task)
-        changed = {k: v for k, v in (task.metadata or {}).items() if k not in self._metadata or self._metadata[k] != v}
+        known = self._metadata
+        changed = task.metadata and {k: v for k, v in task.metadata.items() if k not in known or known[k] != v}
         if changed or task.status.state in SETTLED or not _same(task.status, self._status):
             updates += self.update(StatusUpdate(task.status, changed or None, provisional=provisional))
         return updates
 
     def is_behind(self, task: Task) -> bool:
         """Whether the snapshot holds content that the caller lacks."""
-        return _lacks(self._fold.task(), task)
+        return _lacks(self._fold().task(), task)
 
     def is_ahead(self, task: Task) -> bool:
         """Whether the caller has content that the snapshot lacks."""
-        return _lacks(task, self._fold.task())
+        return _lacks(task, self._fold().task())
 
     def is_stale(self, status: Status) -> bool:
         return (
@@ -94,7 +110,7 @@ class Progress:
         return message
 
     def _take_status(self, event: StatusUpdate) -> list[Update]:
-        status, stale = event.status, self.is_stale(event.status)
+        status, stale = event.status, self.question is not None and self.is_stale(event.status)
         updates: list[Update] = []
         passed = self.tentative
         if passed and passed.status.message and not self.is_stale(passed.status) and not _same(passed.status, status):
@@ -104,7 +120,8 @@ class Progress:
         if status.message:
             self.heard(status.message)
         self._status, self.tentative = status, None
-        self._metadata.update(event.metadata or ())
+        if event.metadata:
+            self._metadata.update(event.metadata)
         if provisional := event.provisional:
             event = replace(event, provisional=False)
         if status.state in PAUSED and (provisional or stale):
@@ -124,8 +141,8 @@ def _lacks(one: Task, other: Task) -> bool:
 
 
 def _same(one: Status, other: Status) -> bool:
-    said = [status.message and (status.message.id, status.message.parts) for status in (one, other)]
-    return one.state is other.state and said[0] == said[1]
+    ours, theirs = one.message, other.message
+    return one.state is other.state and (ours and (ours.id, ours.parts)) == (theirs and (theirs.id, theirs.parts))
 
 
 def remainder(have: Sequence[Part], now: Sequence[Part]) -> tuple[Part, ...] | None:

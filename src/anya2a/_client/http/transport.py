@@ -16,6 +16,7 @@ from anya2a._client.auth.proxies import proxy_for
 from anya2a._client.auth.trust import Trust
 from anya2a._client.http.addresses import shown
 from anya2a._client.http.response import END_WAIT, Response, Untrusted, silent
+from anya2a._client.http.silence import SilenceLimit
 from anya2a._model.errors import BadReply, Unreachable, UsageError
 from anya2a._model.limits import MIB
 from anya2a._wire.bindings.grpc import GRPC, NEEDS_EXTRA
@@ -30,18 +31,19 @@ _HELD_OPEN = 86400.0  # A day, since aiohttp has no value for never.
 
 
 class _HttpResponse(Response):
-    def __init__(self, raw: aiohttp.ClientResponse, url: URL, limit: int, ending: WeakSet[Response]) -> None:
+    def __init__(
+        self, raw: aiohttp.ClientResponse, url: URL, limit: int, silence: SilenceLimit, ending: WeakSet[Response]
+    ) -> None:
         super().__init__(url, raw.status, raw.headers, limit)
         self._raw = raw
+        self._silence = silence
         self._ending = ending
 
     async def read_some(self, patience: float | None) -> bytes:
         content = self._raw.content
         try:
-            chunk = content.read_nowait()
-            if not chunk and not content.at_eof():
-                async with asyncio.timeout(patience):
-                    chunk = await content.readany()
+            with self._silence.of(None if content.is_eof() else patience):
+                chunk = await content.readany()
         except TimeoutError:
             raise silent(self.url, patience) from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
@@ -50,6 +52,7 @@ class _HttpResponse(Response):
         return chunk
 
     def close(self, *, nearly_over: bool = False) -> None:
+        self._silence.close()
         if self._raw.content.is_eof():
             self._raw.release()
         elif nearly_over:
@@ -91,12 +94,13 @@ class Transport:
         if method == GRPC:
             return await (self._grpc or self._open_grpc()).exchange(url, headers, body or b"", trust, wait)
         session, proxy, tls = self._session or self._open(), self._proxy(url), trust.context if trust else None
+        silence, raw = SilenceLimit(asyncio.get_running_loop()), None
         try:
-            async with asyncio.timeout(wait):
+            with silence.of(wait):
                 raw = await session.request(
                     method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy, ssl=tls or True
                 )
-            return _HttpResponse(raw, url, self._max_reply, self._ending)
+            return _HttpResponse(raw, url, self._max_reply, silence, self._ending)
         except aiohttp.ConnectionTimeoutError:
             raise Unreachable(f"Cannot connect to {shown(url)}: no answer.", unsent=True) from None
         except aiohttp.ClientConnectorError as error:
@@ -112,6 +116,9 @@ class Transport:
             # Under TLS 1.3, this is all that a client sees when its certificate is refused.
             hint = " It may want a client certificate." if url.scheme == "https" and method == "GET" else ""
             raise Unreachable(f"The connection to {shown(url)} broke before it answered.{hint}") from None
+        finally:
+            if raw is None:
+                silence.close()
 
     def _open(self) -> aiohttp.ClientSession:
         # asyncio allocates 256 KiB for each read. glibc maps and unmaps a block of that size every time, which is

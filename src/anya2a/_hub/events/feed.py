@@ -5,7 +5,7 @@ a slow reader costs no memory and a late one misses nothing.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -19,7 +19,7 @@ from anya2a._store.log import Log
 class Feed:
     """What this process knows of one task's newest events."""
 
-    _task_id: str
+    task_id: str
     _among: dict[str, "Feed"]
     gatherer: Gatherer
     users: int = 0
@@ -35,7 +35,7 @@ class Feed:
     #: Its holder is gone, and this process cannot take over.
     abandoned: bool = False
     version: int = 0
-    _woken: asyncio.Event = field(default_factory=asyncio.Event)
+    _waiting: list[asyncio.Future[None]] = field(default_factory=list)
 
     def __enter__(self) -> Self:
         self.users += 1
@@ -44,7 +44,9 @@ class Feed:
     def __exit__(self, *exc: object) -> None:
         self.users -= 1
         if not self.users:
-            del self._among[self._task_id]
+            del self._among[self.task_id]
+        elif len(self._waiting) > 2 * self.users:  # Readers may come and go for days with no event.
+            self._waiting = [each for each in self._waiting if not each.done()]
 
     def publish(self, head: int, committed: list[LogEvent]) -> None:
         self.head, self.tail, self.failure, self.abandoned = head, committed, None, False
@@ -52,11 +54,14 @@ class Feed:
 
     def wake(self) -> None:
         self.version += 1
-        self._woken.set()
-        self._woken.clear()  # Those that are waiting now still wake.
+        for waiter in self._waiting:
+            if not waiter.done():
+                waiter.set_result(None)
+        self._waiting.clear()
 
-    def changed(self) -> Awaitable[object]:
-        return self._woken.wait()
+    def changed(self) -> asyncio.Future[None]:
+        self._waiting.append(waiter := self.gatherer.loop.create_future())
+        return waiter
 
     def since(self, cursor: int) -> list[LogEvent] | None:
         """The events past `cursor`, or None if only the log can say."""
@@ -76,8 +81,11 @@ class Feeds:
 
     def using(self, task_id: str) -> Feed:
         """For `with`. The feed is kept for as long as anyone is inside one."""
-        self._opened.set()
-        return self.open.get(task_id) or self.open.setdefault(task_id, Feed(task_id, self.open, self._gatherer))
+        if (feed := self.open.get(task_id)) is None:
+            feed = self.open[task_id] = Feed(task_id, self.open, self._gatherer)
+            if len(self.open) == 1:
+                self._opened.set()
+        return feed
 
     async def in_use(self) -> None:
         """Wait until some task is being read or written, so that an idle process does not wake to look."""
@@ -88,25 +96,29 @@ class Feeds:
     async def follow(self, task_id: str, cursor: int) -> AsyncGenerator[list[LogEvent]]:
         """Every event past `cursor`, in order. It ends only when this process can expect no more."""
         with self.using(task_id) as feed:
-            while True:
-                version = feed.version
-                events = feed.since(cursor)
-                if events is None:
-                    events = [event for batch in await self._log.batches(task_id, cursor) for event in batch.events]
-                    if not events and await self._log.task(task_id) is None:
-                        raise TaskNotFound  # Retention removed it from under a slow reader.
-                if events:
-                    cursor += len(events)
-                    yield events
-                    del events  # A reader may now be idle for days.
-                elif feed.version != version:
-                    continue
-                elif feed.failure:
-                    raise type(feed.failure)(feed.failure.message, task_id=task_id)
-                elif self._closed or feed.abandoned:
-                    return
-                else:
-                    await feed.changed()
+            while events := await self.past(feed, cursor):
+                cursor += len(events)
+                yield events
+                del events  # A reader may now be idle for days.
+
+    async def past(self, feed: Feed, cursor: int) -> list[LogEvent]:
+        """Wait for the next events past `cursor`. There are none only when this process can expect no more."""
+        while True:
+            version = feed.version
+            events = feed.since(cursor)
+            if events is None:
+                events = [event for batch in await self._log.batches(feed.task_id, cursor) for event in batch.events]
+                if not events and await self._log.task(feed.task_id) is None:
+                    raise TaskNotFound  # Retention removed it from under a slow reader.
+            if events:
+                return events
+            if feed.version != version:
+                continue
+            if feed.failure:
+                raise type(feed.failure)(feed.failure.message, task_id=feed.task_id)
+            if self._closed or feed.abandoned:
+                return []
+            await feed.changed()
 
     async def refresh(self) -> None:
         """Wake the readers of tasks that another process has appended to."""

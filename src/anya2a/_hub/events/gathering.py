@@ -7,13 +7,13 @@ share one. An event that comes after a pause goes at once.
 import asyncio
 from collections.abc import Callable
 
-#: Too short for a reader to notice, and long enough for a few commits.
-_GATHER_SECONDS = 0.01
+#: About one frame of a display, so a reader does not notice it.
+_GATHER_SECONDS = 0.02
 
 
 class Gatherer:
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
         self._due: list[Callable[[], None]] = []
         self._ticking = False
 
@@ -21,12 +21,12 @@ class Gatherer:
         self._due.append(callback)
         if not self._ticking:
             self._ticking = True
-            self._loop.call_soon(self._tick)
+            self.loop.call_soon(self._tick)
 
     def _tick(self) -> None:
         due, self._due = self._due, []
         self._ticking = bool(due)
         if due:
-            self._loop.call_later(_GATHER_SECONDS, self._tick)
+            self.loop.call_later(_GATHER_SECONDS, self._tick)
         for callback in due:
             callback()

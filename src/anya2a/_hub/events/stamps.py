@@ -14,10 +14,9 @@ from anya2a._model.task import State, Status, StatusUpdate
 
 def new_id() -> str:
     """A UUID of version 7 (RFC 9562). Ids in order of time keep index writes on a few pages."""
-    millis, nanos = divmod(time.time_ns(), 1_000_000)
-    clock, rest = f"{millis:012x}", os.urandom(8).hex()
-    variant = "89ab"[int(rest[0], 16) & 3]
-    return f"{clock[:8]}-{clock[8:]}-7{nanos * 4096 // 1_000_000:03x}-{variant}{rest[1:4]}-{rest[4:]}"
+    fraction = time.time_ns() * 4096 // 1_000_000  # Of a millisecond, in 12 bits after the 48 of the time.
+    digits = f"{fraction:015x}{int.from_bytes(os.urandom(8)) >> 2 | 1 << 63:x}"
+    return f"{digits[:8]}-{digits[8:12]}-7{digits[12:15]}-{digits[15:19]}-{digits[19:]}"
 
 
 def as_time(millis: int) -> datetime:

@@ -120,12 +120,16 @@ class Exchange(ABC):
     @abstractmethod
     def error(self, error: Error) -> HttpReply: ...
 
-    def read(self, body: bytes) -> Call:
+    def read_call(self, body: bytes) -> Call:
+        """The call as its body and its path have it."""
         op, params = self.route(body)
         try:
-            call = self.codec.read_call(op, params)
+            return self.codec.read_call(op, params)
         except Malformed as error:
             raise AgentError(f"Invalid params: {error}", code=Code.INVALID_PARAMS) from error
+
+    def read(self, body: bytes) -> Call:
+        call = self.read_call(body)
         if (send := call.send) is None:
             return call
         if names := self.headers.get("a2a-extensions") or self.headers.get("x-a2a-extensions"):
@@ -177,10 +181,13 @@ class Exchange(ABC):
             message = f"A2A version {self.stated[:20]!r} is not served here. Use {', '.join(served)}."
             raise AgentError(message, code=Code.VERSION_NOT_SUPPORTED)
 
-    def parse(self, body: bytes) -> Any:
+    def check_media_type(self) -> None:
         media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
         if media_type and not media_type.endswith(("/json", "+json")):
             raise NotJson("Send the body as Content-Type: application/json.", code=Code.CONTENT_TYPE_NOT_SUPPORTED)
+
+    def parse(self, body: bytes) -> Any:
+        self.check_media_type()
         try:
             return exact.loads(body, self.max_depth)
         except exact.TooDeep as error:

@@ -10,7 +10,7 @@ from anya2a._wire.bindings.binding import Dialect, Exchange
 from anya2a._wire.call import Call, HttpReply, HttpRequest, Op, Result
 from anya2a._wire.dialects.codec import Codec, code_of
 from anya2a._wire.dialects.fields import Json
-from anya2a._wire.dialects.shortcuts import read_plain
+from anya2a._wire.dialects.shortcuts import read_plain, read_plain_send
 from anya2a._wire.dialects.v01 import V01, V01FastA2A
 from anya2a._wire.dialects.v03 import V03
 from anya2a._wire.dialects.v10 import V10, V10FastA2A, read_error_data
@@ -32,7 +32,7 @@ class RpcDialect(Dialect):
 
     def read(self, op: Op, data: bytes, codec: Codec) -> Result | StreamEvent | Json:
         streamed = (op is Op.STREAM or op is Op.SUBSCRIBE) and codec.version != "0.1"
-        return (streamed and read_plain(data)) or super().read(op, data, codec)
+        return (streamed and read_plain(data, codec.version)) or super().read(op, data, codec)
 
     def read_error(self, document: Any, status: int) -> AgentError | None:
         error = document.get("error") if type(document) is dict else None
@@ -55,6 +55,16 @@ class RpcExchange(Exchange):
         self._params: Any = None
         version = pinned or self.stated or "0.3"
         self.codec = _CODECS.get("0.3" if version == "0.2" else version, _CODECS["1.0"])
+
+    def read_call(self, body: bytes) -> Call:
+        plain = read_plain_send(body)
+        if plain is None or (op := self.codec.methods.get(plain[1])) is None:
+            return super().read_call(body)
+        self.check_media_type()
+        self._id = plain[0]
+        self.check_version()
+        self._op = op
+        return Call(op, send=plain[2])
 
     def route(self, body: bytes) -> tuple[Op, Any]:
         request = self.parse(body)

@@ -4,6 +4,8 @@ A stream is also read where its form is wrong but its meaning is plain: bare lin
 no blank line between events.
 """
 
+import re
+
 import msgspec
 
 HEARTBEAT = b": keep-alive\n\n"
@@ -11,6 +13,8 @@ HEARTBEAT = b": keep-alive\n\n"
 # What servers put in a stream besides JSON documents.
 _FILLER_EVENTS = frozenset({b"ping", b"heartbeat", b"keepalive", b"keep-alive"})
 _FILLER_DATA = frozenset({b"", b"[DONE]"})
+#: An event as nearly every server writes one.
+_USUAL = re.compile(rb"(?:id: [0-9]+\n)?data: (\{.*)\n\n")
 
 
 def frame(data: bytes, cursor: int = 0) -> bytes:
@@ -53,6 +57,14 @@ class Parser:
         if b"\r" in chunk:
             self.has_cr = True
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        events: list[bytes] = []
+        if not (self._partial or self._data or self._name):
+            end = 0
+            while usual := _USUAL.match(chunk, end):
+                events.append(usual[1])
+                end, self._first = usual.end(), False
+            if not (chunk := chunk[end:]):
+                return events
         *lines, rest = chunk.split(b"\n")
         if lines and self._partial:
             lines[0] = b"".join([*self._partial, lines[0]])
@@ -61,10 +73,9 @@ class Parser:
             self._partial.append(rest)
         if lines and self._first:
             lines[0], self._first = lines[0].removeprefix(b"\xef\xbb\xbf"), False
-        events: list[bytes] = []
         for line in lines:
             if line.startswith(b"data:"):
-                data = line[5:].removeprefix(b" ")
+                data = line[6:] if line.startswith(b"data: ") else line[5:]
                 if len(self._data) == 1 and data and is_document(self._data[0]):
                     self.ill_formed = True
                     self._dispatch(events)

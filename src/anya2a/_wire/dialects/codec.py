@@ -61,7 +61,7 @@ class Codec(reader.Reader, ABC):
     def write_part(self, part: Part) -> Json: ...
 
     def write_message(self, message: Message) -> Json:
-        parts = [self.write_part(part) for part in message.parts]
+        parts = [*map(self.write_part, message.parts)]
         out: Json = {"messageId": message.id, "role": self.roles[message.role], self.parts_key: parts}
         if message.task_id:
             out["taskId"] = message.task_id
@@ -69,12 +69,16 @@ class Codec(reader.Reader, ABC):
             out["contextId"] = message.context_id
         if message.extensions or message.reference_task_ids:
             out |= present(extensions=message.extensions, referenceTaskIds=message.reference_task_ids)
+        if not (message.metadata or self.lacks):
+            return out
         return write_metadata(out, message.metadata, self.shapes, reader.MESSAGE, self._take_spare(out))
 
     def write_artifact(self, artifact: Artifact) -> Json:
-        out: Json = {"artifactId": artifact.id, "parts": [self.write_part(part) for part in artifact.parts]}
+        out: Json = {"artifactId": artifact.id, "parts": [*map(self.write_part, artifact.parts)]}
         if artifact.name or artifact.description or artifact.extensions:
             out |= present(name=artifact.name, description=artifact.description, extensions=artifact.extensions)
+        if not (artifact.metadata or self.lacks):
+            return out
         return write_metadata(out, artifact.metadata, self.shapes, reader.ARTIFACT, self._take_spare(out))
 
     def _take_spare(self, out: Json) -> Json | None:
@@ -93,9 +97,9 @@ class Codec(reader.Reader, ABC):
     def write_task(self, task: Task) -> Json:
         out: Json = {"id": task.id, "contextId": task.context_id, "status": self.write_status(task.status)}
         if task.artifacts:
-            out["artifacts"] = [self.write_artifact(artifact) for artifact in task.artifacts]
+            out["artifacts"] = [*map(self.write_artifact, task.artifacts)]
         if task.history:
-            out["history"] = [self.write_message(message) for message in task.history]
+            out["history"] = [*map(self.write_message, task.history)]
         return write_metadata(out, task.metadata, self.shapes, reader.TASK, self._true_state(task.status))
 
     def write_update(self, update: StatusUpdate | ArtifactUpdate) -> Json:

@@ -1,23 +1,24 @@
-"""Short cuts for chunks of plain text and bare changes of state, which are nearly all the events of a stream.
+"""Short cuts for plain text and bare changes of state, which are nearly all the messages and the events of a stream.
 
 Each gives exactly what the general way would, and leaves anything else to it.
 """
 
 import secrets
 from collections.abc import Callable
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec.json import Decoder
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from anya2a._model import exact
-from anya2a._model.content import Artifact, TextPart
-from anya2a._model.task import ArtifactUpdate, State, Status, StatusUpdate
+from anya2a._model.content import Artifact, Message, TextPart
+from anya2a._model.task import ArtifactUpdate, Send, State, Status, StatusUpdate, Task
 from anya2a._wire.dialects.fields import read_time
 from anya2a._wire.dialects.reader import read_state
 
 T = TypeVar("T")
+_Id = Annotated[str, msgspec.Meta(pattern=r"\A[!-~]{1,200}\Z")]
 
 
 class _Strict(msgspec.Struct, forbid_unknown_fields=True, rename="camel", gc=False):
@@ -52,6 +53,9 @@ class _Status(_Strict):
     state: str
     timestamp: str = ""
 
+    def value(self) -> Status:
+        return Status(read_state(self.state) or State.UNKNOWN, None, read_time(self.timestamp))
+
 
 class _Change(_Strict, tag_field="kind", tag="status-update"):
     task_id: str
@@ -60,13 +64,40 @@ class _Change(_Strict, tag_field="kind", tag="status-update"):
     final: bool = True  # Only a stated `false` means anything.
 
     def event(self) -> StatusUpdate:
-        status = Status(read_state(self.status.state) or State.UNKNOWN, None, read_time(self.status.timestamp))
-        return StatusUpdate(status, task_id=self.task_id, context_id=self.context_id, provisional=not self.final)
+        return StatusUpdate(self.status.value(), None, self.task_id, self.context_id, provisional=not self.final)
+
+
+class _Message(_Strict):
+    """A user's."""
+
+    message_id: _Id
+    role: Literal["user", "ROLE_USER"]
+    parts: tuple[_Part]
+    task_id: _Id = ""
+    context_id: _Id = ""
+    kind: Literal["message"] = "message"
+
+    def value(self) -> Message:
+        said = (TextPart(self.parts[0].text),)
+        return Message(said, "user", self.message_id, self.task_id or None, self.context_id or None)
+
+
+class _Task(_Strict, tag_field="kind", tag="task"):
+    """As a stream opens with."""
+
+    id: str
+    context_id: str
+    status: _Status
+    history: tuple[_Message, ...] = ()
+
+    def event(self) -> Task:
+        return Task(self.id, self.context_id, self.status.value(), (), tuple(map(_Message.value, self.history)))
 
 
 class _Wrapped(_Strict):
     artifact_update: _Chunk | None = None
     status_update: _Change | None = None
+    task: _Task | None = None
 
 
 class _Frame(_Strict, Generic[T]):
@@ -75,22 +106,50 @@ class _Frame(_Strict, Generic[T]):
     result: T
 
 
-_read_10, _read_03 = Decoder(_Frame[_Wrapped]).decode, Decoder(_Frame[_Chunk | _Change]).decode
+class _Configuration(_Strict):
+    accepted_output_modes: tuple[str, ...] = ()
+    blocking: bool = True
+    return_immediately: bool = False
+
+
+class _Params(_Strict):
+    message: _Message
+    configuration: _Configuration = msgspec.field(default_factory=_Configuration)
+
+
+class _Request(_Strict):
+    jsonrpc: Literal["2.0"]
+    id: str | int
+    method: Literal["SendMessage", "SendStreamingMessage", "message/send", "message/stream"]
+    params: _Params
+
+
+_read_10, _read_03 = Decoder(_Frame[_Wrapped]).decode, Decoder(_Frame[_Chunk | _Change | _Task]).decode
+_read_request = Decoder(_Request).decode
 _MARK = secrets.token_hex(16)
 
 
-def read_plain(frame: bytes) -> ArtifactUpdate | StatusUpdate | None:
-    """A JSON-RPC frame of 0.2 or later, if it is one part of text or a state, and nothing more."""
+def read_plain(frame: bytes, version: str) -> ArtifactUpdate | StatusUpdate | Task | None:
+    """A JSON-RPC frame of 0.2 or later, if it is one part of text, a state or a new task, and nothing more."""
     try:
-        if b'"artifactUpdate"' in frame or b'"statusUpdate"' in frame:
-            wrapped = _read_10(frame).result
-            update = wrapped.artifact_update or wrapped.status_update
-            return update.event() if update and not (wrapped.artifact_update and wrapped.status_update) else None
-        if b'-update"' in frame:
+        if version != "1.0":
             return _read_03(frame).result.event()
+        wrapped = _read_10(frame).result
     except (msgspec.MsgspecError, ValueError):
-        pass
-    return None
+        return None
+    only = wrapped.artifact_update or wrapped.status_update or wrapped.task
+    return only.event() if only and astuple(wrapped).count(None) == 2 else None
+
+
+def read_plain_send(body: bytes) -> tuple[str | int, str, Send] | None:
+    """The id, the method and the send of a JSON-RPC request of 0.2 or later, if it is one part of text."""
+    try:
+        request = _read_request(body)
+    except (msgspec.MsgspecError, ValueError):
+        return None
+    stated = request.params.configuration
+    wait = stated.blocking and not stated.return_immediately
+    return request.id, request.method, Send(request.params.message.value(), wait, stated.accepted_output_modes)
 
 
 class ChunkWriter:

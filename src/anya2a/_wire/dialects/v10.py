@@ -46,6 +46,8 @@ class V10(Codec):
         return write_metadata(out, part.metadata, self.shapes, reader.PART) if part.metadata else out
 
     def write_configuration(self, send: Send) -> Json:
+        if send.wait and not send.output_modes:
+            return {}
         return present(returnImmediately=not send.wait, acceptedOutputModes=send.output_modes)
 
     def write_headers(self, extensions: tuple[str, ...]) -> dict[str, str]:
