@@ -256,7 +256,7 @@ async def test_a_program_that_cannot_start_leaves_the_reason_in_the_log(work, ca
     put(program := work.parent / "broken", "#!/no/such/interpreter\n")
     program.chmod(0o755)
     async with coder(work, command=[str(program)]) as agent:
-        assert "details are in its log" in (await agent.ask("hi")).reason
+        assert "details went to the stderr" in (await agent.ask("hi")).reason
     assert "No such file or directory" in caplog.text
 
 

@@ -154,6 +154,7 @@ def test_on_the_default_database_it_hides_another_projects_agent_of_the_same_nam
 def test_an_error_in_a_function_fails_its_task_and_is_told_only_to_the_operator(gateway, error):
     caller, before = gateway.caller("raises", new_account()), len(gateway.output)
     task = caller.send(error)
-    assert (task.state, task.say) == ("failed", "The agent failed with an error. The details are in its log.")
+    assert task.state == "failed"
+    assert task.say == "The agent failed with an error. The details went to the stderr of the process that runs it."
     assert "/srv/private" not in json.dumps(caller.list())
     eventually(lambda: error in gateway.output[before:], 5, "the error on stderr")

@@ -36,7 +36,7 @@ MAX_DEPTH = 3
 _depth = ContextVar("persona_depth", default=0)
 #: Seconds to wait for a tool's card. A turn is better off without the tool than held up for longer.
 _CARD_WAIT = 10.0
-_FAILED = "The persona's model failed. The details are in its log."
+_FAILED = "The persona's model failed. The details went to the stderr of the process that runs the persona."
 
 
 class Models:

@@ -72,7 +72,7 @@ def for_caller(error: Exception) -> Error:
     if isinstance(error, Error):
         return error
     logger.error("A request failed", exc_info=error)
-    return AgentError("The gateway failed. The details are in its log.")
+    return AgentError("The gateway failed. The details went to its stderr.")
 
 
 _STREAM_HEADERS = (

@@ -22,7 +22,7 @@ from enum import IntEnum
 from typing import Any, ClassVar, Literal
 
 #: All that a caller is told of an exception in an agent's code.
-FAILED = "The agent failed with an error. The details are in its log."
+FAILED = "The agent failed with an error. The details went to the stderr of the process that runs it."
 
 Reason = Literal["invalid", "no token", "forbidden", "missing", "too slow", "conflict", "too large", "busy", "down"]
 
@@ -47,7 +47,7 @@ class Code(IntEnum):
 
 
 class Quoted(str):
-    """An agent's own words, as an argument of a log line. They may repeat a message, so JSON logs leave them out."""
+    """An agent's own words, as an argument of a line on stderr. They may repeat a message, so JSON logs leave them out."""
 
 
 class Error(Exception):

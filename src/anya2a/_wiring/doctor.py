@@ -66,7 +66,7 @@ class Reports:
         # 501 says only that it lacks the method.
         if status := next((probe.status for probe in probes if probe.status >= 500 and probe.status != 501), None):
             problem = f"No call to it worked. It answered with a server error, HTTP {status}."
-            findings.insert(0, _error(problem, "See the agent's own log."))
+            findings.insert(0, _error(problem, "See the agent's own error output."))
         elif fatal and self._discreet:
             problem = fatal.plain if fatal.plain != fatal.message else "The agent cannot be called."
             fix = f"Ask the gateway's operator to run: anya2a doctor {ids.short(hosted.id)}"

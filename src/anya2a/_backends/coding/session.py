@@ -40,7 +40,7 @@ class Session(ABC):
             raise CliFailed("wrote a message that is too large.") from None
         await self.child.end()
         logger.warning("%s stopped. Its stderr ended: %r", self.cli.title, Quoted(self.child.stderr))
-        raise CliFailed("stopped before it finished. The details are in its log.")
+        raise CliFailed("stopped before it finished. The details went to the stderr of the process that runs it.")
 
     def logged_out(self) -> CliFailed:
         return CliFailed(f"is not logged in. {self.cli.login}, on the machine that runs it.")

@@ -97,5 +97,5 @@ async def _send(report: "Report", connection: "anya2a.Connection", text: str) ->
     reply = stream.reply
     report.sent = {"state": reply.state, "text": reply.text, "pieces": pieces}
     if status_of(reply) == FAILED:
-        report.fail(f"The task is {reply.state}: {reply.reason}", "See the agent's own log.", FAILED)
+        report.fail(f"The task is {reply.state}: {reply.reason}", "See the agent's own error output.", FAILED)
     report.flaws += stream.answer.habits

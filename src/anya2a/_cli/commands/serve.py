@@ -22,7 +22,7 @@ _PORT = click.IntRange(0, 65535)
 @click.option("--insecure", is_flag=True, help="Let other machines in, with no authentication.")
 @click.option("--workers", type=click.IntRange(1, 256), default=1, metavar="N", help="Processes that share the port.")
 @click.option("--reload", is_flag=True, help="Restart when the functions' code, the config or its .env changes.")
-@click.option("--json-logs", is_flag=True, help="Log JSON lines, with one for the end of each turn.")
+@click.option("--json-logs", is_flag=True, help="Write JSON lines to stderr, with one for the end of each turn.")
 @options.allow_http
 @options.config_and_db
 def serve(what: tuple[str, ...], port: int, workers: int, reload: bool, **flags: Any) -> None:

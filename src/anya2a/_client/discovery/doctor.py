@@ -161,5 +161,5 @@ def advice(error: Error, card: Card | None) -> str:
     if card is None and isinstance(error, NoCard | BadReply):
         return "Give the agent's base URL or its card's, or set card in the config."
     if isinstance(error, AgentError):
-        return "See the agent's own log."
+        return "See the agent's own error output."
     return "Check that the agent is running at that address. If its card names a wrong one, set endpoint in the config."

@@ -183,7 +183,7 @@ class Bridge:
 def _reason(error: Exception) -> str:
     if not isinstance(error, Error):
         logger.error("A tool call failed", exc_info=error)
-        return "The bridge failed. The details are in its log."
+        return "The bridge failed. The details went to its stderr."
     if isinstance(error, TaskNotFound):
         return f"{error.plain}. Pass the task_id of an earlier result exactly. A context_id is not one."
     if error.plain != error.message:

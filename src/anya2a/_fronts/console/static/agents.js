@@ -49,7 +49,7 @@ export async function agentsPage({ id }, signal) {
     },
   );
   const failures = Object.entries(unlisted).map(([provider, why]) =>
-    h("p.alert", {}, `The agents of ${provider} are missing. ${why} The gateway's log has the details.`),
+    h("p.alert", {}, `The agents of ${provider} are missing. ${why} The gateway's stderr has the details.`),
   );
   return [heading("Agents", agents.length > 0 && search), failures, agents.length ? list : noAgents()];
 }
