@@ -25,7 +25,7 @@ from tests.support.standin import StandIn
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
-AGENT, MODEL = "https://agent.example.com", "http://127.0.0.1:8080/v1"
+AGENT, KIBANA, MODEL = "https://agent.example.com", "https://kibana.example.com", "http://127.0.0.1:8080/v1"
 #: Pages whose examples need more than a shell, and have a test of their own below.
 SET_UP = {"auth.md", "coding-agents.md", "frameworks.md", "hivemind.md", "moving.md"}
 
@@ -100,8 +100,8 @@ def test_a_guide_opens_with_an_example_and_its_output(name):
 
 
 def test_python_that_no_transcript_runs_has_a_test_below():
-    unsaved = [page.name for page in PAGES for each in blocks(page.read_text("utf-8")) if each[::2] == ("python", None)]
-    assert unsaved == ["models.md"]
+    found = [(page.name, block) for page in PAGES for block in blocks(page.read_text("utf-8"))]
+    assert [name for name, block in found if block.language == "python" and not block.file] == ["models.md"]
 
 
 def test_config_examples_are_valid():
@@ -121,9 +121,8 @@ def leads_somewhere(path, anchor):
     if not (anchor and path.is_file()):
         return path.exists()
     prose = re.sub(r"(?ms)^```.*?^```$", "", path.read_text("utf-8"))
-    return anchor in [
-        re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in re.findall("(?m)^#+ (.*)", prose)
-    ]
+    headings = re.findall("(?m)^#+ (.*)", prose)
+    return anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "tests/peers/README.md"], ids=name_of)
@@ -135,10 +134,8 @@ def test_links_lead_somewhere(page):
 def test_pages_that_the_source_names_exist():
     """That covers messages and `--help`, as well as comments."""
     folders = ("src", "scripts", "deploy", "examples", "benchmarks")
-    files = [
-        file for folder in folders for file in (ROOT / folder).rglob("*") if file.is_file() and file.suffix != ".pyc"
-    ]
-    text = "\n".join(file.read_text("utf-8", errors="replace") for file in files)
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*") if file.is_file()]
+    text = "\n".join(file.read_text("utf-8", errors="replace") for file in files if file.suffix != ".pyc")
     links = re.findall(r"\b(docs/[\w-]+\.md)(?:#([\w-]+))?", text)
     assert links and [link for link in links if not leads_somewhere(ROOT / link[0], link[1])] == []
 
@@ -233,15 +230,10 @@ def test_moving_over_from_promptkit(tmp_path, concierge):
 
 @pytest.mark.process
 def test_moving_over_from_a2a_bridge(tmp_path):
-    with (
-        Kibana() as kibana,
-        Shell(tmp_path, {"https://kibana.example.com": kibana.url, "your-api-key": kibana.KEY}) as shell,
-    ):
+    with Kibana() as kibana, Shell(tmp_path, {KIBANA: kibana.url, "your-api-key": kibana.KEY}) as shell:
         shell.follow(section(read("moving.md"), "A2A Bridge"))
-    assert (
-        str(shell.folder / "agents.json")
-        in json.loads((tmp_path / ".claude.json").read_text())["mcpServers"]["anya2a"]["args"]
-    )
+    entry = json.loads((tmp_path / ".claude.json").read_text())["mcpServers"]["anya2a"]
+    assert str(shell.folder / "agents.json") in entry["args"]
 
 
 @pytest.mark.process

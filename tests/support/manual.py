@@ -4,7 +4,8 @@ A code block is a file if the paragraph before it ends with its name and a colon
 A `console` block is a transcript. Its lines that begin with `$ ` are typed, in order, into one shell for the page,
 and the lines after each are all that it prints, on stdout and stderr together.
 
-- `…` in the output stands for any part of a line, and alone on a line for any number of lines. Runs of spaces are equal.
+- `…` in the output stands for any part of a line, and alone on a line for any number of lines.
+- A run of spaces equals any other, so tables need not line up.
 - A UUID in the output stands for the one that is really printed, there and in later commands.
 - A command that ends with `&` is a server. The page does not show its output, and goes on once its port is open.
 """

@@ -47,7 +47,7 @@ class Code(IntEnum):
 
 
 class Quoted(str):
-    """An agent's own words, as an argument of a line on stderr. They may repeat a message, so JSON logs leave them out."""
+    """An agent's own words, as an argument of a log line. They may repeat a message, so JSON logs leave them out."""
 
 
 class Error(Exception):
