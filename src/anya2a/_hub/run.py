@@ -114,7 +114,7 @@ class Run:
             self.turn.own_steps.closing = True
 
     def interrupt(self) -> None:
-        self._stop(None if self.record.durable else interruption(self.hosted))
+        self._stop(None if self.record.durable or self.hosted.traits.resumes else interruption(self.hosted))
         self._begin_watch()
 
     async def supervise(self, work: Work) -> None:

@@ -2,6 +2,9 @@
 
 A transaction begins by storing its number. One that lost its connection while committing is begun again, and
 finds from that number whether the first attempt went through.
+
+A transaction holds the writes of many tasks, in the order that they came, so two replicas can each hold a lock that
+the other needs. So one with several writes soon fails if it has to wait, and `Database` commits them in smaller parts.
 """
 
 import logging
@@ -57,6 +60,8 @@ _REFUSED = re.compile("authentication failed|no password supplied|does not exist
 
 class Postgres(Connector):
     errors = psycopg.Error
+    #: A backlog in one transaction would keep its locks for seconds, and hold up the renewal of the lease.
+    most_works = 32
 
     def __init__(self, location: PostgresUrl, *, create: bool) -> None:
         super().__init__(location)
@@ -154,13 +159,20 @@ class Postgres(Connector):
                 self._in_doubt = None
                 for name in sorted({name for work in works if isinstance(work, Locking) for name in work.names}):
                     self.run("lock_name", {"name": name})
-                self._in_doubt = [work(self) for work in works]
+                self._in_doubt = [works[0](self)] if len(works) == 1 else self._giving_way(works)
         except BaseException:
             with suppress(psycopg.Error):  # The connection is lost, and its transaction with it.
                 self._queries.command(b"ROLLBACK")
             raise
         self._queries.command(b"COMMIT")
         return self._in_doubt
+
+    def _giving_way(self, works: Sequence[Work[Any]]) -> list[Any]:
+        self.run("short_waits", {})
+        try:
+            return [work(self) for work in works]
+        except (LockNotAvailable, DeadlockDetected) as error:
+            raise self.failure(error) from error
 
     def _persist(self, attempt: Callable[[], T]) -> T:
         """Try until the server answers. Only a commit in doubt waits past our patience."""

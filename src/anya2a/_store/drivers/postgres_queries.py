@@ -4,6 +4,7 @@ They go through psycopg's layer over libpq, with its adapters. A cursor would co
 a query, since it waits for the server in Python.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -94,7 +95,19 @@ def _numbered(query: str) -> tuple[str, list[str]]:
     return re.sub(r"\?|:(\w+)", number, query.replace(":now", SQL["now"])), names
 
 
-_NUMBERED = {name: _numbered(query) for name, query in SQL.items()}
+def _with_arrays(query: str) -> str:
+    """`IN (SELECT …)` as `= ANY (ARRAY(SELECT …))`, which looks each value up in an index.
+
+    As a join, it may be planned to read all of a table that is still small, and the plan is kept as the table grows.
+    """
+    while found := re.search(r"\bIN (?=\((SELECT|WITH) )", query):
+        depths = itertools.accumulate((each == "(") - (each == ")") for each in query[found.end() :])
+        end = found.end() + list(depths).index(0) + 1
+        query = f"{query[: found.start()]}= ANY (ARRAY{query[found.end() : end]}){query[end:]}"
+    return query
+
+
+_NUMBERED = {name: _numbered(_with_arrays(query)) for name, query in SQL.items()}
 
 
 def escaped(values: Iterable[Any]) -> list[Any]:

@@ -3,6 +3,9 @@
 -- name: by_context
 INDEXED BY tasks_by_context
 
+-- name: tasks_of_context
+tasks {by_context}
+
 -- name: by_place
 INDEXED BY tasks_in_line
 
@@ -24,11 +27,14 @@ SELECT 1 FROM tasks WHERE id = ? AND epoch = ?
 -- With a SELECT in place of VALUES, SQLite would spell the zeros out in memory.
 INSERT INTO events (body, last_event, at, holds, task_id) VALUES (zeroblob(?), ?, ?, ?, ?)
 
--- A transaction has the whole file to itself, so the three locks are empty.
+-- A transaction has the whole file to itself, so the locks are empty, and a try always succeeds.
 
 -- name: locking
 
 -- name: lock_task
+
+-- name: try_lock_task
+SELECT 1
 
 -- name: lock_name
 
