@@ -100,6 +100,7 @@ class RemoteAgent(Agent):
             raise
 
     async def resume(self, turn: BackendTurn) -> None:
+        await recall_conversation(turn)
         self._recall(turn)
         outage = self.outage(turn)
         if "task" not in turn.saved:
