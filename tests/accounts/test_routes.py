@@ -38,7 +38,7 @@ LISTINGS = [
     "/v1/models",
     "/metrics",
     "/api/audit",
-    *(f"/console/api/{each}" for each in ("session", "agents", "overview")),
+    *(f"/console/api/{each}" for each in ("session", "agents", "overview", "accounts", "replicas")),
 ]
 
 
@@ -53,12 +53,17 @@ def own_routes(of):
         "/console/api/conversations": [
             ("GET", f"/console/api/conversations?agent={name}", None) for name in ("open/default", of.agent)
         ],
-        "/console/api/tasks": [("GET", f"/console/api/tasks?agent={name}", None) for name in ("", "open", of.agent)],
+        "/console/api/tasks": [
+            *(("GET", f"/console/api/tasks?agent={name}", None) for name in ("", "open", of.agent)),
+            *(("GET", f"/console/api/tasks?owner={name}", None) for name in ("ann", "*")),
+            *(("GET", f"/console/api/tasks?find={text}", None) for text in (PRIVATE, of.task)),
+        ],
         "/console/api/tasks/{id}": [("GET", task, None)],
         "/console/api/tasks/{id}/tree": [("GET", f"{task}/tree", None)],
         "/console/api/tasks/{id}/events/{number}": [("GET", f"{task}/events/1", None)],
         "/console/api/tasks/{id}/transcript": [("GET", f"{task}/transcript?follow=false", None)],
         "/console/api/tasks/{id}/cancel": [("POST", f"{task}/cancel", {})],
+        "/console/api/tasks/{id}/retry": [("POST", f"{task}/retry", {})],
         "/api/tasks": [("GET", f"/api/tasks{query}", None) for query in ("", "?owner=ann", "?owner=*")],
         "/api/tasks/{id}": [(verb, f"/api/tasks/{of.task}", None) for verb in ("GET", "DELETE")],
         "/api/tasks/{id}/cancel": [("POST", f"/api/tasks/{of.task}/cancel", {})],

@@ -186,6 +186,7 @@ def test_an_account_is_exported_whole_and_erased_to_the_last_word(gateway, tmp_p
     assert fetch(f"{gateway.url}v1/chat/completions", "POST", chat, bearer(gus)).status == 200
     gateway.caller("pays", gus).send(f"{(job := Job(tmp_path))} {word}", wait=False)
     job.wait_for(1)
+    eventually(lambda: fetch(f"{gateway.url}console/api/tasks?find={word}", headers=bearer(gus)).json["whole"])
 
     exported = json.loads(text := gateway.cli("accounts", "export", "gus"))
     assert len(exported["tasks"]) == 5 and all(exported[table] for table in OF_ACCOUNT)

@@ -25,3 +25,30 @@ async def boss(turn):
     await turn.step(str.upper, turn.text)
     await turn.call("scripted", turn.text)
     return (await turn.ask("Go on?")).text
+
+
+async def _count_words():
+    turn = anya2a.current_turn()
+    await turn.usage(input_tokens=1200, output_tokens=30)
+    with open(f"{turn.text}.counted", "a") as file:
+        file.write("once\n")
+
+
+def _read(path):
+    with open(path) as file:
+        return file.read()
+
+
+@anya2a.durable
+async def fragile(turn):
+    """Takes a step that reports usage, and then fails unless the file that it is told exists."""
+    await turn.step(_count_words)
+    return f"{await turn.step(_read, turn.text)} {turn.groups}"
+
+
+@anya2a.durable
+async def wide(turn):
+    """Takes as many steps as it is told, and then asks."""
+    for number in range(int(turn.text)):
+        await turn.step(str, number)
+    return (await turn.ask("Go on?")).text

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from tests.support.accounts import configured, new_key, office
 from tests.support.bridges import Pipes
-from tests.support.browser import element_count, expect_state, press, say, visit
+from tests.support.browser import element_count, expect_state, press, say, tab_to, visit
 from tests.support.caller import Caller, fetch
 from tests.support.configs import scripted
 from tests.support.hubs import ECHO, SCRIPTED
@@ -281,7 +281,7 @@ def test_the_list_shows_other_processes_tasks_as_they_come_and_filters_them(page
 def test_a_task_opens_as_a_timeline_with_each_event_in_any_dialect(page, demo):
     sent = Caller(f"{demo.url}api/a2a/poet/", "0.3").send("the sea")
     visit(page, demo, "tasks")
-    page.get_by_label("Task id").fill(sent.id)
+    page.get_by_label("Find tasks").fill(sent.id)
     page.keyboard.press("Enter")
     expect(page.locator(".timeline .badge")).to_have_text(["user", "submitted", "working", "text", "completed"])
     run = page.locator(".timeline li").nth(3)
@@ -520,7 +520,7 @@ def test_100000_tasks_and_1000_personas_are_shown_a_page_at_a_time(page, tmp_pat
         expect(gists).to_have_text([f"job {number}" for number in range(25, 50)])
         page.get_by_label("State").select_option("failed")
         expect(gists).to_have_text([f"job {number}" for number in range(0, 250, 10)])
-        expect(page.get_by_text("10,000 tasks")).to_be_visible()
+        expect(page.get_by_text("More than 1,000 tasks")).to_be_visible()
         visit(page, gateway, "overview?hours=168")
         expect(page.locator("article")).to_contain_text(["25,000 calls"] * 4)
         assert element_count(page) < 500
@@ -540,28 +540,20 @@ def test_100000_tasks_and_1000_personas_are_shown_a_page_at_a_time(page, tmp_pat
 
 
 def test_a_keyboard_alone_reaches_an_approval_and_its_events(page, demo):
-    def tab_to(target, key="Tab"):
-        target.wait_for()
-        for _ in range(80):
-            if target.evaluate("element => element === document.activeElement"):
-                return page.keyboard.press("Enter")
-            page.keyboard.press(key)
-        pytest.fail(f"{target} cannot be reached")
-
     visit(page, demo)
-    tab_to(page.get_by_role("link", name="Chat: deployer"))
+    tab_to(page, page.get_by_role("link", name="Chat: deployer"))
     expect(page.get_by_role("textbox", name="Message")).to_be_focused()
     page.keyboard.type("keys\n")
-    tab_to(page.get_by_role("button", name="Approve"), "Shift+Tab")
+    tab_to(page, page.get_by_role("button", name="Approve"), "Shift+Tab")
     expect_state(page, "completed")
-    tab_to(page.get_by_role("link", name="Tasks"), "Shift+Tab")
+    tab_to(page, page.get_by_role("link", name="Tasks"), "Shift+Tab")
     row = page.get_by_role("link", name="keys", exact=True)
     row.focus()
     Caller(f"{demo.url}api/a2a/count/", "1.0").send("a newer task")
-    expect(page.locator("tbody tr").first).to_contain_text("a newer task")
+    expect(page.get_by_text("Paused while you are in the list.")).to_be_visible()
     expect(row).to_be_focused()
     page.keyboard.press("Enter")
-    tab_to(page.locator(".timeline summary").first)
+    tab_to(page, page.locator(".timeline summary").first)
     expect(page.get_by_label("Event as JSON")).to_contain_text('"keys"')
 
 

@@ -11,7 +11,7 @@ import pytest
 from anya2a import create_app
 from anya2a._hub.scheduler import Options
 from anya2a._model.content import FilePart, Message, TextPart
-from anya2a._model.task import Query, Send, State
+from anya2a._model.task import Send
 from anya2a._store.records import Scope
 from anya2a._wire.bindings.table import DIALECTS
 from anya2a._wiring.agents import function_source
@@ -51,9 +51,9 @@ async def test_tallies_and_gists_on_either_database(either_db):
         assert figures == [("s/default", 0, 3, 1, 2, 400, 300), ("s/default", 2, 1, 0, 0, 0, 0)]
         recent = await activity.conversations(Scope("ann", "s/default"), 2)
         assert [first.text for _, _, first in recent] == ["d", "ask"]
-        assert (await hub.log.page(Scope("ann"), Query(state=State.FAILED, or_state=State.INPUT_REQUIRED)))[2] == 2
         assert [await activity.agents(owner) for owner in ("ann", "cy")] == [["s/default"], []]
-        assert ((await activity.first_message(task)).text, await activity.first_message(large)) == ("d", None)
+        assert {key: each.text for key, each in (await activity.first_messages([task, large])).items()} == {task: "d"}
+        assert sum(each.calls for each in await activity.tallies(Scope(None), since, hour, 24)) == 5
 
 
 # The routes
@@ -91,7 +91,7 @@ def gateway(tmp_path_factory, flawed):
 
 
 def ask(gateway, path, owner="ann"):
-    method = "POST" if path.endswith("/cancel") else "GET"
+    method = "POST" if path.endswith(("/cancel", "/retry")) else "GET"
     return fetch(f"{gateway.url}console/api/{path}", method, headers=bearer(owner and token_of(owner)))
 
 
@@ -188,7 +188,9 @@ def test_a_task_whose_process_died_is_shown_as_interrupted_and_can_be_canceled(g
 def test_bad_input_gets_a_plain_reason(gateway):
     task = f"tasks/{send(gateway, 'hello').id}"
     queries = ["state=odd", "hours=0", "hours=1e99", "page=x", "page=1_%00", "context=%00", f"agent={'a' * 2000}"]
+    queries += ["find=%00", f"find={'+'.join(map(str, range(33)))}", f"page={'9' * 14}_a"]
     for status, paths in {
+        409: [f"{task}/retry"],
         400: [
             *(f"tasks?{query}" for query in queries),
             *(task + tail for tail in ("?after=-1", f"?after={'9' * 30}", "/events/1?dialect=2", "/cancel")),
@@ -215,5 +217,5 @@ async def test_listing_the_tasks_of_made_up_agents_leaves_nothing_behind(tmp_pat
     app = create_app(config={"providers": [kibana]}, db=tmp_path / "log.db")
     async with serving(app) as url:
         listed = await asyncio.to_thread(fetch, f"{url}console/api/tasks?agent=k/made-up")
-    assert listed.json == {"tasks": [], "next": "", "total": 0}
+    assert listed.json == {"tasks": [], "next": "", "total": 0, "exact": True, "whole": True}
     assert [source.agents for source in app.served.sources] == [{}]

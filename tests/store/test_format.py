@@ -13,7 +13,7 @@ from anya2a._model.task import Query
 from anya2a._store.copy import copy
 from anya2a._store.database import connect
 from anya2a._store.drivers.connector import PostgresUrl
-from anya2a._store.scripts import migrations, tables
+from anya2a._store.scripts import migrations, named_queries, tables
 from tests.support.configs import configure, scripted
 from tests.support.databases import PASSWORD, sql
 from tests.support.deployments import Deployed
@@ -35,7 +35,7 @@ def rows(db):
 
 def test_the_sample_has_a_row_in_every_table_of_format_1(old):
     names = {name for (name,) in sql(old, "SELECT name FROM sqlite_master WHERE type = 'table'")}
-    assert names == set(re.findall(r"CREATE TABLE (\w+)", migrations()[0]))
+    assert names == set(re.findall(r"CREATE TABLE (\w+)", migrations(named_queries("sqlite"))[0]))
     assert all(sql(old, f"SELECT * FROM {name}") for name in names)
 
 
@@ -75,6 +75,7 @@ def test_a_copy_there_and_back_changes_no_row(old, cluster, tmp_path):
     sql(old, "INSERT INTO sends VALUES ('digest', 'fingerprint', 'task', NULL)")
     sql(old, "INSERT INTO steps VALUES ('task', 1, 'key', 'step', 'plan', 'done', 5, x'7b7d', NULL, 1, 6)")
     sql(old, "INSERT INTO audit VALUES ('id', 1, 'ann', 'key', '', 'send', 'a', 'task', 'ann', '', 1)")
+    sql(old, "INSERT INTO words VALUES (1, 'task', 'completed 5 0', 'some words')")
     before, url = rows(old), cluster.database()
     assert all(before.values())
     done = run_cli(tmp_path, "db", "copy", old, url)

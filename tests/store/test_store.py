@@ -112,7 +112,7 @@ async def test_activity_is_summed_by_agent_and_period(one):
     first, *_ = [await one.send(say(text)) for text in ("hi", "fail", "ask")]
     [tally] = await activity.tallies(Scope("local"), since, 600_000, 2)
     assert (tally.agent, tally.period, tally.calls, tally.failures, tally.completed) == ("a", 0, 3, 1, 1)
-    assert (await activity.agents("local"), (await activity.first_message(first.id)).text) == (["a"], "hi")
+    assert (await activity.agents("local"), (await activity.first_messages([first.id]))[first.id].text) == (["a"], "hi")
 
 
 async def test_each_filter_counts_what_it_lists(one):

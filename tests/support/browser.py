@@ -3,8 +3,10 @@
 import shutil
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.peers import installed
 from tests.support.processes import missing
 from tests.support.quick import announce_process
 
@@ -64,3 +66,31 @@ def message_box(page):
 
 def open_tab(page, name):
     page.get_by_role("navigation").get_by_role("link", name=name).click()
+
+
+def sign_in(page, server, key, place):
+    visit(page, server, place)
+    page.get_by_label("API key").fill(key)
+    page.keyboard.press("Enter")
+
+
+def tab_to(page, target, key="Tab"):
+    """Move the focus to it, and press Enter."""
+    element = target.element_handle()
+    for _ in range(80):
+        if element.evaluate("element => element === document.activeElement"):
+            return page.keyboard.press("Enter")
+        page.keyboard.press(key)
+    pytest.fail(f"{target} cannot be reached")
+
+
+_SERIOUS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
+  .filter(({ impact }) => impact === "serious" || impact === "critical")
+  .flatMap(({ nodes }) => nodes.map((node) => `${node.html}: ${node.failureSummary}`))"""
+
+
+def check_accessible(page):
+    """By axe-core's rules."""
+    if not page.evaluate("() => 'axe' in window"):
+        page.evaluate((installed("axe") / "node_modules/axe-core/axe.min.js").read_text("utf-8"))
+    assert page.evaluate(_SERIOUS) == [], page.url

@@ -33,6 +33,10 @@ class Site(Struct, kw_only=True):
     cards: Cards
     #: Gives an agent's card, if it has one, and doctor's report.
     doctor: Callable[[Hosted], Awaitable[tuple[Card | None, dict[str, Any]]]]
+    #: Gives the health of every replica of every agent that has several.
+    replicas: Callable[[], Awaitable[list[dict[str, Any]]]]
+    #: It may be open to the network without auth, so a caller on loopback may be a proxy.
+    insecure: bool
 
     async def admit(self, headers: Mapping[str, str], address: str) -> "Caller":
         """Declined if its account or a group of it, or else its address, is over its rate."""

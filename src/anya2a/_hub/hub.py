@@ -9,6 +9,7 @@ from anya2a._hub.audit import Actor
 from anya2a._hub.background import Background
 from anya2a._hub.children import TurnChildren
 from anya2a._hub.scheduler import MakeAgent, Options, Scheduler
+from anya2a._hub.search import Indexer
 from anya2a._hub.sweep import Sweep
 from anya2a._hub.view import View
 from anya2a._model.access import Principal
@@ -31,6 +32,7 @@ class Hub:
         #: The ids of the agents that a reload has replaced or removed.
         self.retired: set[str] = set()
         self.background = Background()
+        self._indexer = Indexer(log, self.background)
         sweep = Sweep(self.scheduler)
         self.background.repeat(_LOOK_SECONDS, sweep.look_outside, "look")
         self.background.repeat(options.lease / 20, sweep.start_what_is_due, "sweep")
@@ -38,7 +40,7 @@ class Hub:
 
     def as_(self, principal: Principal, depth: int = 0, address: str = "") -> View:
         """The only way to a hub's agents and tasks. `depth` is how many agents the caller says it came through."""
-        return View(self.scheduler, Actor(principal, address, depth))
+        return View(self.scheduler, self._indexer, Actor(principal, address, depth))
 
     def serve(self, sources: Iterable[Source]) -> None:
         """Serve these from now on. Running turns keep the agents that they have."""

@@ -8,65 +8,127 @@ from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from anya2a._hub.audit import Actor, is_audited
 from anya2a._hub.events import snapshots
 from anya2a._hub.events.journal import appending
 from anya2a._hub.events.stamps import new_id, placed, saying, stamped
+from anya2a._hub.scheduler import Scheduler
 from anya2a._model import exact
 from anya2a._model.errors import UsageError
 from anya2a._model.idempotency import digest
 from anya2a._model.phases import Phase
 from anya2a._model.steps import RECORD, Entry, Kept, progress_in, short_id
-from anya2a._model.stored import Record
+from anya2a._model.stored import Cap, Record
 from anya2a._model.task import State
 from anya2a._store.admissions import Conflict, SendKey, Terms
 from anya2a._store.log import Log
 from anya2a._store.records import Append
 
-
-async def retry(
-    log: Log, failed: Record, rerun: Collection[str], results: Mapping[str, object]
-) -> tuple[Record, list[Kept]]:
-    """The new task, queued for any process that has its agent, and each `once` that will raise again in it."""
-    _check(failed)
-    key = SendKey(digest("retry", failed.id), "")
-    kept = await _kept_of(log, failed)
-    dropped = {_once_named(kept, name).id for name in rerun}
-    given = {_once_named(kept, name).id: b'["",%b]' % exact.dumps(value) for name, value in results.items()}
-    kept = _decided(kept, dropped, given)
-    now, durable = log.now(), failed.replayed_with
-    record = replace(
-        failed,
-        **dict.fromkeys(("name", "parent", "root", "question", "place", "due", "holder", "deadline")),
-        id=new_id(),
-        depth=1,
-        phase=Phase.QUEUED,
-        state=State.SUBMITTED,
-        updated=now,
-        started=now,
-        opening=2,
-        head=2,
-        epoch=1,
-        durable=exact.dumps(replace(durable, first=durable.first or failed.id, trace={})),
-        wake=0,
-        crashes=0,
-    )
-    request, change = await snapshots.request_of(log, failed), Append(0)
-    appending(change, replace(request, message=placed(request.message, record), key=None))
-    appending(change, stamped(saying(State.SUBMITTED), record, now))
-    terms = Terms(key=key, may_start=False, kept=kept)
-    if isinstance(await log.admissions.new_task(record, change, terms, new_context=False), Conflict):
-        _, earlier = await log.admissions.sent(key) or ("", "")
-        raise UsageError(f"Task {failed.id} was retried already, as {earlier}. If that one failed, retry it.")
-    return record, [each for each in _onces(kept) if each.state != "done"]
+_NO_AGENT = "This gateway does not have the task's agent, or you may no longer use it."
 
 
-def _check(record: Record) -> None:
-    if record.state is not State.FAILED:
-        raise UsageError(f"Only a task that failed can be retried, and this one is {record.state}.")
-    if not record.durable:
-        raise UsageError("This task is not durable, so a retry could keep none of its work. Send its message again.")
-    if record.turn > 1:
-        raise UsageError("This task failed in a later turn, after asking with turn.status. Send its message again.")
+class AlreadyRetried(UsageError):
+    def __init__(self, failed: str, retry: str) -> None:
+        super().__init__(f"Task {failed} was retried already, as {retry}. If that one failed, retry it.")
+        self.retry = retry
+
+
+class Retries:
+    """An account retries as it would send: with the rights that it has now, and within its limits.
+
+    Whoever holds the database retries in the owner's place, with the rights that the task had.
+    """
+
+    def __init__(self, scheduler: Scheduler, actor: Actor) -> None:
+        self._scheduler, self._log, self._audit = scheduler, scheduler.log, scheduler.audit
+        self._actor, self._principal = actor, actor.principal
+        self._holds_database = actor.principal.by == "database"
+
+    async def retry_of(self, failed: Record) -> str | None:
+        """The id of the task that it was retried as."""
+        sent = await self._log.admissions.sent(_key_of(failed)) if failed.state is State.FAILED else None
+        return sent[1] if sent else None
+
+    async def obstacle(self, failed: Record) -> str | None:
+        """Why the caller cannot retry it."""
+        if failed.state is not State.FAILED:
+            return f"Only a task that failed can be retried, and this one is {failed.state}."
+        if not failed.durable:
+            return "This task is not durable, so a retry could keep none of its work. Send its message again."
+        if failed.turn > 1:
+            return "This task failed in a later turn, after asking with turn.status. Send its message again."
+        if self._holds_database:
+            return None
+        if failed.owner != self._principal.id:
+            return "Only the task's own account can retry it."
+        if failed.parent:  # Its caller's retry would run it as well, and each might run the same once.
+            return "Another task called this one. Retry the first task of its tree."
+        if await self._scheduler.agents.find(failed.agent, self._principal) != [failed.agent]:
+            return _NO_AGENT
+        return None if self._scheduler.agent_for(failed) else _NO_AGENT
+
+    async def retry(
+        self, failed: Record, rerun: Collection[str] = (), results: Mapping[str, object] = {}
+    ) -> tuple[Record, list[Kept]]:
+        """The new task, queued for any process that has its agent, and each `once` that will raise again in it."""
+        scheduler, about = self._scheduler, (failed.agent, failed.id, failed.owner)
+        if (rerun or results) and not self._holds_database:
+            raise UsageError("Only a command on the database can run a once again, or give its result.")
+        if why := await self.obstacle(failed):
+            if why == _NO_AGENT:
+                self._audit.refuse(self._actor, "retry", "not allowed", *about)
+            raise UsageError(why)
+        scheduler.check_open()
+        kept = await _kept_of(self._log, failed)
+        dropped = {_once_named(kept, name).id for name in rerun}
+        given = {_once_named(kept, name).id: b'["",%b]' % exact.dumps(value) for name, value in results.items()}
+        kept = _decided(kept, dropped, given)
+        record, change = await self._opening(failed)
+        hosted = None if self._holds_database else scheduler.agent_for(failed)
+        terms = Terms(
+            key=_key_of(failed),
+            may_start=False,
+            kept=kept,
+            caps=scheduler.limits.of_turn(self._principal, hosted) if hosted else (),
+            act=self._audit.act(self._actor, "retry", *about) if is_audited(self._principal, failed.owner) else None,
+        )
+        outcome = await self._log.admissions.new_task(record, change, terms, new_context=False)
+        if isinstance(outcome, Conflict):
+            raise AlreadyRetried(failed.id, await self.retry_of(failed) or "")
+        if isinstance(outcome, Cap):
+            self._audit.refuse(self._actor, "retry", "too many tasks running", *about)
+            raise outcome.refusal()
+        if hosted:
+            scheduler.attend(record)
+        return record, [each for each in _onces(kept) if each.state != "done"]
+
+    async def _opening(self, failed: Record) -> tuple[Record, Append]:
+        now, durable = self._log.now(), failed.replayed_with
+        record = replace(
+            failed,
+            **dict.fromkeys(("name", "parent", "root", "question", "place", "due", "holder", "deadline")),
+            id=new_id(),
+            rights=failed.rights if self._holds_database else exact.dumps(self._principal),
+            depth=1 if self._holds_database else failed.depth,
+            phase=Phase.QUEUED,
+            state=State.SUBMITTED,
+            updated=now,
+            started=now,
+            opening=2,
+            head=2,
+            epoch=1,
+            durable=exact.dumps(replace(durable, first=durable.first or failed.id, trace={})),
+            wake=0,
+            crashes=0,
+        )
+        request, change = await snapshots.request_of(self._log, failed), Append(0)
+        appending(change, replace(request, message=placed(request.message, record), key=None))
+        appending(change, stamped(saying(State.SUBMITTED), record, now))
+        return record, change
+
+
+def _key_of(failed: Record) -> SendKey:
+    return SendKey(digest("retry", failed.id), "")
 
 
 async def _kept_of(log: Log, record: Record) -> list[Kept]:

@@ -147,11 +147,11 @@ class HubTasks:
                         while feed.writers:
                             await feed.changed()
             record = await self.record(record.id)
-        return _shown(await self._snapshot(record, history=history), task_id)
+        return _shown(await self.snapshot(record, history=history), task_id)
 
     async def list(self, query: Query) -> Page:
         records, token, total = await self.records(query)
-        tasks = [await self._snapshot(record, query.artifacts, query.history) for record in records]
+        tasks = [await self.snapshot(record, query.artifacts, query.history) for record in records]
         return Page(tuple(tasks), token, total)
 
     async def cancel(self, task_id: str) -> Task:
@@ -165,7 +165,7 @@ class HubTasks:
                 await asyncio.gather(*map(self._see_canceled, await self._log.steps.descendants(record)))
         record = await self.record(record.id, "cancel")
         if record.state is State.CANCELED:
-            return _shown(await self._snapshot(record), task_id)
+            return _shown(await self.snapshot(record), task_id)
         if record.phase is Phase.ENDED:
             await self._log.drop_cancel(record.id)
             raise TaskNotCancelable(f"The task ended as {record.state} before it could be canceled.", task_id=task_id)
@@ -300,7 +300,7 @@ class HubTasks:
             raise UsageError("Name the agent that this is for.")
         return hosted
 
-    async def _snapshot(self, record: Record, artifacts: bool = True, history: int | None = None) -> Task:
+    async def snapshot(self, record: Record, artifacts: bool = True, history: int | None = None) -> Task:
         task = await snapshots.snapshot(self._log, record, artifacts=artifacts, history=history)
         interrupted = self._scheduler.is_interrupted(record)
         return replace(task, status=replace(_ABANDONED, timestamp=task.status.timestamp)) if interrupted else task

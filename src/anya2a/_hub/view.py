@@ -1,7 +1,7 @@
 """The hub as one principal sees it. Every front, and every agent that calls another, goes through one of these."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -12,23 +12,24 @@ from anya2a._hub.agents.hosted import Hosted
 from anya2a._hub.agents.personas import OwnPersonas
 from anya2a._hub.audit import Actor
 from anya2a._hub.events import snapshots
-from anya2a._hub.retry import retry
+from anya2a._hub.lists import Lists
+from anya2a._hub.retry import Retries
 from anya2a._hub.scheduler import Scheduler
-from anya2a._hub.tasks import HubTasks
+from anya2a._hub.search import Indexer
+from anya2a._hub.tasks import HubTasks, Whose
 from anya2a._model.access import is_operator
 from anya2a._model.audit import Act, Action, AuditQuery
 from anya2a._model.content import Message
 from anya2a._model.errors import Declined, Error
-from anya2a._model.steps import Kept
-from anya2a._model.stored import Batch, ChatLink, Record, Tally
+from anya2a._model.stored import Batch, ChatLink, Record
 from anya2a._model.task import LogEvent, Task
 from anya2a._model.tree import Node, tree_of
 
 
 class View:
-    def __init__(self, scheduler: Scheduler, actor: Actor) -> None:
+    def __init__(self, scheduler: Scheduler, indexer: Indexer, actor: Actor) -> None:
         self._scheduler, self._log, self._agents = scheduler, scheduler.log, scheduler.agents
-        self._actor, self._audit = actor, scheduler.audit
+        self._actor, self._audit, self._indexer = actor, scheduler.audit, indexer
         self.principal = actor.principal
 
     @property
@@ -102,24 +103,20 @@ class View:
     async def add_chat_link(self, link: ChatLink) -> None:
         await self._log.admissions.add_chat_link(link)
 
-    async def agents_with_tasks(self) -> list[str]:
-        agent_ids = await self._log.activity.agents(self.principal.id)
-        return [each for each in agent_ids if self._scheduler.shows(self.principal, self.agent(each), "", "")]
+    def lists(self, whose: str | Whose = Whose.OWN) -> Lists:
+        return Lists(self._scheduler, self._indexer, self._actor, whose)
 
-    async def tallies(self, since: int, step: int, periods: int) -> list[Tally]:
-        return await self._log.activity.tallies(await self.tasks().scope(), since, step, periods)
-
-    async def conversations(self, agent_id: str, limit: int) -> list[tuple[str, int, Message | None]]:
-        return await self._log.activity.conversations(await self.tasks(agent_id).scope(), limit)
+    def retries(self) -> Retries:
+        return Retries(self._scheduler, self._actor)
 
     # The events of a task whose record `tasks` gave
 
     def is_interrupted(self, record: Record) -> bool:
         return self._scheduler.is_interrupted(record)
 
-    async def first_message(self, record: Record) -> Message | None:
-        """None if it is too large for a listing."""
-        return await self._log.activity.first_message(record.id)
+    async def first_messages(self, records: Sequence[Record]) -> dict[str, Message]:
+        """By their tasks' ids, and without those that are too large for a listing."""
+        return await self._log.activity.first_messages([each.id for each in records])
 
     async def batches(self, record: Record, after: int) -> list[Batch]:
         return await self._log.batches(record.id, after)
@@ -130,21 +127,20 @@ class View:
     async def task_at(self, record: Record, number: int) -> Task:
         return await snapshots.snapshot(self._log, replace(record, head=number))
 
-    async def tree(self, record: Record) -> Node:
+    async def tree(self, record: Record, *, local: bool = False) -> Node:
+        """With its steps' errors, for whoever is given `cause`."""
         records = [record, *await self._log.steps.descendants(record)]
         task_ids = [each.id for each in records]
         usage = {task_id: counts for task_id, (counts, _) in (await self._log.steps.endings(task_ids)).items()}
-        return tree_of(records, await self._log.steps.in_brief(task_ids), usage, errors=self.is_operator)
+        return tree_of(records, await self._log.steps.in_brief(task_ids), usage, errors=self._sees_causes(local))
 
-    async def cause(self, record: Record) -> str | None:
-        """The traceback of its failure. Only an operator is given it."""
-        return (await self._log.steps.endings([record.id]))[record.id][1] if self.is_operator else None
-
-    async def retry(
-        self, record: Record, rerun: Collection[str], results: Mapping[str, object]
-    ) -> tuple[Record, list[Kept]]:
-        await self._audit.allow(self._actor, "retry", record.agent, record.id, record.owner)
-        return await retry(self._log, record, rerun, results)
+    async def cause(self, record: Record, *, local: bool = False) -> str | None:
+        """The traceback of its failure. An operator is given it, and a `local` caller of a gateway without auth."""
+        endings = await self._log.steps.endings([record.id]) if self._sees_causes(local) else {}
+        return endings[record.id][1] if endings else None
 
     def follow(self, record: Record, cursor: int) -> AsyncGenerator[list[LogEvent]]:
         return self._scheduler.feeds.follow(record.id, cursor)
+
+    def _sees_causes(self, local: bool) -> bool:
+        return self.is_operator or (local and self.principal.by == "open-gateway")

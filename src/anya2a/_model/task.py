@@ -101,8 +101,6 @@ class Query(Value, frozen=True):
     artifacts: bool = False
     #: How many of each task's newest messages are wanted. None for all.
     history: int | None = None
-    #: A second state to list with `state`. Only the log takes it, since no dialect can.
-    or_state: State | None = None
 
 
 class Page(Value, frozen=True):

@@ -15,7 +15,7 @@ from anya2a._store.retention import AT_ONCE, remove_task
 
 #: The tables that have an owner, and those that belong to a task. A test checks that none is missing.
 OF_ACCOUNT = ("api_keys", "personas", "contexts", "audit")
-OF_TASK = ("events", "steps", "inbox", "webhooks", "sends", "chats")
+OF_TASK = ("events", "steps", "inbox", "webhooks", "sends", "chats", "words")
 
 
 class AccountRows:
@@ -59,6 +59,7 @@ def purge(location: Location) -> None:
     """Leave nothing of the rows that were deleted."""
     with closing(connect(location, create=False)) as db:
         try:
+            db.run("rebuild_word_index", {})  # A full-text index keeps a word after its last row has gone.
             db.purge()
         except db.errors as error:
             raise db.failure(error) from error

@@ -219,7 +219,6 @@ class Log:
             **scope.keys(),
             "context_id": query.context_id,
             "state": query.state,
-            "or_state": query.or_state,
             "since": math.ceil(round(query.since.timestamp() * 1000, 3)) if query.since else 0,
         }
         limit = query.page_size

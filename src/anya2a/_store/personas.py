@@ -7,6 +7,7 @@ import msgspec
 from anya2a._model.persona import Persona
 from anya2a._model.stored import StoredPersona
 from anya2a._store.database import Database
+from anya2a._store.drivers.connector import Connector, Locking
 
 
 class Personas:
@@ -22,8 +23,16 @@ class Personas:
         )
         return made if inserted else None
 
-    async def update(self, stored: StoredPersona) -> bool:
-        return await self._db.change("update_persona", id=stored.id, body=msgspec.json.encode(stored.persona))
+    async def update(self, seen: StoredPersona, persona: Persona) -> bool:
+        """False if it has changed or gone since it was read."""
+
+        def work(db: Connector) -> bool:
+            row = db.run("persona", {"id": seen.id}).fetchone()
+            if not row or msgspec.json.decode(row[2], type=Persona) != seen.persona:
+                return False
+            return db.run("update_persona", {"id": seen.id, "body": msgspec.json.encode(persona)}).rowcount > 0
+
+        return await self._db.write(Locking([f"persona {seen.id}"], work))
 
     async def delete(self, persona_id: str) -> bool:
         return await self._db.change("delete_persona", id=persona_id)

@@ -6,7 +6,7 @@ from anya2a._store.drivers.connector import Connector
 
 #: Tasks in one transaction, which every send waits behind.
 AT_ONCE = 200
-_DELETES = ("events", "steps", "task_webhooks", "inbox", "sends", "chats", "empty_context")
+_DELETES = ("events", "steps", "task_webhooks", "inbox", "sends", "chats", "words", "empty_context")
 
 
 class Retention:

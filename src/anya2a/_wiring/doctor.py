@@ -4,13 +4,14 @@ import asyncio
 import json
 import re
 import time
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from anya2a._client.options import Options
 from anya2a._hub.agents.hosted import Hosted
 from anya2a._model import ids
-from anya2a._model.card import Card
+from anya2a._model.card import Card, Flaw
 from anya2a._model.errors import Error, Refused, Timeout, UsageError
 from anya2a._model.hosts import is_url
 from anya2a._wiring.hub import LazyHub
@@ -19,6 +20,8 @@ from anya2a._wiring.hub import LazyHub
 _FRESH = 5.0
 #: Seconds for a whole report. A person is looking at the page meanwhile.
 _REPORT_SECONDS = 15.0
+#: Seconds of those for an agent's replicas to answer, so that one which hangs does not make the agent look down.
+_PROBE_SECONDS = 3.0
 
 _Report = tuple[Card | None, dict[str, Any]]
 
@@ -44,14 +47,20 @@ class Reports:
         return await asyncio.shield(self._reports[hosted.id])
 
     async def _examine(self, hosted: Hosted) -> _Report:
-        await asyncio.to_thread(import_module, "anya2a._backends.remote")  # aiohttp takes a fifth of a second.
+        await asyncio.to_thread(import_module, "anya2a._backends.replicas")  # aiohttp takes a fifth of a second.
         from anya2a._backends.remote import RemoteAgent
+        from anya2a._backends.replicas import ReplicatedAgent
         from anya2a._client.discovery import doctor
 
-        card, found, fatal, options = None, None, None, None
+        card, found, fatal, options, down = None, None, None, None, []
         try:
             async with asyncio.timeout(_REPORT_SECONDS):
                 backend = hosted.agent()
+                if isinstance(backend, ReplicatedAgent):
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(backend.probe(), _PROBE_SECONDS)
+                    down = [each for each in backend.health() if not each.up]
+                    backend = backend.preferred()
                 options = backend.remote.options if isinstance(backend, RemoteAgent) else None
                 card = await backend.card()
                 if isinstance(backend, RemoteAgent):
@@ -62,6 +71,9 @@ class Reports:
         except Error as error:
             fatal = error
         findings = [doctor.finding(flaw) for flaw in found.flaws] if found else []
+        if not self._discreet:
+            fix = "Start it, or take it out of baseUrl."
+            findings += [doctor.finding(Flaw(f"A replica is down: {each.why}", fix)) for each in down]
         probes = found.probes if found and all(probe.speaks is False for probe in found.probes) else ()
         # 501 says only that it lacks the method.
         if status := next((probe.status for probe in probes if probe.status >= 500 and probe.status != 501), None):

@@ -49,6 +49,7 @@ from anya2a._wiring.doctor import Reports
 from anya2a._wiring.hub import LazyHub, database_path, open_hub, persona_sources
 from anya2a._wiring.limits import quotas_of, task_limits_of
 from anya2a._wiring.log_digest import log_digest
+from anya2a._wiring.replica_health import ReplicaHealth
 from anya2a._wiring.served import Flags, Served
 from anya2a._wiring.sign_in import metadata_of, verifier_of
 
@@ -106,6 +107,8 @@ class Gateway:
             models=list(served.models),
             cards=Cards(signs_in, _signing_key(config)),
             doctor=Reports(self.lazy, discreet=signs_in).of,
+            replicas=ReplicaHealth(self.lazy).of_all,
+            insecure=served.flags.insecure,
         )
         guard = Guard(
             public_url=settings.public_url,

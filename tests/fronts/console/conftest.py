@@ -12,8 +12,9 @@ ASKERS = ROOT / "tests/agents/askers.py"
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    askers = [scripted(name, target=f"{ASKERS}:{name}") for name in ("twice", "picky", "boss")]
+    askers = [scripted(name, target=f"{ASKERS}:{name}") for name in ("twice", "picky", "boss", "wide")]
     models = {"m": {"baseUrl": "http://127.0.0.1:9/v1", "name": "m"}}
     providers = [scripted(), scripted("echo", target=ECHO), *askers]
-    with configured(tmp_path_factory.mktemp("console"), providers, models) as gateway:
+    proxy = {"allowedHosts": ["agents.test"], "trustedProxies": ["127.0.0.1"]}
+    with configured(tmp_path_factory.mktemp("console"), providers, models, **proxy) as gateway:
         yield gateway

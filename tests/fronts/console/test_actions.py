@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
@@ -110,3 +111,31 @@ def test_a_persona_keeps_a_change_from_elsewhere_or_shows_the_conflict(page, gat
     press(page, "Save")
     expect(page.get_by_role("link", name="Edit: Cook")).to_be_visible()
     assert [fetch(url).json[key] for key in ("description", "instructions")] == ["mine", "theirs"]
+
+
+def test_of_saves_at_one_instant_those_of_one_field_conflict_and_those_of_others_are_all_kept(gateway):
+    url = f"{gateway.url}api/personas/" + fetch(f"{gateway.url}api/personas", "POST", {"name": "Raced"}).json["id"]
+    saves = [{"description": str(n), "expected": {"description": ""}} for n in range(6)]
+    with ThreadPoolExecutor(8) as pool:
+        replies = pool.map(lambda save: fetch(url, "PATCH", save), [*saves, {"name": "N"}, {"instructions": "I"}])
+    statuses, now = [each.status for each in replies], fetch(url).json
+    assert (sorted(statuses[:6]), statuses[6:]) == ([200] + [409] * 5, [200, 200])
+    assert [now[key] for key in ("description", "name", "instructions")] == [str(statuses.index(200)), "N", "I"]
+    assert {fetch(url, "PATCH", {"expected": odd}).status for odd in ([], None, {"colour": 1})} == {400}
+
+
+@pytest.mark.heavy
+def test_a_cancel_that_the_agent_never_answers_shows_progress_and_then_a_true_result(page, tmp_path):
+    async def hang(request):
+        await asyncio.Event().wait()
+
+    with Script(send=[task()], get=[task()], cancel=[hang]) as script, Gateway(tmp_path, f"x={script.url}") as own:
+        caller = Caller(own.base("x"), "1.0")
+        sent = caller.send("go", wait=False)
+        visit(page, own, f"tasks?id={sent.id}")
+        press(page, "Cancel task")
+        expect(page.get_by_text("Canceling.")).to_be_visible()
+        expect(page.get_by_text("did not answer. The task goes on.")).to_be_visible()
+        expect(page.get_by_text("Canceling.")).to_be_hidden()
+        expect(page.get_by_role("heading", level=1)).to_have_text("x working")
+        assert (caller.get(sent.id).state, len(script.calls("tasks/cancel"))) == ("working", 1)

@@ -71,3 +71,19 @@ def test_a_personas_text_outlives_its_page_and_a_key_but_not_its_account(page, t
         sign_in("bo")
         expect(name).to_have_value("")
         assert "Unsaved" not in page.evaluate("() => JSON.stringify(sessionStorage)")
+
+
+def test_files_too_large_for_the_tabs_storage_outlive_a_page_and_are_sent(page, gateway, tmp_path):
+    (tmp_path / "big.bin").write_bytes(bytes(4_500_000))
+    visit(page, gateway, "chat?agent=scripted&context=large")
+    page.locator("[type=file]").set_input_files(tmp_path / "big.bin")
+    expect(page.get_by_text("These files are too large to outlive a reload.")).to_be_visible()
+    leaves = "() => dispatchEvent(new Event('beforeunload', { cancelable: true }))"
+    assert not page.evaluate(leaves)
+    open_tab(page, "Inbox")
+    expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
+    open_tab(page, "Chat")
+    expect(page.get_by_role("button", name="Remove big.bin")).to_be_visible()
+    say(page, "here")
+    expect(page.locator(".user")).to_contain_text("big.bin")
+    assert page.evaluate(leaves)

@@ -2,10 +2,13 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import message_box, open_tab, visit
-from tests.support.caller import Caller
+from tests.support.caller import Caller, fetch
+from tests.support.hubs import SCRIPTED
+from tests.support.processes import Gateway
 
 
 def test_the_inbox_answers_any_open_question_in_place_and_its_cards_stay_put(page, gateway):
@@ -43,3 +46,35 @@ def test_a_task_shows_its_steps_and_calls_as_they_go(page, gateway):
     page.keyboard.press("Enter")
     expect(page.locator("dl")).to_contain_text(f"Called by{asked.id}")
     expect(page.get_by_role("heading", name="Steps and calls")).to_be_hidden()
+
+
+@pytest.mark.heavy
+def test_a_tree_of_1000_nodes_folds_and_keeps_its_rows_as_it_changes(page, gateway):
+    wide = Caller(gateway.base("wide"), "1.0")
+    asked = wide.send("998")
+    visit(page, gateway, f"tasks?id={asked.id}")
+    rows = page.locator(".tree li")
+    expect(rows).to_have_count(1000)
+    middle = rows.nth(500).locator(".badge").element_handle()
+    for count in (1, 1000):
+        rows.first.locator("button").press("Enter")
+        expect(rows).to_have_count(count)
+    wide.send("yes", task=asked.id)
+    expect(rows.last.locator(".badge")).to_have_text("completed")
+    assert middle.evaluate("badge => badge.isConnected")
+
+
+def test_without_auth_a_cause_is_shown_on_loopback_and_not_through_a_proxy(page, gateway, tmp_path):
+    def cause(server, task, **headers):
+        return fetch(f"{server.url}console/api/tasks/{task}/tree", headers=headers).json["cause"]
+
+    failed = Caller(gateway.base("scripted"), "1.0").send("crash").id
+    visit(page, gateway, f"tasks?id={failed}")
+    expect(page.get_by_label("Traceback")).to_contain_text("RuntimeError: the password is hunter2")
+    assert (
+        cause(gateway, failed, Host="agents.test") is cause(gateway, failed, **{"X-Forwarded-For": "10.0.0.1"}) is None
+    )
+    assert fetch(f"{gateway.url}api/tasks/{failed}").json["cause"] is None
+    assert [fetch(f"{gateway.url}console/api/{path}").status for path in ("replicas", "tasks?owner=*")] == [403, 403]
+    with Gateway(tmp_path, f"x={SCRIPTED}", "--insecure") as exposed:
+        assert cause(exposed, Caller(exposed.base("x"), "1.0").send("crash").id) is None

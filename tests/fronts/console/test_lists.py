@@ -69,3 +69,38 @@ def test_a_deleted_persona_blocks_no_other_and_is_named_as_such(page, gateway):
     expect(page.locator("article")).to_contain_text("Still here.")
     visit(page, gateway, f"tasks?id={sent.id}")
     expect(page.get_by_role("heading", level=1)).to_have_text(re.compile("^Deleted persona"))
+
+
+def test_a_search_finds_a_running_task_with_its_age_and_an_interrupted_one_is_filtered(page, gateway):
+    scripted = Caller(gateway.base("scripted"), "1.0")
+    running, cut_off = scripted.send("hold quince", wait=False).id, scripted.send("ask quince").id
+    sql(gateway.db, f"UPDATE tasks SET started = started - 300000 WHERE id = '{running}'")
+    sql(gateway.db, f"UPDATE tasks SET holder = 'gone', definition = 'other', project = 'other' WHERE id = '{cut_off}'")
+    visit(page, gateway, "tasks")
+    page.route("**/*find=*", lambda route: route.fulfill(json=route.fetch().json() | {"whole": False}), times=1)
+    page.get_by_label("Find tasks").fill("QUINCE")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Still indexing")).to_be_visible()
+    expect(page.locator("tbody tr")).to_contain_text(["interrupted", re.compile("working.*running 5 min")])
+    expect(page.get_by_label("Find tasks")).to_be_focused()
+    expect(page.get_by_text("Still indexing")).to_be_hidden()
+    page.get_by_label("State").select_option("interrupted")
+    expect(page.locator("tbody a")).to_have_text(["ask quince"])
+    scripted.cancel(running)
+
+
+def test_a_live_list_does_not_move_under_the_pointer_and_its_rows_stay_current(page, gateway):
+    scripted = Caller(gateway.base("scripted"), "1.0")
+    asked = scripted.send("ask first", context="steady")
+    visit(page, gateway, "tasks?context=steady")
+    row = page.locator("tbody tr", has_text="ask first")
+    row.hover()
+    place = row.bounding_box()
+    scripted.send("blue", task=asked.id)
+    scripted.send("second", context="steady")
+    expect(page.get_by_text("Paused while you are in the list.")).to_be_visible()
+    expect(row).to_contain_text("completed")
+    assert row.bounding_box() == place
+    page.mouse.move(0, 0)
+    expect(page.locator("tbody a")).to_have_text(["second", "ask first"])
+    expect(page.get_by_text("Paused")).to_be_hidden()

@@ -54,7 +54,7 @@ def retry(
     results, made = dict(map(_given_result, result)), []
 
     async def start(view: "View", failed: "Record") -> None:
-        record, unfinished = await view.retry(failed, rerun, results)
+        record, unfinished = await view.retries().retry(failed, rerun, results)
         made.append(record.id)
         for each in unfinished:
             what = "raised an error" if each.state == "failed" else "was cut off, and may have acted"

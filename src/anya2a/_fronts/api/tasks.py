@@ -73,8 +73,8 @@ async def _one(request: Request, caller: Caller) -> Response:
     if request.method == "DELETE":
         await view.tasks().delete(task_id)
         return Response(None, 204)
-    reply, record = reply_of(await view.tasks().get(task_id)), await view.tasks().record(task_id)
-    first = await view.first_message(record)
+    record = await view.tasks().record(task_id)
+    reply, first = reply_of(await view.tasks().snapshot(record)), (await view.first_messages([record])).get(record.id)
     said = {"message": first and first.text, "text": reply.text, "question": reply.question, "reason": reply.reason}
     return json_response(_summary(record) | said | {"cause": await view.cause(record)}, headers=_NO_STORE)
 

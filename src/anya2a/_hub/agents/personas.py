@@ -88,13 +88,30 @@ class OwnPersonas:
         return made
 
     async def change(self, stored: StoredPersona, fields: Any, *, whole: bool = False) -> StoredPersona:
-        """Fields that are left out keep their values or, for a `whole` persona, take their defaults."""
-        earlier = {} if whole else as_fields(stored)
-        changed = replace(stored, persona=await self._checked(fields, earlier, stored.persona.tools))
+        """Fields that are left out keep their values or, for a `whole` persona, take their defaults.
+
+        `expected` among them gives the values that some are thought to have. If one has another, nothing is changed.
+        """
+        expected = {}
+        if type(fields) is dict and "expected" in fields:
+            expected, fields = fields["expected"], {key: value for key, value in fields.items() if key != "expected"}
+        if type(expected) is not dict or expected.keys() - set(Persona.__struct_fields__):
+            raise Declined("invalid", "`expected` is an object that holds some of a persona's fields.")
+
+        async def changed() -> Persona:
+            now = as_fields(stored)
+            persona = await self._checked(fields, {} if whole else now, stored.persona.tools)
+            wanted = msgspec.to_builtins(persona)
+            if clashes := [key for key, value in expected.items() if now[key] not in (value, wanted[key])]:
+                raise Declined("conflict", f"Its {' and '.join(clashes)} changed elsewhere.")
+            return persona
+
+        persona = await changed()
         await self._audit("change-persona", agent_id_of(stored), "", stored.owner)
-        if not await self._store.update(changed):
-            raise Declined("missing", "There is no such persona.")
-        return changed
+        while not await self._store.update(stored, persona):
+            stored = await self.get(stored.id)
+            persona = await changed()
+        return replace(stored, persona=persona)
 
     async def delete(self, stored: StoredPersona) -> None:
         await self._audit("delete-persona", agent_id_of(stored), "", stored.owner)

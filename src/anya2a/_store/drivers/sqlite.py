@@ -117,7 +117,7 @@ class Sqlite(Connector):
             other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _migrate(self) -> None:
-        scripts = migrations()
+        scripts = migrations(_QUERIES)
         if (version := self._version(len(scripts))) < len(scripts):
             if version:
                 self.check_unused()

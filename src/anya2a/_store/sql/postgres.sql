@@ -7,8 +7,19 @@ CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS BIGINT)
 
 -- name: by_place
 
+-- name: by_owner
+
+-- name: by_agent
+
+-- name: by_holder
+
+-- name: by_state
+
 -- name: listed
 json_array_elements_text(CAST(:list AS json))
+
+-- name: listed_ids
+json_array_elements_text(CAST(:ids AS json))
 
 -- name: in_force
 -- No one could renew a lease while the server was down, so holders get a moment to reconnect.
@@ -19,6 +30,21 @@ SELECT last_event, at, CASE WHEN holds <> 2 OR :sends = 1 THEN body END FROM (
     SELECT *, sum(length(body)) OVER (ORDER BY last_event) - length(body) AS earlier FROM events
     WHERE task_id = :id AND last_event > :after AND (holds <> 1 OR :artifacts = 1) ORDER BY last_event LIMIT 500
 ) AS next WHERE earlier <= :bytes ORDER BY last_event
+
+-- name: lexemes
+array_to_tsvector(string_to_array(terms, ' '))
+
+-- name: word_index
+-- Every search reads the whole list of pending entries, so it is kept short.
+CREATE INDEX word_index ON words USING gin ({lexemes}) WITH (gin_pending_list_limit = 256)
+
+-- name: matches
+-- The sums keep the planner from reading every row in order of number, in the hope of meeting a rare word soon.
+SELECT number, task_id FROM words WHERE {lexemes} @@ CAST(:query AS tsquery) AND number + 0 >= :first AND number + 0 < :next
+ORDER BY number + 0 DESC LIMIT :limit
+
+-- name: rebuild_word_index
+REINDEX INDEX word_index
 
 -- name: locking
 FOR NO KEY UPDATE

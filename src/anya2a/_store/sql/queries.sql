@@ -136,14 +136,17 @@ SELECT place {line} AND coalesce(root, id) = :root AND depth < :depth ORDER BY p
 -- name: set_place
 UPDATE tasks SET place = :place WHERE id = :id
 
--- name: in_scope
-owner = :owner AND (
+-- name: shown
+(
     :all = 1 OR agent IN (SELECT value FROM {listed}) OR agent || ' ' || project IN (SELECT value FROM {listed})
     OR agent || ' ' || definition IN (SELECT value FROM {listed})
 )
 
+-- name: in_scope
+owner = :owner AND {shown}
+
 -- name: filters
-{in_scope} AND (state = :state OR state = :or_state OR :state IS NULL) AND updated >= :since
+{in_scope} AND (state = :state OR :state IS NULL) AND updated >= :since
 
 -- name: next_page
 updated <= :before AND (updated, id) < (:before, :before_id) ORDER BY updated DESC, id DESC LIMIT :limit
@@ -177,7 +180,7 @@ SELECT count(*) FROM tasks {of_context}
 
 -- name: of_everyone
 WHERE (agent = :agent OR :agent IS NULL) AND (context_id = :context_id OR :context_id IS NULL)
-  AND (state = :state OR state = :or_state OR :state IS NULL) AND updated >= :since
+  AND (state = :state OR :state IS NULL) AND updated >= :since
 
 -- name: page_of_everyone
 -- In the order that they were made. An index by their last change would cost every send, to serve a few operators.
@@ -333,21 +336,6 @@ SELECT agent FROM counts WHERE owner = :owner GROUP BY agent HAVING sum(tasks) >
 
 -- name: all_agents_with_tasks
 SELECT agent FROM counts GROUP BY agent HAVING sum(tasks) > 0
-
--- name: tallies
-SELECT agent, (updated - :since) / :step, count(*),
-       count(CASE WHEN state IN ('failed', 'rejected') THEN 1 END),
-       count(CASE WHEN state = 'completed' THEN 1 END),
-       sum(CASE WHEN state = 'completed' THEN updated - started END),
-       max(CASE WHEN state = 'completed' THEN updated - started END)
-FROM tasks WHERE {in_scope} AND updated >= :since AND updated < :until GROUP BY 1, 2
-
--- name: conversations
-SELECT context_id, max(updated), min(id) FROM tasks WHERE agent = :agent AND {in_scope}
-GROUP BY context_id ORDER BY 2 DESC, 3 DESC LIMIT :limit
-
--- name: first_events
-SELECT CASE WHEN length(body) <= :most THEN body END FROM events WHERE task_id = :id ORDER BY last_event LIMIT 1
 
 -- name: insert_chat
 INSERT INTO chats (digest, task_id, question, taken, marks) VALUES (:digest, :task_id, :question, 0, :marks)

@@ -6,8 +6,23 @@ INDEXED BY tasks_by_context
 -- name: by_place
 INDEXED BY tasks_in_line
 
+-- name: by_owner
+INDEXED BY tasks_by_owner
+
+-- name: by_agent
+INDEXED BY tasks_by_agent
+
+-- name: by_holder
+INDEXED BY tasks_by_holder
+
+-- name: by_state
+INDEXED BY tasks_by_state
+
 -- name: listed
 json_each(:list)
+
+-- name: listed_ids
+json_each(:ids)
 
 -- name: in_force
 expires > :now
@@ -16,6 +31,25 @@ expires > :now
 -- The reader stops fetching when it has enough.
 SELECT last_event, at, CASE WHEN holds <> 2 OR :sends = 1 THEN body END FROM events
 WHERE task_id = :id AND last_event > :after AND (holds <> 1 OR :artifacts = 1) ORDER BY last_event
+
+-- name: word_index
+CREATE VIRTUAL TABLE word_index USING fts5 (
+    terms, content = words, content_rowid = number, tokenize = ascii, detail = none, columnsize = 0
+);
+CREATE TRIGGER words_inserted AFTER INSERT ON words BEGIN
+    INSERT INTO word_index (rowid, terms) VALUES (new.number, new.terms);
+END;
+CREATE TRIGGER words_deleted AFTER DELETE ON words BEGIN
+    INSERT INTO word_index (word_index, rowid, terms) VALUES ('delete', old.number, old.terms);
+END
+
+-- name: matches
+SELECT number, task_id FROM word_index CROSS JOIN words ON number = word_index.rowid
+WHERE word_index MATCH :query AND word_index.rowid >= :first AND word_index.rowid < :next
+ORDER BY word_index.rowid DESC LIMIT :limit
+
+-- name: rebuild_word_index
+INSERT INTO word_index (word_index) VALUES ('rebuild')
 
 -- A transaction has the whole file to itself, so the three locks are empty.
 

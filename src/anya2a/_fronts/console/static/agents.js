@@ -16,6 +16,7 @@ import {
   shelves,
   stateBadge,
   table,
+  totalOf,
   when,
 } from "./ui.js";
 
@@ -49,7 +50,7 @@ export async function agentsPage({ id }, signal) {
     },
   );
   const failures = Object.entries(unlisted).map(([provider, why]) =>
-    h("p.alert", {}, `The agents of ${provider} are missing. ${why} The gateway's log has the details.`),
+    h("p.alert", {}, `The agents of ${provider} are missing. ${why} The gateway's stderr has the details.`),
   );
   return [heading("Agents", agents.length > 0 && search), failures, agents.length ? list : noAgents()];
 }
@@ -122,7 +123,7 @@ function agentPage(agent) {
     definitions({
       Id: h("code", {}, short(agent.id)),
       Address: h("code", {}, agent.url),
-      Tasks: agent.tasks.toLocaleString(),
+      Tasks: totalOf(agent),
     }),
     h(
       "div.columns",

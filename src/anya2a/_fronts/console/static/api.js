@@ -7,6 +7,9 @@ const INTERNAL_ERROR = -32603;
 /** Who the caller is, and what the gateway offers. Set before any page is drawn. */
 export const session = {};
 
+/** The time by the log's clock, which is the one that tasks' times are by. */
+export const now = () => Date.now() + session.skew;
+
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 export const setKey = (key) => sessionStorage.setItem(KEY, key);
 
@@ -68,7 +71,8 @@ export async function send(agent, parts, { taskId, contextId, question, key }) {
   const params = { message, configuration: { returnImmediately: true, historyLength: 0 } };
   const body = { jsonrpc: "2.0", id: 1, method: "SendMessage", params };
   const reply = await api(`api/a2a/${inUrl(agent)}/1.0/jsonrpc`, { body, key });
-  if (reply.error) throw Object.assign(new Error(reply.error.message), { refused: reply.error.code !== INTERNAL_ERROR });
+  if (reply.error)
+    throw Object.assign(new Error(reply.error.message), { refused: reply.error.code !== INTERNAL_ERROR });
   return reply.result.task;
 }
 

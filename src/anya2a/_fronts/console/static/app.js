@@ -2,9 +2,11 @@
 
 import { agentsPage } from "./agents.js";
 import { api, hasKey, session, setKey } from "./api.js";
+import { auditPage } from "./audit.js";
 import { chatPage, pointChatTab } from "./chat.js";
 import { forgetAll, keepFor } from "./drafts.js";
 import { inboxPage } from "./inbox.js";
+import { operatorPage } from "./operator.js";
 import { overviewPage } from "./overview.js";
 import { personasPage } from "./personas.js";
 import { tasksPage } from "./tasks.js";
@@ -17,6 +19,8 @@ const PAGES = {
   tasks: tasksPage,
   overview: overviewPage,
   personas: personasPage,
+  operator: operatorPage,
+  audit: auditPage,
 };
 const main = document.querySelector("main");
 const account = document.querySelector("#account");
@@ -34,7 +38,8 @@ async function draw(event) {
   const name = Object.hasOwn(PAGES, path) ? path : "agents";
   for (const tab of document.querySelectorAll("nav a"))
     tab.ariaCurrent = tab.hash.startsWith(`#/${name}`) ? "page" : null;
-  const filter = main.contains(document.activeElement) && document.activeElement.closest("select")?.ariaLabel;
+  const filter =
+    main.contains(document.activeElement) && document.activeElement.closest("select, [type=search]")?.ariaLabel;
   const waiting = notice("Loading…", "If this stays, check that the gateway is running, and reload.");
   fill(main, h("div.late", { role: "status" }, waiting));
   let page;
@@ -42,20 +47,22 @@ async function draw(event) {
     if (!session.owner) await begin();
     page = await PAGES[name](inAddress(), signal);
   } catch (error) {
-    const back = error.status === 404 || error.status === 400;
-    const next = back ? link(`#/${name}`, `Back to ${name}`) : button("Try again", draw);
+    const back = { 400: name, 403: "agents", 404: name }[error.status];
+    const next = back ? link(`#/${back}`, `Back to ${back}`) : button("Try again", draw);
     page = h("div", { role: "alert" }, notice(error.message, next));
   }
   if (signal.aborted) return;
   fill(main, page);
   document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · anya2a`;
-  const again = [...main.querySelectorAll("select")].find((each) => each.ariaLabel === filter);
+  const again = [...main.querySelectorAll("select, [type=search]")].find((each) => each.ariaLabel === filter);
   (again ?? main.querySelector(".first") ?? (event && main))?.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
 async function begin() {
   Object.assign(session, await api("console/api/session"));
+  session.skew = session.now - Date.now();
+  showOperatorTabs(session.operator);
   keepFor(session.owner);
   pointChatTab();
   const signOut = () => {
@@ -66,8 +73,13 @@ async function begin() {
   fill(account, session.auth && [h("span", {}, session.owner), button("Sign out", signOut)]);
 }
 
+function showOperatorTabs(shown) {
+  for (const tab of document.querySelectorAll("nav .operator")) tab.hidden = !shown;
+}
+
 function signIn() {
   leave();
+  showOperatorTabs(false);
   session.owner = null;
   const alert = alertLine();
   const key = h("input", { type: "password", required: true, autocomplete: "off" });

@@ -14,13 +14,13 @@ import {
   h,
   hasEnded,
   isPaused,
-  keepFocus,
   link,
   notice,
   route,
   select,
   setInAddress,
   when,
+  whenLeftAlone,
 } from "./ui.js";
 
 /** The Chat tab leads back to the conversation that was last open. */
@@ -47,6 +47,7 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
   const read = (path, values) => api(withQuery(`console/api/${path}`, { agent: agent.id, ...values }), { signal });
   const log = h("div.stack", {}, notice(`Say something to ${agent.name}.`, agent.description));
   const recent = h("ul.recent");
+  const showRecent = whenLeftAlone(recent, (items) => fill(recent, items));
   const earlier = button(
     "Show earlier messages",
     guarded(alert, () => showPage(earlier.value)),
@@ -117,9 +118,7 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
       const to = { href: route("chat", { agent: agent.id, context: id }), ariaCurrent: id === context ? "true" : null };
       return h("li", {}, h("a", to, h("span", {}, gist), h("small", {}, when(updated))));
     });
-    keepFocus(recent, () =>
-      fill(recent, items.length ? items : h("li.muted", {}, "None yet. Send a message to begin one.")),
-    );
+    showRecent(items.length ? items : h("li.muted", {}, "None yet. Send a message to begin one."));
   }
 
   function keepPlace() {

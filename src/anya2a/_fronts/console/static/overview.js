@@ -1,13 +1,14 @@
 // Calls, failures and latency for each agent.
 
-import { api, poll } from "./api.js";
+import { accountFilter } from "./accounts.js";
+import { api, poll, withQuery } from "./api.js";
 import { SPANS } from "./tasks.js";
 import { alertLine, count, duration, h, heading, link, nameIn, notice, route, select, shelves, when } from "./ui.js";
 
 const sum = (tallies, key) => tallies.reduce((total, each) => total + each[key], 0);
 const mean = (tallies) => sum(tallies, "spent") / sum(tallies, "completed");
 
-export async function overviewPage({ hours }, signal) {
+export async function overviewPage({ hours, owner }, signal) {
   if (!SPANS.some(([value]) => value === hours)) hours = "1";
   const alert = alertLine();
   const empty = notice(
@@ -20,37 +21,43 @@ export async function overviewPage({ hours }, signal) {
     "agents",
     [],
     (item) => item.name,
-    (item) => drawAgent(item, hours),
+    (item) => drawAgent(item, { hours, owner }),
   );
 
   async function look() {
-    const { tallies, ...axis } = await api(`console/api/overview?hours=${hours}`, { signal });
+    const { tallies, ...axis } = await api(withQuery("console/api/overview", { hours, owner }), { signal });
     const byAgent = Map.groupBy(tallies, (each) => each.agent);
-    const items = [...byAgent].map(([agent, tallies]) => ({ agent, name: nameIn(agents, agent), tallies, axis }));
+    const items = [...byAgent].map(([agent, tallies]) => ({
+      agent,
+      name: nameIn(agents, agent, owner),
+      tallies,
+      axis,
+    }));
     update(items.sort((one, other) => sum(other.tallies, "calls") - sum(one.tallies, "calls")));
     [empty.hidden, list.hidden] = [items.length > 0, items.length === 0];
   }
 
   await look();
   poll(signal, 5000, look, alert.say);
-  const span = select("Time", SPANS, hours, (value) => (location.hash = route("overview", { hours: value })));
-  return [heading("Overview", search, span), alert, empty, list];
+  const span = select("Time", SPANS, hours, (value) => (location.hash = route("overview", { hours: value, owner })));
+  const account = await accountFilter("overview", { hours, owner }, signal);
+  return [heading("Overview", search, account, span), alert, empty, list];
 }
 
-function drawAgent({ agent, name, tallies, axis }, hours) {
+function drawAgent({ agent, name, tallies, axis }, filters) {
   const [calls, failures] = [sum(tallies, "calls"), sum(tallies, "failures")];
   const slowest = Math.max(...tallies.map((each) => each.slowest));
   const latency = sum(tallies, "completed")
     ? `${duration(mean(tallies))} mean, ${duration(slowest)} max`
     : "none completed";
   const failed = failures
-    ? link(route("tasks", { agent, hours, state: "failures" }), count(failures, "failure"))
+    ? link(route("tasks", { agent, ...filters, state: "failures" }), count(failures, "failure"))
     : "no failures";
   const mostCalls = Math.max(...tallies.map((each) => each.calls));
   return h(
     "article.card.stack",
     {},
-    h("h2", {}, link(route("tasks", { agent, hours }), name)),
+    h("h2", {}, link(route("tasks", { agent, ...filters }), name)),
     chart("Calls", count(calls, "call"), tallies, axis, (each) => each.calls, String),
     chart("Failures", failed, tallies, axis, (each) => each.failures, String, mostCalls),
     chart("Latency", latency, tallies, axis, (each) => mean([each]) || 0, duration),

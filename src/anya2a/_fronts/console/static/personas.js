@@ -116,7 +116,8 @@ function editor(persona, models, agents) {
     location.hash = "#/personas";
   }
 
-  async function checkForConflicts() {
+  /** The user has then seen the other values, so the next save replaces them. */
+  async function showConflicts() {
     const now = await api(pathOf(persona.id));
     const clashes = edited().filter((key) => !same(now[key], before[key]) && !same(now[key], valueOf(key)));
     const theirs = (key) => (typeof now[key] === "string" ? now[key] : JSON.stringify(now[key], null, 2));
@@ -125,14 +126,22 @@ function editor(persona, models, agents) {
       clashes.map((key) => code(theirs(key), `Saved ${key}`)),
     );
     for (const key of clashes) before[key] = untouched[key] = now[key];
-    if (clashes.length)
-      throw new Error(`Its ${clashes.join(" and ")} changed elsewhere, as shown below. Save again to replace that.`);
+  }
+
+  async function change(edits) {
+    const expected = pick(Object.keys(edits), (key) => before[key]);
+    try {
+      await api(pathOf(persona.id), { method: "PATCH", body: { ...edits, expected } });
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      await showConflicts();
+      throw new Error(`${error.message} What was saved is shown below. Save again to replace it.`);
+    }
   }
 
   const onsubmit = guarded(alert, async () => {
-    if (persona.id) await checkForConflicts();
-    const [path, method] = persona.id ? [pathOf(persona.id), "PATCH"] : ["api/personas", "POST"];
-    await api(path, { method, body: pick(edited(), valueOf) });
+    const edits = pick(edited(), valueOf);
+    await (persona.id ? change(edits) : api("api/personas", { body: edits }));
     leave();
   });
   const remove = guarded(alert, async () => {

@@ -140,10 +140,11 @@ class Drawing {
 
   approval({ tool, title, input }, question) {
     // The second click of a double click may land on the next question, which the user has not read.
-    const answer = (yes) => async (event) => event.detail < 2 && (await this.approve(yes, question)) && buttons.remove();
+    const answer = (yes) => async (event) =>
+      event.detail < 2 && (await this.approve(yes, question)) && buttons.remove();
     const choices = [button("Approve", answer(true), ".primary"), button("Deny", answer(false))];
     const buttons = h("div.tools.verdict", {}, choices);
-    this.buttons = this.approve && buttons;
+    this.buttons = this.approve ? buttons : null;
     return [
       h("p", {}, h("strong", {}, title), " ", tool && h("code", {}, tool)),
       input && code(input, "Input"),

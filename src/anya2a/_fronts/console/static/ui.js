@@ -1,6 +1,6 @@
 // Elements that pages share. Every string becomes a text node or an attribute's value, and never markup.
 
-import { short, withQuery } from "./api.js";
+import { now, session, short, withQuery } from "./api.js";
 
 const present = (children) => children.flat(2).filter((child) => child || child === 0);
 
@@ -72,6 +72,16 @@ export function select(label, options, value, onchange) {
 
 export const badge = (text, tone) => h(`span.badge.${tone}`, {}, text);
 
+export const STATES = [
+  "submitted",
+  "working",
+  "input-required",
+  "auth-required",
+  "completed",
+  "failed",
+  "canceled",
+  "rejected",
+];
 const TONES = { completed: "good", failed: "bad", rejected: "bad", interrupted: "bad", canceled: "plain" };
 export const isPaused = (state) => state.endsWith("-required");
 export const isOver = (state) => state in TONES;
@@ -85,19 +95,31 @@ export function duration(ms) {
   return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
 }
 
+/** How long ago a time of the log's was. A page shows it again every second or so, and no finer. */
+export function age(time) {
+  const ms = Math.max(now() - time, 0);
+  return ms < 10_000 ? `${Math.round(ms / 1000)} s` : duration(ms);
+}
+
 export function when(ms) {
   const date = new Date(ms);
   const today = date.toDateString() === new Date().toDateString();
   return date.toLocaleString([], today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
 }
 
-/** A persona's id is minted, so it goes by its name. */
-export function nameIn(agents, id) {
+export const isOwn = (owner) => !owner || owner === session.owner;
+
+/** A persona's id is minted, so it goes by its name. That of another `owner` is private to it. */
+export function nameIn(agents, id, owner) {
   if (!id.startsWith("personas/")) return short(id);
-  return agents.find((each) => each.id === id)?.name ?? `Deleted persona (${id.split("/")[1].slice(0, 4)})`;
+  const unknown = isOwn(owner) ? "Deleted persona" : "Persona";
+  return agents.find((each) => each.id === id)?.name ?? `${unknown} (${id.split("/")[1].slice(0, 4)})`;
 }
 
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+
+/** Of a list of tasks, which counts only so far. */
+export const totalOf = ({ total, exact }) => `${exact ? "" : "More than "}${count(total, "task")}`;
 
 export function table(headers, rows) {
   const row = (tag, cells) =>
@@ -175,18 +197,31 @@ export function shelves(noun, items, words, draw) {
     setInAddress({ find: search.value });
   };
   show();
-  const update = (newer) => {
+  const update = whenLeftAlone(grid, (newer) => {
     items = newer;
     drawn.clear();
-    keepFocus(grid, () => show(most));
-  };
+    show(most);
+  });
   return { search, list: h("div.stack", {}, grid, more), update };
 }
 
-/** Redraws a live list without dropping a keyboard user's place in it. */
-export function keepFocus(container, redraw) {
-  const links = () => [...container.querySelectorAll("a")];
-  const focused = links().find((each) => each === document.activeElement);
-  redraw();
-  if (focused) (links().find((each) => each.href === focused.href) ?? links()[0])?.focus({ preventScroll: true });
+/** On a touch screen, :hover stays on whatever was last tapped. */
+const IN_USE = matchMedia("(pointer: coarse)").matches ? ":focus-within" : ":hover, :focus-within";
+export const isInUse = (element) => element.matches(IN_USE);
+
+/**
+ * Makes a function that redraws a live list, so that nothing moves under the pointer or the keyboard's focus.
+ * While either is in the list, it returns false, and its last call takes effect once they have left.
+ */
+export function whenLeftAlone(list, redraw) {
+  let waiting = null;
+  const update = (...values) => {
+    waiting = isInUse(list) ? values : null;
+    if (!waiting) redraw(...values);
+    return !waiting;
+  };
+  // While these events are sent, the list may still match, and the focus has not yet arrived anywhere.
+  for (const kind of ["pointerleave", "focusout"])
+    list.addEventListener(kind, () => setTimeout(() => waiting && update(...waiting)));
+  return update;
 }

@@ -116,6 +116,8 @@ CREATE INDEX tasks_by_root ON tasks (root, parent) WHERE root IS NOT NULL;
 CREATE INDEX tasks_in_line ON tasks (context_id, owner, agent, place) WHERE place IS NOT NULL;
 CREATE INDEX tasks_suspended ON tasks (agent, updated) WHERE phase = 'suspended';
 CREATE INDEX tasks_ended ON tasks (agent, updated) WHERE phase = 'ended';
+-- A task that is held until it completes never enters this one.
+CREATE INDEX tasks_by_state ON tasks (state, updated, id, owner, agent) WHERE holder IS NULL AND state <> 'completed';
 CREATE INDEX tasks_without_project ON tasks (agent, definition) WHERE project = '';
 
 -- 0 for any events, 1 for artifacts alone, and 2 for one large send.
@@ -143,3 +145,12 @@ CREATE TABLE audit (
     times    INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX audit_refusals ON audit (id) WHERE refused <> '';
+
+-- What a search finds tasks by. It is filled only when someone searches, and can be made again from the other tables.
+CREATE TABLE words (
+    number   INTEGER NOT NULL PRIMARY KEY,  -- in order of the tasks' last changes
+    task_id  TEXT NOT NULL UNIQUE,
+    version  TEXT NOT NULL,                 -- of the task, when it was read
+    terms    TEXT NOT NULL                  -- as `_model/words.py` makes them, with spaces between
+);
+{word_index};

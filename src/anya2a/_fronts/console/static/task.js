@@ -1,0 +1,95 @@
+// One task: its cause if it failed, its tree, its timeline and what was said.
+
+import { api, poll, session, taskPath, withQuery } from "./api.js";
+import { canceler } from "./cancel.js";
+import { retrier } from "./retry.js";
+import { timeline } from "./timeline.js";
+import { transcript } from "./transcript.js";
+import { waterfall } from "./tree.js";
+import {
+  age,
+  alertLine,
+  button,
+  code,
+  definitions,
+  duration,
+  fill,
+  guarded,
+  h,
+  hasEnded,
+  heading,
+  isOwn,
+  link,
+  nameIn,
+  route,
+  stateBadge,
+  when,
+} from "./ui.js";
+
+/** Rows after which a timeline grows only when asked to. The state is kept up to date all the same. */
+const LONG_TIMELINE = 200;
+
+export async function taskPage(id, signal) {
+  const [alert, state, took] = [alertLine(), h("span"), h("span")];
+  const [events, tree, cause, retry] = [timeline(id, signal), waterfall(), h("section.card.stack.cause"), retrier(id)];
+  const lookAgain = () => look(events.rows.length < LONG_TIMELINE);
+  const cancel = canceler(() => id, lookAgain);
+  const more = button(
+    "Show later events",
+    guarded(alert, () => look(true)),
+  );
+  let task, said;
+
+  /** Resolves to whether the task may still change. */
+  async function look(withRows) {
+    const after = withRows ? events.rows.at(-1)?.last : 2 ** 31 - 1;
+    task = await api(withQuery(taskPath(id), { after }), { signal });
+    const over = hasEnded(task.state); // The tree is read after this, so that of an ended task is its last.
+    const began = (events.rows[0] ?? task.rows[0]).at;
+    events.add(task.rows);
+    fill(state, stateBadge(task.state));
+    fill(took, when(began), over ? `, and took ${duration(task.updated - began)}` : `, ${age(began)} ago`);
+    said?.update(task);
+    cancel.button.hidden = over;
+    more.hidden = events.rows.at(-1).last >= task.events;
+    const found = await api(`${taskPath(id)}/tree`, { signal });
+    tree.update(found.root);
+    retry.update(found.retry);
+    if (found.cause) fill(cause, h("h2", {}, "Cause"), code(found.cause, "Traceback"));
+    return !over || tree.isOpen; // Its children may still be stopping.
+  }
+
+  const [{ agents }, mayChange] = await Promise.all([api("console/api/agents", { signal }), look(true)]);
+  if (mayChange) poll(signal, 700, lookAgain, alert.say);
+  said = transcript(task, signal);
+  const { agent, context, owner } = task;
+  const other = !isOwn(owner) && owner;
+  const facts = {
+    Task: h("code", {}, id),
+    Account: other && link(route("tasks", { owner }), owner),
+    Context: link(route("tasks", { context, owner: other }), h("code", {}, context)),
+    "Called by": task.parent && link(route("tasks", { id: task.parent }), h("code", {}, task.parent)),
+    Began: took,
+  };
+  return [
+    heading(
+      [nameIn(agents, agent, owner), " ", state],
+      cancel.button,
+      retry.button,
+      session.operator && h("a.button", { href: route("audit", { task: id }) }, "Audit trail"),
+      !other && h("a.button", { href: route("chat", { agent, context }) }, "Open in chat"),
+    ),
+    definitions(facts),
+    ...cancel.lines,
+    ...retry.lines,
+    alert,
+    cause,
+    tree,
+    h(
+      "div.columns",
+      {},
+      h("section.card.stack", {}, h("h2", {}, "Timeline"), events, more),
+      h("section.card.stack", {}, h("h2", {}, "What was said"), said),
+    ),
+  ];
+}
