@@ -70,7 +70,8 @@ def test_without_auth_a_cause_is_shown_on_loopback_and_not_through_a_proxy(page,
 
     failed = Caller(gateway.base("scripted"), "1.0").send("crash").id
     visit(page, gateway, f"tasks?id={failed}")
-    expect(page.get_by_label("Traceback")).to_contain_text("RuntimeError: the password is hunter2")
+    expect(page.locator(".cause p")).to_have_text("RuntimeError: the password is hunter2")
+    expect(page.get_by_label("Traceback")).to_contain_text("samples.py")
     assert (
         cause(gateway, failed, Host="agents.test") is cause(gateway, failed, **{"X-Forwarded-For": "10.0.0.1"}) is None
     )

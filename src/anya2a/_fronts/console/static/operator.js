@@ -59,7 +59,7 @@ function drawReplicas(replicas) {
     why,
   ]);
   return [
-    h("div.card.sheet", {}, table(["Health", "Agent", "Address", "Since", "Why"], rows)),
+    h("div.card.sheet.replicas", {}, table(["Health", "Agent", "Address", "Since", "Why"], rows)),
     h("p.muted", {}, "This is what the gateway process that answered has found. No message was sent."),
   ];
 }

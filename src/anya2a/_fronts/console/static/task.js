@@ -45,17 +45,17 @@ export async function taskPage(id, signal) {
     const after = withRows ? events.rows.at(-1)?.last : 2 ** 31 - 1;
     task = await api(withQuery(taskPath(id), { after }), { signal });
     const over = hasEnded(task.state); // The tree is read after this, so that of an ended task is its last.
-    const began = (events.rows[0] ?? task.rows[0]).at;
     events.add(task.rows);
     fill(state, stateBadge(task.state));
-    fill(took, when(began), over ? `, and took ${duration(task.updated - began)}` : `, ${age(began)} ago`);
     said?.update(task);
     cancel.button.hidden = over;
     more.hidden = events.rows.at(-1).last >= task.events;
     const found = await api(`${taskPath(id)}/tree`, { signal });
+    const { began, ended } = found.root;
+    fill(took, when(began), ended === null ? `, ${age(began)} ago` : `, and took ${duration(ended - began)}`);
     tree.update(found.root);
     retry.update(found.retry);
-    if (found.cause) fill(cause, h("h2", {}, "Cause"), code(found.cause, "Traceback"));
+    if (found.cause && !cause.firstChild) fill(cause, drawCause(found.cause));
     return !over || tree.isOpen; // Its children may still be stopping.
   }
 
@@ -92,4 +92,13 @@ export async function taskPage(id, signal) {
       h("section.card.stack", {}, h("h2", {}, "What was said"), said),
     ),
   ];
+}
+
+/** A traceback ends in what was raised, which is what its reader wants first. */
+function drawCause(traceback) {
+  const raised = traceback
+    .split(/^ {2}.*\n/m)
+    .at(-1)
+    .trim();
+  return [h("h2", {}, "Cause"), raised && h("p.bad.clamp", {}, raised), code(traceback, "Traceback")];
 }

@@ -102,8 +102,9 @@ function waitOf({ kind, state, until, children }) {
 
 function drawRow({ kind, id, name }, depth, onfold) {
   const folder = Object.assign(button("", onfold, ".fold"), { ariaLabel: `Steps of ${name}` });
-  const label = h("span.gist", { title: name }, kind === "task" && depth ? link(route("tasks", { id }), name) : name);
-  const title = h("span", {}, folder, kind !== "task" && h("small", {}, `${kind} `), label);
+  const label =
+    kind !== "task" ? [h("small", {}, `${kind} `), name] : depth ? link(route("tasks", { id }), name) : name;
+  const title = h("span", {}, folder, h("span.gist", { title: name }, label));
   title.style.paddingLeft = `${Math.min(depth, DEEPEST)}rem`;
   const [facts, bar] = [h("span.muted"), h("i")];
   const row = h("li", { ariaLevel: depth + 1 }, title, facts, h("span.track", {}, bar));
