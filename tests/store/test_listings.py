@@ -1,5 +1,6 @@
 """The console's lists and its search, on both databases."""
 
+import asyncio
 import itertools
 import random
 from contextlib import closing
@@ -103,9 +104,9 @@ async def test_a_task_is_found_by_its_words_as_they_stand_now(either_db):
         await tasks_of(tasks.hub, "a", "ann").send(say("cafe"))
         for text in ("CAFE", "東京", "a17 order", "scan.pdf", "café refund", "cafe' & |", '"it\'s"*'):
             assert await found(tasks.hub, text) == [first], text
-        for text in ("refund issued", "refu", "anything"):
+        for text in ("refund issued", "refunds", "anything"):
             assert await found(tasks.hub, text) == [second, first], text
-        for text in ("cafe other", "ref", "fund", "settled", "§", "'", "NOT cafe", "\U0001f600"):
+        for text in ("cafe other", "refu", "fund", "settled", "§", "'", "NOT cafe", "\U0001f600"):
             assert await found(tasks.hub, text) == [], text
         await tasks.send(say("no thanks", task=first))
         assert await found(tasks.hub, "thanks settled cafe", states=(State.COMPLETED,)) == [first]
@@ -134,6 +135,18 @@ async def test_a_search_says_so_while_the_index_is_behind_and_nothing_is_indexed
         assert (early.is_whole, [each.id for each in early.records]) == (False, [sent.id])
         monkeypatch.undo()
         assert await found(tasks.hub, "pear") == [sent.id]
+
+
+async def test_a_common_word_is_counted_so_far_and_paged_to_its_end_through_ties(either_db):
+    async with opened(either_db) as tasks:
+        sent = [each.id for each in await asyncio.gather(*(tasks.send(say("pear")) for _ in range(130)))]
+        sql(either_db, "UPDATE tasks SET updated = 5")
+        await found(tasks.hub, "pear")
+        lists = tasks.hub.as_(Principal("local")).lists()
+        first = await lists.tasks(None, Filter(text="pear"), "", 100)
+        rest = await lists.tasks(None, Filter(text="pear"), first.next_token, 100)
+        assert (first.total, first.is_exact, rest.next_token) == (100, False, "")
+        assert [each.id for each in first.records + rest.records] == sorted(sent, reverse=True)
 
 
 def in_index(db):

@@ -5,8 +5,8 @@ from msgspec import Struct
 from anya2a._model.stored import Record
 from anya2a._model.task import State
 
-#: Matches are counted up to this many, unless a stored total gives their number.
-MOST_COUNTED = 1000
+#: Matches are counted up to this many, unless a stored total gives their number. A search's cost more to count.
+MOST_COUNTED, MOST_FOUND = 1000, 100
 
 
 class Filter(Struct, frozen=True, kw_only=True):

@@ -24,10 +24,11 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 def words_in(text: str) -> list[str]:
-    """Each once, in lower case and without accents."""
+    """Each once, in lower case, without accents, and without the s of a plural."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
-    return list(dict.fromkeys(word[:_LONGEST] for word in _WORD.findall(text.casefold())))
+    words = dict.fromkeys(_WORD.findall(text.casefold()))
+    return list(dict.fromkeys(word[:_LONGEST].removesuffix("s") if len(word) > 3 else word for word in words))
 
 
 def mark(kind: Literal["id", "context", "owner", "agent", "state"], value: str) -> str:

@@ -36,9 +36,9 @@ class Activity:
             changed: dict[str, int] = {}
             keys = {**scope.keys(), "ids": "[]", "before": 2**62, "limit": limit}
             while len(changed) < limit and (tasks := db.run("other_conversations", keys).fetchall()):
-                for context_id, updated in tasks:
+                for updated, _, context_id in sorted(tasks, reverse=True):
                     changed.setdefault(context_id, updated)
-                keys |= {"ids": exact.dumps([*changed][:limit]).decode(), "before": tasks[-1][1]}
+                keys |= {"ids": exact.dumps([*changed][:limit]).decode(), "before": min(tasks)[0]}
             first = dict(db.run("first_tasks", keys).fetchall())
             return [(each, updated, first[each]) for each, updated in changed.items() if each in first]
 

@@ -30,7 +30,7 @@ class AuditRows:
 
     async def read(self, query: AuditQuery) -> list[Act]:
         keys = msgspec.structs.asdict(query) | {"first": _first_id(query.since)}
-        return [Act(*row) for row in await self._db.rows("acts", **keys)]
+        return [Act(*row) for row in await self._db.rows("refusals" if query.only_refused else "acts", **keys)]
 
     async def keep_refusals(self, newest: int) -> None:
         await self._db.change("delete_old_refusals", keep=newest)

@@ -10,7 +10,7 @@ from typing import Any
 
 from anya2a._model import exact
 from anya2a._model.errors import Declined
-from anya2a._model.listing import MOST_COUNTED, Filter, Listing
+from anya2a._model.listing import MOST_COUNTED, MOST_FOUND, Filter, Listing
 from anya2a._model.task import State
 from anya2a._store import rows, words
 from anya2a._store.database import Database
@@ -46,20 +46,21 @@ class _Reading:
         )
 
     def page(self, before: _Key, size: int) -> Listing:
+        most = MOST_FOUND if self._wanted.text else MOST_COUNTED
         if (total := self._total()) is not None:
             is_exact, keys = True, self._newest(before, size + 1)
         elif self._is_broad and self._scope.owner is None:
             state = State.COMPLETED if self._wanted.states else None
-            [(total,)] = self._run(f"count_by_{self._by}", _START, MOST_COUNTED + 1, state)
-            is_exact, keys = total <= MOST_COUNTED, self._newest(before, size + 1)
+            [(total,)] = self._run(f"count_by_{self._by}", _START, most + 1, state)
+            is_exact, keys = total <= most, self._newest(before, size + 1)
         else:
-            total = len(keys := self._newest(_START, MOST_COUNTED + 1))
-            is_exact, keys = total <= MOST_COUNTED, keys if before == _START else self._newest(before, size + 1)
+            total = len(keys := self._newest(_START, most + 1))
+            is_exact, keys = total <= most, keys if before == _START else self._newest(before, size + 1)
         listed = exact.dumps([task_id for _, task_id in keys[:size]]).decode()
         records = {each.id: each for each in rows.records(self._db, "listed_tasks", {"list": listed})}
         found = [records[task_id] for _, task_id in keys[:size] if task_id in records]
         token = "{}_{}".format(*keys[size - 1]) if len(keys) > size else ""
-        return Listing(found, token, total if is_exact else MOST_COUNTED, is_exact)
+        return Listing(found, token, total if is_exact else most, is_exact)
 
     def _total(self) -> int | None:
         """The stored totals are by owner and agent alone."""
@@ -89,8 +90,9 @@ class _Reading:
         if self._scope.owner is not None:
             return self._run(f"newest_of_{self._by}", before, limit, state)
         keys: list[_Key] = []
-        for updated, task_id, owner in self._run(f"newest_by_{self._by}", before, limit, state):
-            if len(keys) == limit and (updated, task_id) < keys[-1]:
+        owners = [each for each in self._run(f"newest_by_{self._by}", before, limit, state) if each[0] is not None]
+        for updated, owner in sorted(owners, reverse=True):
+            if len(keys) == limit and updated < keys[-1][0]:
                 break
             theirs = self._run(f"newest_of_{self._by}", before, limit, state, owner=owner)
             keys = sorted(keys + theirs, reverse=True)[:limit]
@@ -102,9 +104,9 @@ class _Reading:
         found: list[_Key] = []
         named = self._among([wanted.text], state, before)
         named += self._run("newest_of_context", before, limit, state, named=wanted.text)
-        for task_ids in words.matches(self._db, self._scope, wanted, state, before[0]):
+        for task_ids, rest in words.matches(self._db, self._scope, wanted, state, before[0]):
             found += filter(self._fits, self._among(task_ids, state, before))
-            if len(found) >= limit:
+            if sum(updated > rest for updated, _ in found) >= limit:
                 break
         return named + found
 

@@ -5,10 +5,15 @@ begins with the time of its task's last change, so the index gives matches in th
 """
 
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
 from typing import Any
 
-from anya2a._model.listing import MOST_COUNTED, Filter
+from msgspec import Struct
+
+from anya2a._model import exact
+from anya2a._model.listing import MOST_FOUND, Filter
 from anya2a._model.task import LogEvent, State
 from anya2a._model.words import mark, words_in, words_of
 from anya2a._store.database import Database
@@ -18,16 +23,23 @@ from anya2a._store.records import Scope, read_events, read_saved
 
 #: The numbers for tasks that last changed in one millisecond.
 _EACH_MS = 2**16
-#: Matches that are read at once. There is room for those that share a millisecond with the last that is wanted.
-_MATCHES = MOST_COUNTED + 100
-#: A word with this many letters also finds those that begin with it. A shorter one would have thousands to merge.
-_SHORTEST_PREFIX = 4
+#: Matches that are read at once: a few more than a search counts.
+_MATCHES = MOST_FOUND + 10
 #: Tasks that one query compares with their rows here.
 _CHECKED = 2000
 #: Seconds of reading for one transaction. Other reads wait that long, and other writes about as long.
 _SLICE = 0.01
 #: A task's events are read in this many runs, of about so many bytes. A large file thus hides nothing after it.
 _READS, _BYTES = 4, 256 * 1024
+
+
+class _Row(Struct):
+    task_id: str
+    version: str
+    terms: str
+    #: The first number of its millisecond, and how many rows of that millisecond are before it in its transaction.
+    lowest: int
+    nth: int = 0
 
 
 class Words:
@@ -47,29 +59,19 @@ class Words:
         return sorted({task_id for (task_id,) in found}, reverse=True) if len(found) < 10 * _CHECKED else None
 
     async def index(self, task_ids: list[str]) -> None:
-        def read(db: Connector) -> list[dict[str, Any] | None]:
-            made, stop = [], time.monotonic() + _SLICE
-            for task_id in task_ids:
-                made.append(_row_of(db, task_id))
-                if time.monotonic() > stop:
-                    break
-            return made
-
-        def write(db: Connector) -> None:
-            # FTS5 begins a new segment at each row that is out of order.
-            for row in (ordered := sorted(filter(None, made), key=lambda row: row["first"])):
-                db.run("delete_words", row)
-            for row in ordered:
-                db.run("insert_words", row)
-
         while task_ids:
-            made = await self._db.read(read)
-            await self._db.write(Locking(["words"], write))
-            task_ids = task_ids[len(made) :]
+            done, rows = await self._db.read(partial(_some_rows, task_ids))
+            await self._db.write(Locking(["words"], partial(_replace, task_ids[:done], rows)))
+            task_ids = task_ids[done:]
 
 
-def matches(db: Connector, scope: Scope, wanted: Filter, state: State | None, latest: int) -> Iterator[list[str]]:
-    """The ids of the tasks that have the text as an id, or have all its words. They come newest first, in batches."""
+def matches(
+    db: Connector, scope: Scope, wanted: Filter, state: State | None, latest: int
+) -> Iterator[tuple[list[str], int]]:
+    """The ids of the tasks that have the text as an id, or have all its words.
+
+    They come newest first, in batches, each with a time after which none of the rest changed.
+    """
     marks = [
         *([mark("owner", scope.owner)] if scope.owner is not None else []),
         *([mark("agent", scope.agent)] if scope.agent else []),
@@ -77,9 +79,11 @@ def matches(db: Connector, scope: Scope, wanted: Filter, state: State | None, la
         *([mark("state", state)] if state else []),
     ]
     keys: dict[str, Any] = {"first": wanted.since * _EACH_MS, "next": (latest + 1) * _EACH_MS, "limit": _MATCHES}
-    keys["query"] = _query(db, marks, mark("id", wanted.text), words_in(wanted.text))
+    as_id, words = mark("id", wanted.text), words_in(wanted.text)
+    patterns = " ".join(f"%{term}%" for term in [*(words or [as_id]), *marks])
+    keys |= {"query": _query(db, marks, as_id, words), "as_id": as_id, "patterns": patterns}
     while found := db.run("matches", keys).fetchall():
-        yield [task_id for _, task_id in found]
+        yield [task_id for _, task_id in found], found[-1][0] // _EACH_MS
         if len(found) < _MATCHES:
             return
         keys["next"] = found[-1][0]
@@ -87,15 +91,31 @@ def matches(db: Connector, scope: Scope, wanted: Filter, state: State | None, la
 
 def _query(db: Connector, marks: list[str], as_id: str, words: list[str]) -> str:
     """Terms hold only letters, digits and a mark's sign, so none can be read as syntax."""
-    whole, prefix, both, either = (
-        ('"{}"', '"{}"*', " AND ", " OR ") if isinstance(db, Sqlite) else ("'{}'", "'{}':*", " & ", " | ")
-    )
-    each_word = both.join((prefix if len(word) >= _SHORTEST_PREFIX else whole).format(word) for word in words)
-    text = either.join([whole.format(as_id), *([f"({each_word})"] if words else [])])
-    return both.join([*map(whole.format, marks), f"({text})"])
+    quoted, both, either = ('"{}"', " AND ", " OR ") if isinstance(db, Sqlite) else ("'{}'", " & ", " | ")
+    ways = [quoted.format(as_id), *([f"({both.join(map(quoted.format, words))})"] if words else [])]
+    return both.join([*map(quoted.format, marks), f"({either.join(ways)})"])
 
 
-def _row_of(db: Connector, task_id: str) -> dict[str, Any] | None:
+def _some_rows(task_ids: list[str], db: Connector) -> tuple[int, list[_Row]]:
+    """How many of the tasks there was time for, and the rows of those that still exist."""
+    rows: list[_Row] = []
+    sharing, stop = Counter[int](), time.monotonic() + _SLICE
+    for done, task_id in enumerate(task_ids):
+        if done and time.monotonic() > stop:
+            return done, rows
+        if row := _row_of(db, task_id):
+            row.nth = sharing[row.lowest]
+            sharing[row.lowest] += 1
+            rows.append(row)
+    return len(task_ids), rows
+
+
+def _replace(task_ids: list[str], rows: list[_Row], db: Connector) -> None:
+    db.run("delete_listed_words", {"ids": exact.dumps(task_ids).decode()})
+    db.run("insert_words", {"list": exact.dumps(rows).decode(), "each_ms": _EACH_MS})
+
+
+def _row_of(db: Connector, task_id: str) -> _Row | None:
     """The version is read before the events, so a row is never taken for newer than it is."""
     if not (task := db.run("to_index", {"id": task_id}).fetchone()):
         return None
@@ -104,8 +124,7 @@ def _row_of(db: Connector, task_id: str) -> dict[str, Any] | None:
     other_ids = {each for each in (name, theirs.get("task"), theirs.get("context")) if each and type(each) is str}
     marks = [mark("owner", owner), mark("agent", agent), mark("context", context_id), mark("state", state)]
     terms = " ".join([*marks, *(mark("id", each) for each in other_ids), *words_of(_events(db, task_id))])
-    first = updated * _EACH_MS
-    return {"id": task_id, "version": version, "terms": terms, "first": first, "next": first + _EACH_MS}
+    return _Row(task_id, version, terms, updated * _EACH_MS)
 
 
 def _events(db: Connector, task_id: str) -> Iterator[LogEvent]:

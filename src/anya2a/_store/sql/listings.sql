@@ -2,12 +2,15 @@
 
 -- name: wanted
 -- IS NOT FALSE lets a NULL match anything, and keeps a planner from choosing an index by that column.
-(owner = :owner) IS NOT FALSE AND (agent = :agent) IS NOT FALSE AND (state = :state) IS NOT FALSE
-AND (context_id = :context_id) IS NOT FALSE AND {shown}
+(owner = :owner) IS NOT FALSE AND (agent = :agent) IS NOT FALSE AND (state = :state) IS NOT FALSE AND {shown}
 AND updated >= :since AND updated <= :before AND (updated < :before OR id < :before_id)
 
 -- name: newest
-{wanted} ORDER BY updated DESC, id DESC LIMIT :limit
+{wanted} {latest_first}
+
+-- name: in_any_context
+-- It is apart from the other conditions, which the index of states can check without reading a task's row.
+(context_id = :context_id) IS NOT FALSE
 
 -- name: newest_of_owner
 SELECT updated, id FROM tasks {by_owner} WHERE owner = :owner AND {newest}
@@ -16,7 +19,7 @@ SELECT updated, id FROM tasks {by_owner} WHERE owner = :owner AND {newest}
 SELECT updated, id FROM tasks {by_agent} WHERE owner = :owner AND agent = :agent AND {newest}
 
 -- name: newest_of_context
-SELECT updated, id FROM tasks {by_context} WHERE context_id = :named AND {newest}
+SELECT updated, id FROM tasks {by_context} WHERE context_id = :named AND {in_any_context} AND {newest}
 
 -- name: newest_idle
 SELECT updated, id FROM tasks {by_state} WHERE holder IS NULL AND state <> 'completed' AND state = :state AND {newest}
@@ -25,26 +28,20 @@ SELECT updated, id FROM tasks {by_state} WHERE holder IS NULL AND state <> 'comp
 SELECT updated, id FROM tasks {by_holder} WHERE holder IS NOT NULL AND {newest}
 
 -- name: newest_listed
-SELECT updated, id FROM tasks WHERE id IN (SELECT value FROM {listed_ids}) AND {newest}
+SELECT updated, id FROM tasks WHERE id IN (SELECT value FROM {listed_ids}) AND {in_any_context} AND {newest}
 
 -- name: owners
 (SELECT DISTINCT owner AS account FROM counts WHERE (agent = :agent) IS NOT FALSE) AS owners
 
 -- name: newest_by_owner
--- Each account's newest task. No index has all accounts' tasks in order, since every send would pay for it.
-SELECT updated, id, owner FROM tasks WHERE id IN (
-    SELECT (
-        SELECT id FROM tasks {by_owner} WHERE owner = account AND {wanted} ORDER BY updated DESC, id DESC LIMIT 1
-    ) FROM {owners}
-) ORDER BY updated DESC, id DESC LIMIT :limit
+-- When each account's newest task changed. No index has all accounts' tasks in order, since every send would pay for it.
+SELECT (SELECT updated FROM tasks {by_owner} WHERE owner = account AND {wanted} ORDER BY updated DESC LIMIT 1), account
+FROM {owners}
 
 -- name: newest_by_agent
-SELECT updated, id, owner FROM tasks WHERE id IN (
-    SELECT (
-        SELECT id FROM tasks {by_agent} WHERE owner = account AND agent = :agent AND {wanted}
-        ORDER BY updated DESC, id DESC LIMIT 1
-    ) FROM {owners}
-) ORDER BY updated DESC, id DESC LIMIT :limit
+SELECT (
+    SELECT updated FROM tasks {by_agent} WHERE owner = account AND agent = :agent AND {wanted} ORDER BY updated DESC LIMIT 1
+), account FROM {owners}
 
 -- name: count_by_owner
 SELECT count(*) FROM (
@@ -74,9 +71,9 @@ SELECT agent, (updated - :since) / :step, count(*),
 GROUP BY 1, 2
 
 -- name: other_conversations
-SELECT context_id, updated FROM tasks {by_agent}
+SELECT updated, id, context_id FROM tasks {by_agent}
 WHERE agent = :agent AND {in_scope} AND updated <= :before AND context_id NOT IN (SELECT value FROM {listed_ids})
-ORDER BY updated DESC, id DESC LIMIT :limit
+{latest_first}
 
 -- name: first_tasks
 SELECT context_id, min(id) FROM tasks {by_context}
@@ -107,10 +104,14 @@ LIMIT :limit
 SELECT {version_of_task}, updated, owner, agent, context_id, state, name, saved FROM tasks WHERE id = :id
 
 -- name: insert_words
--- The lock keeps a task that is being deleted from leaving its words behind.
+-- One statement, since FTS5 writes a segment for each. The lock keeps a task that is being deleted from leaving words.
 INSERT INTO words (number, task_id, version, terms)
-SELECT coalesce((SELECT max(number) + 1 FROM words WHERE number >= :first AND number < :next), :first), id, :version, :terms
-FROM tasks WHERE id = :id {locking}
+SELECT nth + coalesce((SELECT max(number) + 1 FROM words WHERE number >= lowest AND number < lowest + :each_ms), lowest),
+       id, version, terms
+FROM {listed_words} CROSS JOIN tasks WHERE id = task_id ORDER BY 1 {locking}
+
+-- name: delete_listed_words
+DELETE FROM words WHERE task_id IN (SELECT value FROM {listed_ids})
 
 -- name: delete_words
 DELETE FROM words WHERE task_id = :id

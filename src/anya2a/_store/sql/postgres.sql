@@ -15,11 +15,18 @@ CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS BIGINT)
 
 -- name: by_state
 
+-- name: latest_first
+-- The caller orders ties. With `id` here, a plan that expects few rows would sort all of an account's tasks.
+ORDER BY updated DESC FETCH FIRST (:limit) ROWS WITH TIES
+
 -- name: listed
 json_array_elements_text(CAST(:list AS json))
 
 -- name: listed_ids
 json_array_elements_text(CAST(:ids AS json))
+
+-- name: listed_words
+json_to_recordset(CAST(:list AS json)) AS listed (task_id TEXT, version TEXT, terms TEXT, lowest BIGINT, nth BIGINT)
 
 -- name: in_force
 -- No one could renew a lease while the server was down, so holders get a moment to reconnect.
@@ -39,9 +46,25 @@ array_to_tsvector(string_to_array(terms, ' '))
 CREATE INDEX word_index ON words USING gin ({lexemes}) WITH (gin_pending_list_limit = 256)
 
 -- name: matches
--- The sums keep the planner from reading every row in order of number, in the hope of meeting a rare word soon.
-SELECT number, task_id FROM words WHERE {lexemes} @@ CAST(:query AS tsquery) AND number + 0 >= :first AND number + 0 < :next
-ORDER BY number + 0 DESC LIMIT :limit
+-- The index gives all of a word's rows in no order, so a common word is looked for among the newest rows first.
+-- The sums keep the planner from reading on through every row in the hope of meeting a rare one.
+WITH recent AS MATERIALIZED (
+    SELECT number, task_id FROM (
+        SELECT * FROM words WHERE number < :next ORDER BY number DESC LIMIT 1000
+    ) AS newest
+    WHERE number >= :first AND CASE  -- The patterns cost a tenth of what the exact test does.
+        WHEN terms LIKE ALL (string_to_array(:patterns, ' ')) OR strpos(terms, :as_id) > 0
+        THEN {lexemes} @@ CAST(:query AS tsquery)
+    END
+    ORDER BY number DESC LIMIT :limit
+)
+SELECT * FROM recent WHERE (SELECT count(*) FROM recent) = :limit
+UNION ALL (
+    SELECT number, task_id FROM words
+    WHERE (SELECT count(*) FROM recent) < :limit AND {lexemes} @@ CAST(:query AS tsquery)
+      AND number + 0 >= :first AND number + 0 < :next
+    ORDER BY number + 0 DESC LIMIT :limit
+) ORDER BY number DESC
 
 -- name: rebuild_word_index
 REINDEX INDEX word_index

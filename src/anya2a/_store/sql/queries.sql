@@ -434,12 +434,17 @@ VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 -- name: put_refusal
 {insert_act} ON CONFLICT (id) DO UPDATE SET times = excluded.times
 
--- name: acts
+-- name: any_acts
 SELECT id, at, account, key, address, action, agent, subject, owner, refused, times FROM audit
 WHERE id < :before AND id >= :first AND (account = :account OR owner = :account OR owner = '*' OR :account IS NULL)
   AND (agent = :agent OR :agent IS NULL) AND (subject = :subject OR :subject IS NULL)
-  AND (action = :action OR :action IS NULL) AND (refused <> '' OR :only_refused = 0)
-ORDER BY id DESC LIMIT :limit
+  AND (action = :action OR :action IS NULL)
+
+-- name: acts
+{any_acts} ORDER BY id DESC LIMIT :limit
+
+-- name: refusals
+{any_acts} AND refused <> '' ORDER BY id DESC LIMIT :limit
 
 -- name: delete_old_refusals
 DELETE FROM audit WHERE refused <> '' AND id <= (SELECT id FROM audit WHERE refused <> '' ORDER BY id DESC LIMIT 1 OFFSET :keep)

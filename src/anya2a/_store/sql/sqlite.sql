@@ -18,11 +18,22 @@ INDEXED BY tasks_by_holder
 -- name: by_state
 INDEXED BY tasks_by_state
 
+-- name: latest_first
+ORDER BY updated DESC, id DESC LIMIT :limit
+
 -- name: listed
 json_each(:list)
 
 -- name: listed_ids
 json_each(:ids)
+
+-- name: listed_words
+(
+    SELECT json_extract(value, '$.task_id') AS task_id, json_extract(value, '$.version') AS version,
+           json_extract(value, '$.terms') AS terms, json_extract(value, '$.lowest') AS lowest,
+           json_extract(value, '$.nth') AS nth
+    FROM {listed}
+)
 
 -- name: in_force
 expires > :now
