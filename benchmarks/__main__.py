@@ -16,7 +16,7 @@ from benchmarks.rounds import Plan
 USUAL = ("send", "events", "idle", "start", "client", "handshake")
 USUAL += ("chunks", "crowd", "stall", "file", "personas", "auth", "postgres", "steps", "replay")
 #: These run only when they are named.
-LONG = ("waiting", "soak")
+LONG = ("waiting", "soak", "lists", "tree")
 
 
 def parse() -> argparse.Namespace:
