@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from tests.support.accounts import configured, new_key, office
 from tests.support.bridges import Pipes
-from tests.support.browser import element_count, expect_state, press, say, tab_to, visit
+from tests.support.browser import check_accessible, element_count, expect_state, press, say, tab_to, visit
 from tests.support.caller import Caller, fetch
 from tests.support.configs import scripted
 from tests.support.hubs import ECHO, SCRIPTED
@@ -506,6 +506,7 @@ def test_a_reply_of_20000_chunks_is_drawn_whole_in_few_elements(page, gateway, t
     expect(page.locator(".timeline")).to_contain_text("20,001 chunks")
 
 
+@pytest.mark.heavy
 def test_100000_tasks_and_1000_personas_are_shown_a_page_at_a_time(page, tmp_path):
     with configured(
         tmp_path, [scripted(f"a{n}") for n in range(4)], {"m": {"baseUrl": "http://127.0.0.1:9/v1", "name": "m"}}
@@ -571,8 +572,9 @@ _CONTRAST = """() => {
 }"""
 
 
+@pytest.mark.parametrize("by_checker", [False, pytest.param(True, marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_every_page_fits_a_phone_and_can_be_read_in_light_and_dark(page, demo, scheme):
+def test_every_page_fits_a_phone_and_can_be_read_in_light_and_dark(page, demo, scheme, by_checker):
     sent = Caller(f"{demo.url}api/a2a/analyst/", "1.0").send("long" * 100)
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme=scheme)
@@ -591,6 +593,8 @@ def test_every_page_fits_a_phone_and_can_be_read_in_light_and_dark(page, demo, s
         assert page.evaluate("() => document.documentElement.scrollWidth") == 360, place
         dark, contrast = page.evaluate(_CONTRAST)
         assert (dark, contrast >= 4.5) == (scheme == "dark", True), (place, contrast)
+        if by_checker:
+            check_accessible(page)
 
 
 MOUNTED = """

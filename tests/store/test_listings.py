@@ -133,7 +133,7 @@ async def test_a_search_says_so_while_the_index_is_behind_and_nothing_is_indexed
         assert sql(tmp_path / "log.db", "SELECT * FROM words") == []
         early = await lists.tasks(None, Filter(text=sent.id), "", 1)
         assert (early.is_whole, [each.id for each in early.records]) == (False, [sent.id])
-        monkeypatch.undo()
+        monkeypatch.setattr(search, "_WAIT", 5)
         assert await found(tasks.hub, "pear") == [sent.id]
 
 

@@ -46,8 +46,7 @@ class Retries:
 
     async def retry_of(self, failed: Record) -> str | None:
         """The id of the task that it was retried as."""
-        sent = await self._log.admissions.sent(_key_of(failed)) if failed.state is State.FAILED else None
-        return sent[1] if sent else None
+        return await self._log.steps.retry_under(_key_of(failed).digest)
 
     async def obstacle(self, failed: Record) -> str | None:
         """Why the caller cannot retry it."""

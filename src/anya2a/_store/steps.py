@@ -23,6 +23,10 @@ class Steps:
         found = [entry.body for entry in await self.of_turn(task_id, 0) if entry.body]
         return msgspec.json.decode(found[0], type=list[Kept]) if found else []
 
+    async def retry_under(self, digest: str) -> str | None:
+        """The id of the retry that has this key."""
+        return next((task_id for _, task_id in await self._db.rows("sent", digest=digest)), None)
+
     async def in_brief(self, task_ids: list[str]) -> list[tuple[str, int, Entry]]:
         """Each entry after its task's id and its turn, with no results and no notes."""
         found = await self._db.rows("steps_in_brief", list=exact.dumps(task_ids).decode())

@@ -25,8 +25,8 @@ from anya2a._store.records import Scope, read_events, read_saved
 _EACH_MS = 2**16
 #: Matches that are read at once: a few more than a search counts.
 _MATCHES = MOST_FOUND + 10
-#: Tasks that one query compares with their rows here.
-_CHECKED = 2000
+#: Tasks that one query compares with their rows here, and the most that one lists as out of date.
+_CHECKED, _MOST_STALE = 500, 10_000
 #: Seconds of reading for one transaction. Other reads wait that long, and other writes about as long.
 _SLICE = 0.01
 #: A task's events are read in this many runs, of about so many bytes. A large file thus hides nothing after it.
@@ -55,8 +55,8 @@ class Words:
 
     async def stale_since(self, since: int) -> list[str] | None:
         """The same, among those that are running or have changed since a time. None if there are too many to list."""
-        found = await self._db.rows("changed_since_indexed", since=since, agent=None, limit=10 * _CHECKED)
-        return sorted({task_id for (task_id,) in found}, reverse=True) if len(found) < 10 * _CHECKED else None
+        found = await self._db.rows("changed_since_indexed", since=since, agent=None, limit=_MOST_STALE)
+        return sorted({task_id for (task_id,) in found}, reverse=True) if len(found) < _MOST_STALE else None
 
     async def index(self, task_ids: list[str]) -> None:
         while task_ids:

@@ -22,7 +22,7 @@ def gateway(tmp_path_factory):
     auth = {"jwt": AUTH["jwt"] | {"groupsClaim": "groups"}, "operators": ["op"]}
     with Script(get=[-32001]) as script:
         pool = {"type": "a2a", "name": "pool", "baseUrl": [DOWN, script.url], "allow": ["group:hr"]}
-        providers = [scripted(), function("fragile", "askers", allow=["group:hr"]), pool]
+        providers = [scripted(), function("fragile", "askers", allow=["group:hr"]), function("delegate", "teams"), pool]
         limits = {"tasks": 1, "requestsPerSecond": 1e6}
         with configured(tmp_path_factory.mktemp("operator"), providers, auth=auth, limits=limits) as gateway:
             yield gateway
@@ -67,6 +67,14 @@ def test_a_retry_is_refused_without_the_agent_past_the_limit_and_to_anyone_else(
     eventually(lambda: trail(gateway, failed) == expected)
     busy.cancel(held)
     assert ask(gateway, token("bo"), path).status == 200
+
+
+def test_a_task_that_another_called_is_retried_only_with_its_tree(gateway, tmp_path):
+    root = send(gateway, "ida", "delegate", f"fragile {tmp_path / 'file'}").id
+    [child] = ask(gateway, token("ida"), "tasks?agent=fragile/default").json["tasks"]
+    refused = ask(gateway, token("ida"), f"tasks/{child['id']}/retry")
+    assert (child["parent"], child["state"], refused.status) == (root, "failed", 409)
+    assert "first task of its tree" in refused.json["error"]["message"]
 
 
 def test_no_one_else_is_given_any_of_the_operators_view(gateway, tmp_path):

@@ -3,14 +3,29 @@
 import { accountFilter } from "./accounts.js";
 import { api, poll, withQuery } from "./api.js";
 import { SPANS } from "./tasks.js";
-import { alertLine, count, duration, h, heading, link, nameIn, notice, route, select, shelves, when } from "./ui.js";
+import {
+  PAUSED,
+  alertLine,
+  count,
+  duration,
+  fill,
+  h,
+  heading,
+  link,
+  nameIn,
+  notice,
+  route,
+  select,
+  shelves,
+  when,
+} from "./ui.js";
 
 const sum = (tallies, key) => tallies.reduce((total, each) => total + each[key], 0);
 const mean = (tallies) => sum(tallies, "spent") / sum(tallies, "completed");
 
 export async function overviewPage({ hours, owner }, signal) {
   if (!SPANS.some(([value]) => value === hours)) hours = "1";
-  const alert = alertLine();
+  const [alert, total, note] = [alertLine(), h("span"), h("span")];
   const empty = notice(
     "There were no calls in this time.",
     link("#/chat", "Send a message"),
@@ -33,7 +48,9 @@ export async function overviewPage({ hours, owner }, signal) {
       tallies,
       axis,
     }));
-    update(items.sort((one, other) => sum(other.tallies, "calls") - sum(one.tallies, "calls")));
+    const isShown = update(items.sort((one, other) => sum(other.tallies, "calls") - sum(one.tallies, "calls")));
+    fill(total, `${count(sum(tallies, "calls"), "call")} in all`);
+    fill(note, !isShown && PAUSED);
     [empty.hidden, list.hidden] = [items.length > 0, items.length === 0];
   }
 
@@ -41,7 +58,7 @@ export async function overviewPage({ hours, owner }, signal) {
   poll(signal, 5000, look, alert.say);
   const span = select("Time", SPANS, hours, (value) => (location.hash = route("overview", { hours: value, owner })));
   const account = await accountFilter("overview", { hours, owner }, signal);
-  return [heading("Overview", search, account, span), alert, empty, list];
+  return [heading("Overview", search, account, span), h("div.figures.muted", {}, total, note), empty, list, alert];
 }
 
 function drawAgent({ agent, name, tallies, axis }, filters) {

@@ -15,7 +15,7 @@ export function retrier(taskId) {
       ` A once that did not finish (${unfinished.join(", ")}) is not run again, and raises in the retry as well.` +
         " To run it or give its result, use anya2a tasks retry on the new task.";
     fill(outcome, "This task was retried, with its finished steps kept. ", made, ".", warning).className = "retried";
-    start.hidden = true;
+    start.disabled = true;
   }
 
   const retry = guarded(alert, async () => {

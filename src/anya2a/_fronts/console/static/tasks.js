@@ -4,6 +4,7 @@ import { accountFilter } from "./accounts.js";
 import { api, poll, taskPath, withQuery } from "./api.js";
 import { taskPage } from "./task.js";
 import {
+  PAUSED,
   STATES,
   age,
   alertLine,
@@ -41,7 +42,6 @@ export const SPANS = [
 ];
 const UUID = /^[0-9a-f-]{36}$/;
 const INDEXING = "Still indexing, so some matches may be missing.";
-const PAUSED = "Paused while you are in the list.";
 
 export const tasksPage = ({ id, ...filters }, signal) => (id ? taskPage(id, signal) : listPage(filters, signal));
 

@@ -207,6 +207,7 @@ export function shelves(noun, items, words, draw) {
 
 /** On a touch screen, :hover stays on whatever was last tapped. */
 const IN_USE = matchMedia("(pointer: coarse)").matches ? ":focus-within" : ":hover, :focus-within";
+export const PAUSED = "Paused while you are in the list.";
 export const isInUse = (element) => element.matches(IN_USE);
 
 /**
