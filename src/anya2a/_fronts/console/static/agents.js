@@ -16,6 +16,7 @@ import {
   shelves,
   stateBadge,
   table,
+  totalOf,
   when,
 } from "./ui.js";
 
@@ -122,7 +123,7 @@ function agentPage(agent) {
     definitions({
       Id: h("code", {}, short(agent.id)),
       Address: h("code", {}, agent.url),
-      Tasks: agent.tasks.toLocaleString(),
+      Tasks: totalOf(agent),
     }),
     h(
       "div.columns",
