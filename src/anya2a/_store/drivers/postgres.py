@@ -208,7 +208,7 @@ class Postgres(Connector):
         return row is not None
 
     def _migrate(self, create: bool) -> None:
-        scripts = migrations(_SQL)
+        scripts = migrations(SQL)
         if (encoding := self._db.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
             raise UsageError(f"{self.location} has the encoding {encoding}. Create it with ENCODING 'UTF8'.")
         with self._db.transaction():
