@@ -15,8 +15,10 @@ SAID = ["Plan: ", "Stars?", "flight, hotel five, sun.", "Book?", "Trip 1: yes."]
 DOUBT = "The charge is in doubt."
 
 
-@pytest.mark.parametrize("store", STORES)
-@pytest.mark.parametrize("how", ["each", "7"])
+@pytest.mark.parametrize(
+    ("how", "store"),
+    [("each", "sqlite"), pytest.param("each", "postgres", marks=pytest.mark.heavy), *(("7", each) for each in STORES)],
+)
 def test_a_workflow_ends_the_same_wherever_it_is_killed(request, tmp_path, store, how):
     command = [sys.executable, "-m", "tests.durable.workflow", new_database(request, store, tmp_path), tmp_path, how]
     done = subprocess.run(command, cwd=ROOT, env=scratch_env(tmp_path), capture_output=True, text=True)

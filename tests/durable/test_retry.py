@@ -7,7 +7,7 @@ from tests.support.durable import process
 
 
 async def retried(hub, reply, rerun=(), **results):
-    record, _ = await hub.view.retry(await hub.record(reply.task_id), rerun, results)
+    record, _ = await hub.view.retries().retry(await hub.record(reply.task_id), rerun, results)
     return await hub.end_of(record.id)
 
 

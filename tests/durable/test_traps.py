@@ -292,6 +292,7 @@ async def test_6_code_that_swallows_the_unwinding_changes_nothing(db, then):
         await hub.suspended(asked.task_id)
         assert tries and (await hub.agent.get(asked.task_id)).state == "input-required"
         assert (await hub.ask("yes", task=asked.task_id)).text == "yes"
+    then = "returns"  # Or the loop would close only after the branch's last try.
 
 
 async def test_7_a_step_in_a_step_is_refused_and_a_call_in_one_is_keyed_beneath_it(db, gate):

@@ -7,7 +7,6 @@ import pytest
 import anya2a
 from anya2a import testing
 from anya2a._hub.check import fault_in
-from anya2a._hub.retry import retry
 from anya2a._model.access import Principal
 from anya2a._wiring.agents import function_source
 from tests.interop.mock_model import MockModel
@@ -140,7 +139,7 @@ async def test_a_retry_keeps_what_had_finished(make, model, multiply, ran, db):
     async with process(db, make(model, multiply)) as hub:
         failed = await hub.ask("6 x 7?")
         assert failed.state == "failed" and "Broken" not in failed.reason
-        again, _ = await retry(hub.hub.log, await hub.record(failed.task_id), [], {})
+        again, _ = await hub.view.retries().retry(await hub.record(failed.task_id), [], {})
         assert (await hub.end_of(again.id)).text == WHOLE
     assert (len(ran), len(model.requests)) == (1, 3)
 

@@ -6,7 +6,6 @@ from anya2a import testing
 from anya2a._backends.durable import replay
 from anya2a._backends.durable.branches import Activity
 from anya2a._hub.check import fault_in
-from anya2a._hub.retry import retry
 from anya2a._wiring.agents import function_source
 from tests.support.durable import process
 from tests.support.frameworks import pydantic_ai
@@ -96,7 +95,7 @@ async def test_an_operator_gives_the_result_of_a_tool_that_raised(model, db):
     model.add(call("price"), lambda messages: results(messages)[0])
     async with process(db, pydantic_ai(model, price)) as hub:
         failed = await hub.record((await hub.ask("How much?")).task_id)
-        again, _ = await retry(hub.hub.log, failed, [], {"price": 7})
+        again, _ = await hub.view.retries().retry(failed, [], {"price": 7})
         assert (await hub.end_of(again.id)).text == "7"
 
 

@@ -68,7 +68,9 @@ def test_clients_of_four_generations_get_their_whole_answers(callers, tmp_path):
         survive_a_kill(gateway, [Call(callers(name), gateway.url, agent) for name in FOUR_GENERATIONS])
 
 
-@pytest.mark.parametrize("name", ["py-0.3", "js-0.3", "js-1.0"])
+@pytest.mark.parametrize(
+    "name", [*(pytest.param(each, marks=pytest.mark.heavy) for each in ("py-0.3", "js-0.3")), "js-1.0"]
+)
 def test_an_agent_on_another_sdk_is_picked_up_too(callers, name, tmp_path):
     with PeerAgent(name, tmp_path) as agent, Gateway(tmp_path, agent.url) as gateway:
         survive_a_kill(gateway, [Call(callers(client), gateway.url, agent) for client in ("a2a-min", "py-1.0")])

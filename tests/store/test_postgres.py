@@ -8,13 +8,14 @@ import sys
 import time
 from contextlib import ExitStack, asynccontextmanager, suppress
 
+import psycopg
 import pytest
 
 from anya2a import State, UsageError
 from anya2a._model.errors import StorageError
 from anya2a._model.fold import fold
 from anya2a._model.task import Query
-from anya2a._store.drivers import postgres
+from anya2a._store.drivers import postgres, postgres_queries
 from anya2a._store.drivers.connector import PostgresUrl
 from anya2a._wiring.hub import database_path
 from tests.support.caller import Caller, fetch
@@ -27,6 +28,17 @@ from tests.support.standin import counted
 @pytest.fixture
 def db(cluster):
     return PostgresUrl(cluster.database())
+
+
+def test_postgresql_can_parse_every_query_as_it_is_rewritten(cluster):
+    verbs = ("SELECT", "INSERT", "UPDATE", "DELETE", "WITH")
+    queries = {name: text for name, (text, _) in postgres_queries._NUMBERED.items() if text.startswith(verbs)}
+    with psycopg.connect(cluster.database(), autocommit=True) as db:
+        states = {
+            name: db.pgconn.prepare(b"", text.encode()).error_field(psycopg.pq.DiagnosticField.SQLSTATE)
+            for name, text in (queries | {"planted": "SELECT 1 NOT = 2"}).items()
+        }
+    assert len(queries) > 100 and [name for name, state in states.items() if state == b"42601"] == ["planted"]
 
 
 @asynccontextmanager

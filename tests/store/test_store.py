@@ -56,9 +56,11 @@ async def test_personas_are_kept_by_owner_and_limited_across_processes(one, two)
         assert made.count(None) == 3
     first = (await theirs.of("0"))[0]
     changed = replace(first, persona=Persona("Bob", instructions="Ünïcode \0"))
-    assert await ours.update(changed)
+    assert await ours.update(first, changed.persona)
+    assert not await theirs.update(first, Persona("Cy"))
     assert await theirs.get(first.id) == changed
-    assert [await ours.delete(first.id), await theirs.delete(first.id), await ours.update(first)] == [1, 0, 0]
+    assert [await ours.delete(first.id), await theirs.delete(first.id)] == [1, 0]
+    assert not await ours.update(changed, first.persona)
     assert len(await ours.of(None)) == 29
 
 

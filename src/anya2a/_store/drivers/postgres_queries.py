@@ -100,7 +100,7 @@ def _with_arrays(query: str) -> str:
 
     As a join, it may be planned to read all of a table that is still small, and the plan is kept as the table grows.
     """
-    while found := re.search(r"\bIN (?=\((SELECT|WITH) )", query):
+    while found := re.search(r"(?<!NOT )\bIN (?=\((SELECT|WITH) )", query):
         depths = itertools.accumulate((each == "(") - (each == ")") for each in query[found.end() :])
         end = found.end() + list(depths).index(0) + 1
         query = f"{query[: found.start()]}= ANY (ARRAY{query[found.end() : end]}){query[end:]}"
