@@ -64,4 +64,5 @@ class CommandAgent(Agent):
             line = "%s exited with %d. Its stderr ended: %r (agent %s, task %s)"
             logger.warning(line, self._command[0], status, Quoted(child.stderr), self._card.name, turn.task_id)
             how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+            turn.cause = f"The command {how}. Its stderr ended:\n{child.stderr}"
             await turn.status(State.FAILED, f"The command {how}.")

@@ -54,7 +54,7 @@ class Run:
     def __init__(self, services: Services, feed: Feed, hosted: Hosted, claim: Claim, request: Send) -> None:
         self._log = services.log
         self._feed = feed
-        self._alerted = asyncio.Event()
+        self._alerted: asyncio.Event | None = None  # Most relays are never watched, and an event takes 760 bytes.
         self._journal = Journal(services.log, feed, claim.record, self.leave)
         self._slots = hosted.slots if claim.record.phase is Phase.QUEUED else None
         self._cancel = claim.record.cancel
@@ -101,7 +101,7 @@ class Run:
             self.turn.questions.notice_answer(record.question)
         if record.cancel:
             self._cancel = True
-            self._alerted.set()
+            self._alert()
             self._begin_watch()
 
     def leave(self) -> None:
@@ -149,6 +149,10 @@ class Run:
         if not self._stopping:
             self._stopping, self._outcome, self.error = True, outcome, error
             self.turn.stop()
+            self._alert()
+
+    def _alert(self) -> None:
+        if self._alerted:
             self._alerted.set()
 
     def _suspend(self, suspension: Suspension | None) -> None:
@@ -213,6 +217,7 @@ class Run:
 
     async def _watch(self) -> None:
         """Obey cancels until the turn is to stop."""
+        self._alerted = asyncio.Event()
         while not self._stopping:
             if self._cancel:
                 await self._obey_cancel()
@@ -291,7 +296,7 @@ class Run:
         try:
             if self._outcome is not None:
                 failed = self._outcome.status.state is State.FAILED
-                cause = cause_of(self.exception) if failed and self.exception else None
+                cause = self._cause() if failed else None
                 await self.turn.settle(self._outcome, undelivered=self._undelivered, cause=cause)
             elif self.record.durable and self._journal.phase is not Phase.QUEUED:
                 self.suspended = True
@@ -301,3 +306,9 @@ class Run:
         except LeaseLost:
             logger.warning("Task %s was taken over by another process", self.record.id)
             self.error = self.turn.sole_message = None
+
+    def _cause(self) -> str | None:
+        error = self.exception
+        if isinstance(error, Failure):  # Its words are the caller's, and say less than what it wraps.
+            error = error.__cause__ or error
+        return cause_of(error) if error else self.turn.cause

@@ -28,7 +28,7 @@ from anya2a._hub.run import UNCONFIRMED, Run, Work, interruption
 from anya2a._hub.steps import Children
 from anya2a._hub.under_test import UnderTest
 from anya2a._model import origin
-from anya2a._model.access import Access, Principal
+from anya2a._model.access import Access, Principal, came_by_gateway
 from anya2a._model.content import Message
 from anya2a._model.errors import Declined, Error, StorageError, TaskNotFound, UsageError
 from anya2a._model.hosts import is_url
@@ -62,6 +62,8 @@ MakeAgent = Callable[[object], Awaitable[tuple[Hosted, Access]]]
 class Options(Struct, frozen=True, kw_only=True):
     #: The hub takes over every lapsed task of its agents, and not only those that it is asked about.
     recover: bool
+    #: The process is a program or a bridge, which may end at any moment, and has its user's folder and variables.
+    is_program: bool = False
     #: The log is the user's default one, which unrelated projects share.
     shared_log: bool = False
     #: Seconds. It is as long as a task waits after a crash, and a live process is seldom paused for longer.
@@ -87,6 +89,7 @@ class Scheduler:
         self.children_of, self.make_agent, self.under_test = children_of, make_agent, options.under_test
         self.background = Background()
         self.recovers, self.shared_log = options.recover, options.shared_log
+        self._is_program = options.is_program
         #: The agents that had been passed through when this process was started.
         self.depth = origin.depth_of_process(os.environ)
         self._loop = asyncio.get_running_loop()
@@ -120,6 +123,11 @@ class Scheduler:
         except UsageError:
             return None  # Such as for want of a variable. The task can wait for that; failing it would lose it.
         return hosted
+
+    def takes_unasked(self, record: Record) -> bool:
+        """A program does not begin or replay the turns of a gateway's callers. A gateway is the place for those."""
+        runs_code = record.durable or record.phase is Phase.QUEUED
+        return self.recovers and not (self._is_program and runs_code and came_by_gateway(record.principal))
 
     def is_interrupted(self, record: Record) -> bool:
         """Its process is gone, and this one cannot take its place."""
@@ -301,8 +309,10 @@ class Scheduler:
             if state in _ENDED_BADLY:
                 for descendant in await self.log.steps.descendants(record):
                     self.attend(descendant)
-            if record.parent and record.parent not in self.runs and (self.recovers or record.parent in self.feeds.open):
-                await self.advance_by_id(record.parent)
+            parent = record.parent and record.parent not in self.runs and await self.log.task(record.parent)
+            if parent and (self.takes_unasked(parent) or parent.id in self.feeds.open) and self.agent_for(parent):
+                with suppress(Declined):
+                    await self.advance(parent)
 
     def post_cancel(self, task_id: str) -> asyncio.Future[None]:
         def tell_holder(posting: asyncio.Future[None]) -> None:

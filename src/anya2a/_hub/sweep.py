@@ -55,7 +55,7 @@ class Sweep:
 
     def _is_ours(self, record: Record) -> bool:
         followed = record.id in self._feeds.open and not record.due
-        return (self._scheduler.recovers or followed) and self._scheduler.agent_for(record) is not None
+        return (followed or self._scheduler.takes_unasked(record)) and self._scheduler.agent_for(record) is not None
 
     async def _wake(self) -> None:
         """It goes round the due tasks a page at a time, so those of other projects' agents hold none of ours back."""

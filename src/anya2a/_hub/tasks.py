@@ -129,7 +129,7 @@ class HubTasks:
     async def get(self, task_id: str, history: int | None = None) -> Task:
         record, scheduler = await self.record(task_id), self._scheduler
         # A program that only looks would not stay to finish a turn that it started.
-        if record.lapsed and (scheduler.recovers or not (record.durable or record.phase is Phase.QUEUED)):
+        if record.lapsed and (scheduler.takes_unasked(record) or not (record.durable or record.phase is Phase.QUEUED)):
             if await scheduler.advance(record):
                 with suppress(TimeoutError), scheduler.feeds.using(record.id) as feed:
                     async with asyncio.timeout(_CATCH_UP):

@@ -52,6 +52,14 @@ class Services(Protocol):
 
 
 class LiveTurn(BackendTurn):
+    # Past 30 attributes, each instance would have a whole dict of 1.6 kB.
+    __slots__ = (
+        "_context_body", "_hosted", "_journal", "_log", "_relayed_usage", "_services", "_spoke", "away",
+        "context_chosen", "context_id", "context_saved", "conversation", "deadline", "excess", "has_saved",
+        "is_check", "is_replay", "number", "on_suspend", "outcome", "over", "overdue", "own_steps", "owner",
+        "questions", "record", "request", "saved", "sole_message", "task_id", "text_id", "unstoppable",
+    )  # fmt: skip
+
     def __init__(self, services: Services, journal: Journal, hosted: Hosted, claim: Claim, request: Send) -> None:
         self.record = record = claim.record
         self.request = request
@@ -61,7 +69,7 @@ class LiveTurn(BackendTurn):
         self.context_chosen = claim.context.stored
         self.saved = read_saved(claim.saved)
         self.context_saved = read_saved(claim.context.saved)
-        self.usage = {}
+        self.usage, self.cause = {}, None
         self._relayed_usage: Usage = {}
         self._context_body = claim.context.saved
         self._services = services

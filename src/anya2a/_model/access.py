@@ -45,6 +45,10 @@ def only(*names: str) -> Access:
     return Access(frozenset(names))
 
 
+def came_by_gateway(principal: Principal) -> bool:
+    return principal.by in ("token", "open-gateway")
+
+
 def allows(principal: Principal, access: Access) -> bool:
     if principal.by in ("machine", "database", "nothing"):
         return principal.by != "nothing"

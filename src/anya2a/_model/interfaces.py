@@ -41,6 +41,8 @@ class Tasks(Protocol):
 class BackendTurn(ABC):
     """One message to an agent, and the means to answer it. A user's function gets a `Turn`, which is built on it."""
 
+    __slots__ = ("cause", "usage")
+
     #: The message, with how the caller wants it handled.
     request: Send
     task_id: str
@@ -57,6 +59,8 @@ class BackendTurn(ABC):
     context_saved: Mapping[str, Any]
     #: The counts to report with the turn's end.
     usage: Usage
+    #: Why it failed, for the operator alone, where no exception says so.
+    cause: str | None
     #: It has been stopped, and takes nothing more.
     over: bool
 

@@ -17,6 +17,7 @@ from anya2a._hub.agents.sources import Source
 from anya2a._hub.hub import Hub
 from anya2a._hub.scheduler import Options
 from anya2a._model import ids, origin, persona
+from anya2a._model.access import came_by_gateway
 from anya2a._model.interfaces import Agent, Tasks
 from anya2a._model.retry import Retry
 from anya2a._wiring.agents import sources_of
@@ -98,7 +99,8 @@ async def _tasks(
         sources, name = [Source(hosted.id.partition("/")[0], access, hosted)], hosted.id
     location = database_path(settings.get("db"), config.env.variables())
     others = (lambda: config) if config.source else cache(partial(load_config, settings.get("config")))
-    async with open_hub(location, sources, Options(recover=recover), personas, others=others) as hub:
+    options = Options(recover=recover, is_program=not came_by_gateway(origin.current().principal))
+    async with open_hub(location, sources, options, personas, others=others) as hub:
         await _as_caller(hub, name)
         yield partial(_as_caller, hub, name)
 

@@ -80,6 +80,8 @@ class CodingAgent(Agent):
                 await session.child.end()
                 if not isinstance(error, CliFailed):
                     raise
+                if stderr := session.child.stderr:
+                    turn.cause = f"{self._cli.title} {error} Its stderr ended:\n{stderr}"
                 await exchange.end(error)
             else:
                 self._pool.keep(turn.conversation, (turn.task_id, depth), session)

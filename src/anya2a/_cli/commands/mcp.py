@@ -45,7 +45,8 @@ def mcp(config: Path | None, db: str | None, **flags: object) -> None:
     limits = validate(msgspec.to_builtins(loaded.document.mcp) | given, McpSettings, "anya2a mcp")
     if not loaded.document.providers:
         logger.warning("No agents are configured. Write agents.json, or name it with --config.")
-    hub = LazyHub(partial(open_hub, database_path(db), sources_of(loaded, own_process=True), Options(recover=True)))
+    sources = sources_of(loaded, own_process=True)
+    hub = LazyHub(partial(open_hub, database_path(db), sources, Options(recover=True, is_program=True)))
     asyncio.run(_serve(hub, Bridge(partial(hub.view, MACHINE_USER), limits)))
 
 
