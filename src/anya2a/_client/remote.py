@@ -130,7 +130,7 @@ class Remote(Link):
                 if message.task_id == task_id and isinstance(first, Task) and replies and replies.streamed:
                     known = replace(first, status=Status(State.WORKING))
                 yield _having(known, message)
-            progress = Progress(known, question)
+            progress, first = Progress(known, question), None  # A stream may stay open for days.
             async with aclosing(Follower(self, progress, outage, messages, doubt).updates(replies)) as batches:
                 async for updates in batches:
                     if progress.outcome and progress.outcome.status.state in PAUSED:

@@ -1,7 +1,7 @@
 """The W3C trace context of the work in hand. The gateway sets it, and the client sends it on."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 
 TRACE_HEADERS: ContextVar[Mapping[str, str] | None] = ContextVar("trace_headers", default=None)
@@ -12,7 +12,9 @@ _TRACEPARENT = re.compile(
 _TRACESTATE = re.compile(rb"[ -~]{1,512}")
 
 
-def trace_headers(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str] | None:
+def trace_headers(headers: Sequence[tuple[bytes, bytes]]) -> dict[str, str] | None:
+    if b"traceparent" not in dict(headers):
+        return None
     for name, value in headers:
         if name == b"traceparent" and (valid := _TRACEPARENT.fullmatch(value)):
             state = b",".join(value for name, value in headers if name == b"tracestate")
