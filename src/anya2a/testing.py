@@ -20,6 +20,7 @@ from anya2a._model.errors import UsageError
 from anya2a._model.task import State
 from anya2a._serve.single_dialect import SingleDialectServer as _Server
 from anya2a._wiring.targets import STAND_INS as _STAND_INS
+from anya2a._wiring.under_test import SILENCE as _SILENCE
 from anya2a._wiring.under_test import tasks_under_test as _tasks_under_test
 
 __all__ = ["Crash", "ScriptedAgent", "connect", "connect_sync", "crash_at_each_step", "fail", "question"]
@@ -60,21 +61,22 @@ class Crash:
 async def crash_at_each_step(
     agent: _Function,
     *content: Content,
-    answers: Iterable[Content] = (),
+    answers: Iterable[Content | None] = (),
     caller: str = LOCAL,
     groups: Iterable[str] = (),
     agents: Mapping[str, _Function | str] = {},
 ) -> AsyncIterator[Crash]:
     """Send a durable agent the same message again and again, with a crash at a later place each time.
 
-    Its questions get the `answers` in order. The places are in the steps of the agent and of its durable children.
+    Its questions get the `answers` in order, and None has a question's timeout run out. The places are in the steps
+    of the agent and of its durable children.
     """
-    groups, answers = tuple(groups), tuple(answers)
+    groups, given = tuple(groups), [_SILENCE if each is None else each for each in answers]
     for place in itertools.count():
         test, reply, error = _UnderTest(crash_after=place), None, None
         async with _connect(agent, caller, groups, agents, test) as connection:
             try:
-                reply, unused = await connection.ask(*content), list(answers)
+                reply, unused = await connection.ask(*content), list(given)
                 while reply.question and unused:
                     reply = await connection.ask(unused.pop(0), task=reply.task_id, question=reply.question_id)
             except Exception as raised:

@@ -1,6 +1,7 @@
 """`anya2a.testing` on a user's own agent."""
 
 import asyncio
+from contextlib import aclosing
 
 import pytest
 
@@ -53,7 +54,7 @@ async def test_a_function_that_is_not_the_same_on_a_replay_is_caught():
     assert crashes[0].error is None and "The step 'str' is in the log" in str(crashes[1].error)
 
 
-async def test_an_agent_is_crashed_at_each_step_in_turn():
+async def test_an_agent_is_crashed_at_each_step_in_turn(caplog):
     charged = []
 
     @anya2a.durable
@@ -70,6 +71,28 @@ async def test_an_agent_is_crashed_at_each_step_in_turn():
         charged.clear()
     assert outcomes.pop("before storing once charge") == (anya2a.OutcomeUnknown, ["3"])
     assert list(outcomes.values()) == [("Paid 3.", ["3"])] * 7
+    assert not [each for each in caplog.records if each.exc_info]
+
+
+@pytest.mark.parametrize("suspend", [True, False])
+async def test_none_among_the_answers_has_a_timeout_run_out(suspend):
+    @anya2a.durable(suspend=suspend)
+    async def chase(turn):
+        return f"{await turn.ask('Well?', timeout=86_400)} {(await turn.ask('Now?', timeout=60)).text}"
+
+    crashes = testing.crash_at_each_step(chase, "go", answers=[None, "yes"])
+    async with aclosing(crashes):
+        for _ in range(4 if suspend else 1):  # One that stays in memory is slower to answer.
+            assert (await anext(crashes)).reply.text == "None yes"
+
+
+async def test_a_question_with_no_timeout_cannot_time_out():
+    @anya2a.durable
+    async def patient(turn):
+        await turn.ask("Well?")
+
+    with pytest.raises(anya2a.UsageError, match="this question has no timeout"):
+        [crash async for crash in testing.crash_at_each_step(patient, "go", answers=[None])]
 
 
 async def test_crashing_an_agent_that_is_not_durable_is_a_mistake():

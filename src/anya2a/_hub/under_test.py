@@ -23,6 +23,10 @@ class UnderTest:
         self._sleeps += 1
         return self._sleeps <= _REPLAYED_SLEEPS
 
+    def skip_to(self, time: int, now: int) -> None:
+        """`now` is the log's, which skips nothing."""
+        self.skipped = max(self.skipped, time - now)
+
     def crashes(self, entry: Entry, *, stored: bool) -> bool:
         """Whether to crash just before this entry is stored, or just after."""
         ran = entry.kind in ("step", "once") and entry.state in ("done", "failed")
