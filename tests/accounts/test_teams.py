@@ -14,10 +14,20 @@ from anya2a._store.accounts import OF_ACCOUNT, OF_TASK
 from anya2a._store.scripts import tables
 from anya2a._wiring.backends import load_config
 from tests.support.accounts import AUTH, SECRET, token_of
-from tests.support.caller import bearer, fetch
+from tests.support.caller import Refusal, bearer, fetch
 from tests.support.configs import configure, scripted
 from tests.support.databases import sql
-from tests.support.deployments import STORES, Deployed, Job, function, holding, in_background, new_database, settled
+from tests.support.deployments import (
+    STORES,
+    Deployed,
+    Job,
+    function,
+    holding,
+    in_background,
+    new_database,
+    over_mcp,
+    settled,
+)
 from tests.support.hubs import opened
 from tests.support.processes import eventually, free_port, run_cli
 
@@ -241,16 +251,22 @@ def test_an_account_and_a_group_have_rates_and_streams_of_their_own(request, tmp
     assert replies[3].json["error"]["message"].startswith("Your group hr is over")
 
 
-async def test_the_trail_has_the_address_of_an_mcp_client(gateway):
-    import httpx2
-    from mcp import Client
-    from mcp.client.streamable_http import streamable_http_client
+async def test_advice_is_in_its_fronts_own_words_and_only_for_one_who_can_take_it(gateway):
+    jo, op = token_of("jo"), key(gateway, "op", "platform")
+    caller = gateway.caller("scripted", jo)
+    asked = caller.send("ask jo")
+    told = [await over_mcp(gateway, token, "get_task", task_id=asked.id) for token in (jo, op)]
+    assert [("[input-required]" in each, "To answer" in each) for each in told] == [(True, True), (True, False)]
+    caller.send("red", task=asked.id)
+    context = api(gateway, jo, f"tasks/{asked.id}").json["contextId"]
+    late = await over_mcp(gateway, jo, "send_message", agent_id="scripted", message="blue", task_id=asked.id)
+    assert f'leave out task_id and give context_id="{context}"' in late
+    with pytest.raises(Refusal, match=f"leave out taskId and set contextId to {context}"):
+        caller.send("blue", task=asked.id)
 
-    async with (
-        httpx2.AsyncClient(headers=bearer(token_of("ida"))) as http,
-        Client(streamable_http_client(f"{gateway.url}mcp", http_client=http)) as client,
-    ):
-        await client.call_tool("send_message", {"agent_id": "scripted", "message": "hello"})
+
+async def test_the_trail_has_the_address_of_an_mcp_client(gateway):
+    await over_mcp(gateway, token_of("ida"), "send_message", agent_id="scripted", message="hello")
     assert [each["address"] for each in trail(gateway, "--account", "ida", "--action", "send")] == ["127.0.0.1"]
 
 

@@ -1,5 +1,7 @@
 """A retry keeps what was finished, and runs no `once` again without the operator's word."""
 
+import asyncio
+
 import pytest
 
 import anya2a
@@ -67,7 +69,12 @@ async def test_a_once_that_was_cut_off_needs_the_operators_word(db, gate, word, 
         await hub.die()
     gate.is_open = True
     async with process(db, main, pay=pay) as hub:
-        again = await retried(hub, await hub.end_of(task_id))
+        again = await hub.end_of(task_id)
+        if in_child:  # What the parent makes of its child's failure is not known.
+            again = await retried(hub, again)
+        else:
+            with pytest.raises(anya2a.UsageError, match="because the once 'charge' was cut off"):
+                await retried(hub, again)
         assert (again.state, gate.reached) == ("failed", 1)
         with pytest.raises(anya2a.UsageError, match=r"No once is called 'charg'\. Choose from: \w{8} \(charge\)"):
             await retried(hub, again, ["charg"])
@@ -93,6 +100,39 @@ async def test_a_once_that_the_code_no_longer_matches_needs_the_operators_word(d
         assert "may repeat the failed task's once 'charge'" in stopped.reason and charged == [10]
         done = await (retried(hub, stopped, ["charge"]) if word == "rerun" else retried(hub, stopped, charge=10))
     assert (done.text, charged) == (("12.0", [10, 12]) if word == "rerun" else ("10.0", [10]))
+
+
+@pytest.mark.parametrize(
+    ("handling", "is_stopped"),
+    [("none", True), ("in a group", True), ("raised from", True), ("faulty", False), ("a later fault", False)],
+)
+async def test_a_plain_retry_is_stopped_only_if_the_task_failed_with_the_error_of_a_once(db, handling, is_stopped):
+    def charge():
+        raise ConnectionError("The bank\nhung up.")
+
+    @anya2a.durable
+    async def main(turn):
+        if handling == "in a group":
+            async with asyncio.TaskGroup() as group:
+                group.create_task(turn.once(charge))
+        try:
+            await turn.once(charge)
+        except ConnectionError as error:
+            if handling == "none":
+                raise
+            if handling == "raised from":
+                raise RuntimeError("Not paid.") from error
+            if handling == "faulty":
+                return 1 / 0
+        return 1 / 0
+
+    async with process(db, main) as hub:
+        failed = await hub.ask("go")
+        obstacle = await hub.view.retries().obstacle(await hub.record(failed.task_id))
+        if is_stopped:
+            assert "the once 'charge' raised an error" in obstacle
+        else:
+            assert (obstacle, (await retried(hub, failed)).state) == (None, "failed")
 
 
 async def test_a_task_that_is_not_durable_is_not_retried(db):

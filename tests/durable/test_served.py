@@ -1,16 +1,18 @@
 """Durable agents under `anya2a serve` and `create_app`, and the commands that an operator has for them."""
 
+import asyncio
 import json
 import re
+import shlex
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.caller import Caller
+from tests.support.caller import Caller, fetch
 from tests.support.configs import configure
 from tests.support.databases import sql
-from tests.support.deployments import STORES, Deployed, Job, new_database, persona, settled
+from tests.support.deployments import STORES, Deployed, Job, new_database, over_mcp, persona, settled
 from tests.support.deployments import function as effects
 from tests.support.model import HANG, ScriptedModel, call, results
 from tests.support.processes import ANYA2A, ROOT, Server, eventually, run_cli, scratch_env
@@ -95,6 +97,10 @@ def test_a_question_is_answered_after_a_deploy_that_adds_a_step_and_its_failure_
 
         (home / "template").write_text("Thanks.")
         assert gateway.cli("tasks", "retry", asked.id) == "yes ch_1 Thanks."
+        retry = fetch(f"{gateway.url}api/tasks/{asked.id}").json["retriedAs"]
+        assert caller.get(retry).state == "completed"
+        told = asyncio.run(over_mcp(gateway, None, "get_task", task_id=asked.id))
+        assert told.endswith(f'For the retry, call get_task with task_id="{retry}".')
     assert (home / "charges").read_text() == "3\n"
 
 
@@ -110,6 +116,23 @@ def test_a_function_is_sent_to_with_no_gateway_and_its_question_outlives_the_com
         (("tasks", "tree", "nope"), "The log has no task 'nope'"),
     ]:
         assert why in run_cli(home, *arguments).stderr
+
+
+def test_the_commands_that_a_retry_advises_work_as_written(home):
+    (home / "app.py").write_text(
+        "import anya2a\n@anya2a.durable\nasync def pay(turn):\n"
+        "    return f\"{await turn.once(int, 'x')} {(await turn.ask('Sure?')).text}\""
+    )
+    db = ("--db", "my log.db")
+    failed = json.loads(cli(home, "send", "app:pay", "go", "--json", *db).stdout)["taskId"]
+    stopped = cli(home, "tasks", "retry", failed, *db)
+    assert (stopped.returncode, "Traceback" in stopped.stderr) == (2, False)
+    asked = cli(home, *shlex.split(re.findall("`anya2a (.+?)`", stopped.stderr)[1].replace("JSON", "7")))
+    advised = re.search("Answer with anya2a (.+)", asked.stderr)[1].replace("AGENT ANSWER", "app:pay yes")
+    answer = shlex.split(advised)
+    assert (asked.returncode, cli(home, *answer).stdout) == (3, "7 yes\n")
+    assert re.search(r"leave out --task and give --context [\w-]{36}\.", cli(home, *answer).stderr)
+    assert cli(home, "tasks", "get", failed, *db).stderr.endswith(f"It was retried as {answer[-1]}.\n")
 
 
 def test_check_says_which_tasks_it_has_no_code_for(home, tmp_path_factory):

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from tests.support.accounts import AUTH, SECRET, token_of
-from tests.support.caller import Caller
+from tests.support.caller import Caller, bearer
 from tests.support.configs import configure
 from tests.support.processes import ANYA2A, ROOT, Server, eventually, missing, run_cli
 from tests.support.quick import announce_process
@@ -116,3 +116,16 @@ def in_background(call, *arguments, **keywords):
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+async def over_mcp(gateway, token, tool, **arguments):
+    """The text of one call's result, at the gateway's `/mcp`."""
+    import httpx2
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
+    async with (
+        httpx2.AsyncClient(headers=bearer(token)) as http,
+        Client(streamable_http_client(f"{gateway.url}mcp", http_client=http)) as client,
+    ):
+        return (await client.call_tool(tool, arguments)).content[0].text

@@ -109,6 +109,8 @@ async def test_a_question_and_a_failure_are_results_to_act_on(weather):
             FORECAST, {"query": "red", "task_id": re.search('task_id="(.+?)"', asked.text)[1]}
         )
         assert answered.text.startswith("You chose red.")
+        late = await toolset.call(FORECAST, {"query": "blue", "task_id": answered.reply.task_id})
+        assert f'leave out task_id and give context_id="{answered.reply.context_id}"' in late.text
         failed = await toolset.call(FORECAST, {"query": "fail"})
         assert (failed.is_error, failed.text[:20]) == (True, "[failed] quota spent")
         await asyncio.to_thread(weather.close)  # So that the client sees its idle connection close.

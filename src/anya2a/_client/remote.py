@@ -23,7 +23,7 @@ from anya2a._client.recent import Recent
 from anya2a._model.card import Capabilities
 from anya2a._model.content import Message
 from anya2a._model.draft import merged
-from anya2a._model.errors import AgentError, Error, OutcomeUnknown, Timeout, Unreachable, already_ended
+from anya2a._model.errors import AgentError, Error, OutcomeUnknown, TaskEnded, Timeout, Unreachable
 from anya2a._model.task import (
     PAUSED,
     SETTLED,
@@ -180,7 +180,7 @@ class Remote(Link):
         if task.status.state not in TERMINAL:
             return request, task
         if not (await self.best_route()).dialect.codec.client_names_tasks:
-            raise already_ended(task_id, task.status.state, task.context_id)
+            raise TaskEnded(task_id, task.status.state, task.context_id)
         # In A2A 0.1, a message to a task that has ended goes on with its conversation.
         return with_message(request, task_id=None, context_id=message.context_id or task.context_id or None), None
 

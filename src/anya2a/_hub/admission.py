@@ -27,9 +27,9 @@ from anya2a._model.errors import (
     Declined,
     Error,
     QuestionClosed,
+    TaskEnded,
     TaskNotFound,
     TurnOver,
-    already_ended,
 )
 from anya2a._model.fold import fold
 from anya2a._model.limits import MAX_HOPS, MAX_WEBHOOKS
@@ -169,7 +169,7 @@ class Admission:
                 "Invalid params: the task is in another context.", code=Code.INVALID_PARAMS, task_id=shown_id
             )
         if record.phase is Phase.ENDED:
-            raise already_ended(shown_id, record.state, record.context_id)
+            raise TaskEnded(shown_id, record.state, record.context_id)
         if record.question is None or record.answered:
             raise QuestionClosed("The task is still working. Wait for it, or cancel it.", shown_id)
         if record.lapsed and not record.durable:

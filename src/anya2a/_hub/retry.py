@@ -2,6 +2,7 @@
 
 Steps that failed run again. A `once` never does without the operator's word, also in a child that is run again, whose
 own steps go with it. A task can be retried only once, or two retries might each run a `once` that the first did not.
+So a retry is refused if it would only raise again the error of a `once` that the task failed with.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -14,11 +15,12 @@ from anya2a._hub.events.journal import appending
 from anya2a._hub.events.stamps import new_id, placed, saying, stamped
 from anya2a._hub.scheduler import Scheduler
 from anya2a._model import exact
-from anya2a._model.errors import UsageError
+from anya2a._model.errors import OutcomeUnknown, UsageError
 from anya2a._model.idempotency import digest
 from anya2a._model.phases import Phase
 from anya2a._model.steps import RECORD, Entry, Kept, progress_in, short_id
 from anya2a._model.stored import Cap, Record
+from anya2a._model.stored_errors import led_to, read_error
 from anya2a._model.task import State
 from anya2a._store.admissions import Conflict, SendKey, Terms
 from anya2a._store.log import Log
@@ -31,6 +33,33 @@ class AlreadyRetried(UsageError):
     def __init__(self, failed: str, retry: str) -> None:
         super().__init__(f"Task {failed} was retried already, as {retry}. If that one failed, retry it.")
         self.retry = retry
+
+
+class Undecided(UsageError):
+    """The task failed with the error of these onces, and the operator has said nothing of any."""
+
+    def __init__(self, failed: str, onces: list[Kept]) -> None:
+        self._failed, self._onces = failed, onces
+        super().__init__(self.advice())
+
+    def advice(self, flags: str = "") -> str:
+        """`flags` are those with which a command finds the log and the config."""
+        what = " and ".join(f"the once {each.name!r} {fate_of(each)}" for each in self._onces)
+        command = f"anya2a tasks retry {self._failed}{flags}"
+        rerun = "".join(f" --rerun {each.id}" for each in self._onces)
+        result = "".join(f" --result {each.id}=JSON" for each in self._onces)
+        return (
+            f"The task failed because {what}. A plain retry would fail in the same way. Find out what really happened."
+            f" Then whoever holds the log can run it again with `{command}{rerun}`, or put its result in place of JSON"
+            f" in `{command}{result}`."
+        )
+
+
+def fate_of(once: Kept) -> str:
+    """Of one that did not finish. A replay stores an error for one that it finds cut off."""
+    error = read_error(once.body) if once.state == "failed" and once.body else None
+    is_cut_off = error is None or (isinstance(error, OutcomeUnknown) and "step" in vars(error))
+    return "was cut off, and may have acted" if is_cut_off else "raised an error"
 
 
 class Retries:
@@ -46,10 +75,26 @@ class Retries:
 
     async def retry_of(self, failed: Record) -> str | None:
         """The id of the task that it was retried as."""
+        if failed.state is not State.FAILED or not failed.durable:
+            return None
         return await self._log.steps.retry_under(_key_of(failed).digest)
 
     async def obstacle(self, failed: Record) -> str | None:
-        """Why the caller cannot retry it."""
+        """Why the caller cannot retry it, or not without a word on a `once`."""
+        if why := await self._refusal(failed):
+            return why
+        onces = await self._fatal_onces(failed, await _kept_of(self._log, failed))
+        return Undecided(failed.id, onces).message if onces else None
+
+    async def _fatal_onces(self, failed: Record, kept: list[Kept]) -> list[Kept]:
+        """Its own whose errors it failed with. There are none to decide on once it has been retried."""
+        raised = [each for each in kept if each.kind == "once" and each.state == "failed"]
+        if not raised or await self.retry_of(failed):
+            return []
+        _, cause = (await self._log.steps.endings([failed.id])).get(failed.id, ({}, None))
+        return [each for each in raised if cause and each.body and led_to(each.body, cause)]
+
+    async def _refusal(self, failed: Record) -> str | None:
         if failed.state is not State.FAILED:
             return f"Only a task that failed can be retried, and this one is {failed.state}."
         if not failed.durable:
@@ -73,7 +118,7 @@ class Retries:
         scheduler, about = self._scheduler, (failed.agent, failed.id, failed.owner)
         if (rerun or results) and not self._holds_database:
             raise UsageError("Only a command on the database can run a once again, or give its result.")
-        if why := await self.obstacle(failed):
+        if why := await self._refusal(failed):
             if why == _NO_AGENT:
                 self._audit.refuse(self._actor, "retry", "not allowed", *about)
             raise UsageError(why)
@@ -81,6 +126,9 @@ class Retries:
         kept = await _kept_of(self._log, failed)
         dropped = {_once_named(kept, name).id for name in rerun}
         given = {_once_named(kept, name).id: b'["",%b]' % exact.dumps(value) for name, value in results.items()}
+        fatal = await self._fatal_onces(failed, kept)
+        if fatal and not any(each.id in dropped or each.id in given for each in fatal):
+            raise Undecided(failed.id, fatal)
         kept = _decided(kept, dropped, given)
         record, change = await self._opening(failed)
         hosted = None if self._holds_database else scheduler.agent_for(failed)

@@ -13,6 +13,7 @@
         ├── TaskNotFound
         ├── TaskNotCancelable
         ├── QuestionClosed     the task takes no answer, or none to that question
+        │   └── TaskEnded      and its conversation can go on without it
         └── BadReply           its answer was not A2A
 
 A task that fails is not an error: it is a task in the state `failed`.
@@ -159,9 +160,20 @@ class QuestionClosed(AgentError):
         super().__init__(why, code=Code.UNSUPPORTED_OPERATION, task_id=task_id)
 
 
-def already_ended(task_id: str, state: str, context_id: str) -> QuestionClosed:
-    advice = f'To go on with its conversation, name no task and give context="{context_id}".'
-    return QuestionClosed(f"The task has already ended as {state}, so nothing was started. {advice}", task_id)
+class TaskEnded(QuestionClosed):
+    """Each front has its own names for a task and a context. `message` has Python's, and `plain` has A2A's."""
+
+    def __init__(self, task_id: str, state: str, context_id: str) -> None:
+        self.state, self.context_id = str(state), context_id
+        super().__init__(self.advising(f'leave out task= and give context="{context_id}"'), task_id)
+
+    @property
+    def plain(self) -> str:
+        return self.advising(f"leave out taskId and set contextId to {self.context_id}")
+
+    def advising(self, how: str) -> str:
+        ended = f"The task has already ended as {self.state}, so nothing was started."
+        return f"{ended} To go on with its conversation, {how}."
 
 
 class Undelivered(Exception):

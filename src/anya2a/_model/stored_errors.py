@@ -22,6 +22,8 @@ from anya2a._model.content import Value
 #: Characters. The end of a traceback says most.
 _TRACEBACK = 16_000
 _TEXT = 64_000
+#: Characters at the end of a traceback by which it is known within another, which may have lost its start.
+_TAIL = 2000
 _MADE_HERE = "__anya2a_rebuilt__"
 #: What is not JSON, but can be written as JSON under its class's name.
 SCALARS = {kind.__name__: kind for kind in (bytes, date, datetime, time, timedelta, Decimal)}
@@ -58,6 +60,18 @@ def read_error(body: bytes) -> BaseException:
 def summary_of(body: bytes) -> str:
     stored = msgspec.json.decode(body, type=_Stored)
     return f"{stored.classes[0][1].rpartition('.')[2]}: {stored.text}".removesuffix(": ")
+
+
+def led_to(body: bytes, cause: str) -> bool:
+    """Whether a task failed with this error of a step or one raised from it, and not with a fault in handling it."""
+    own = _unindented(msgspec.json.decode(body, type=_Stored).traceback)[-_TAIL:]
+    _, found, later = _unindented(cause).rpartition(own)  # `read_error` makes it a note, which the cause shows.
+    return bool(found) and "During handling of the above exception" not in later
+
+
+def _unindented(trace: str) -> str:
+    """The members of an exception group have a margin."""
+    return "\n".join(line.lstrip(" |") for line in trace.rstrip().splitlines())
 
 
 def _stored(error: BaseException) -> _Stored:

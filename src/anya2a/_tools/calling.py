@@ -71,7 +71,7 @@ def _result(reply: Reply, attached: list[Part]) -> ToolResult:
 
 def _failure(error: Error, task_id: str | None, outcome: str) -> ToolResult:
     # The addresses in other errors are for the program's owner, not for the model's provider.
-    why = error.message if isinstance(error, UsageError) else error.plain
+    why = error.message if isinstance(error, UsageError) else results.plain(error)
     return ToolResult(" ".join(filter(None, (why, outcome, task_id and f'(task_id="{task_id}")'))), is_error=True)
 
 

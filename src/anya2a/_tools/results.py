@@ -2,6 +2,7 @@
 
 from anya2a._model.answer import Reply
 from anya2a._model.content import DataPart, FilePart, Part, TextPart, Value, data_as_text
+from anya2a._model.errors import Error, TaskEnded
 from anya2a._model.task import SETTLED, State
 
 
@@ -45,14 +46,21 @@ def body(text: str, parts: list[Part]) -> str:
     return "\n".join(lines)
 
 
-def closing(reply: Reply, how_to_answer: str) -> str:
-    """How the turn ended, and what the model can do next."""
+def plain(error: Error) -> str:
+    """With any advice in the names of a tool's arguments."""
+    if isinstance(error, TaskEnded):
+        return error.advising(f'leave out task_id and give context_id="{error.context_id}"')
+    return error.plain
+
+
+def closing(reply: Reply, how_to_answer: str | None) -> str:
+    """How the turn ended, and what the model can do next. `how_to_answer` is None if it may not answer."""
     ids = ", ".join(
         f'{name}="{value}"' for name, value in (("task_id", reply.task_id), ("context_id", reply.context_id)) if value
     )
     if reply.question:
-        how = f'{how_to_answer} and task_id="{reply.task_id}"'
-        return f"The agent asks: {reply.question}\n[{reply.state}] To answer, {how}. ({ids})"
+        advice = f' To answer, {how_to_answer} and task_id="{reply.task_id}".' if how_to_answer else ""
+        return f"The agent asks: {reply.question}\n[{reply.state}]{advice} ({ids})"
     if reply.reason:
         return f"[{reply.state}] {reply.reason} ({ids})"
     return f"[{reply.state if reply.state in SETTLED else State.WORKING}] {ids}".strip()

@@ -22,6 +22,6 @@ class KeptSteps:
     def objection(self, step: Entry, kept: Kept) -> str:
         return (
             f"The retry was stopped before the once {step.name!r}, which may repeat the failed task's once"
-            f" {kept.name!r} with another name or other arguments. Retry with --rerun {kept.id} to run it, or with"
-            f" --result {kept.id}=JSON to give its result."
+            f" {kept.name!r} with another name or other arguments. Whoever holds the log can give `anya2a tasks retry`"
+            f" this task's id, with --rerun {kept.id} to run it or --result {kept.id}=JSON to give its result."
         )

@@ -11,7 +11,7 @@ import click
 import anya2a
 from anya2a._cli.commands import options
 from anya2a._cli.output.text import INTERRUPTED, NEEDS_INPUT, mute, one_line, warn, warn_of
-from anya2a._model.errors import Error, QuestionClosed, UsageError
+from anya2a._model.errors import Error, QuestionClosed, TaskEnded, UsageError
 
 
 @click.command()
@@ -47,8 +47,10 @@ def _with_agent(agent: str, context: str | None, folder: Path | None, **settings
         stream = connection.stream(line, task=task, context=context, question=question)
         try:
             reply, status = turn.take(connection, stream, as_json=False, folder=folder)
-        except QuestionClosed:
+        except QuestionClosed as error:
             task = question = None
+            if isinstance(error, TaskEnded):
+                error.message = error.advising("type your message again")
             raise
         task, question = reply.task_id if reply.question else None, reply.question_id
         context = reply.context_id or context

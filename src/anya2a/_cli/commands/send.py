@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from anya2a._cli.commands import options
-from anya2a._cli.output.text import warn
 from anya2a._model.errors import UsageError
 from anya2a._model.limits import MAX_REQUEST, MIB
 
@@ -38,9 +37,7 @@ def send(agent: str, text: str, json: bool, file: tuple[Path, ...], save: Path |
         stream = connection.stream(*content, **ids)
         reply, status = turn.take(connection, stream, as_json=json, folder=save, asks=True)
     if reply.question and not json:
-        if reply.question_id:
-            warn(f"With --question {reply.question_id}, an answer can reach no later question.")
-        warn(f"Answer with --task {reply.task_id}")
+        turn.say_how_to_answer(reply)
     sys.exit(status)
 
 

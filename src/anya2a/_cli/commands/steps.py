@@ -1,5 +1,6 @@
 """The commands of `tasks` that deal in steps: `tree`, `retry` and `check`."""
 
+import shlex
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -50,24 +51,40 @@ def retry(
 ) -> None:
     """Start a new task from a durable one that failed, with its finished steps and children kept, and follow it."""
     from anya2a._cli.output import display, turn
+    from anya2a._hub.retry import Undecided, fate_of
+    from anya2a._model.access import LOCAL
 
-    results, made = dict(map(_given_result, result)), []
+    results, flags, made = dict(map(_given_result, result)), _as_flags(config, db), []
 
     async def start(view: "View", failed: "Record") -> None:
-        record, unfinished = await view.retries().retry(failed, rerun, results)
-        made.append(record.id)
+        try:
+            record, unfinished = await view.retries().retry(failed, rerun, results)
+        except Undecided as error:
+            raise UsageError(error.advice(flags)) from None
+        made.append(record)
         for each in unfinished:
-            what = "raised an error" if each.state == "failed" else "was cut off, and may have acted"
             advice = f"--rerun {each.id} runs it, and --result {each.id}=JSON gives its result"
-            warn(f"The once {each.name!r} {what}. It raises again in the new task. On a retry of that, {advice}.")
+            warn(f"The once {each.name!r} {fate_of(each)}. It raises in the new task. On a retry of that, {advice}.")
         warn(f"The new task is {record.id}. Any process that has its agent carries it on.")
 
     with redirect_stdout(sys.stderr), connect_to(task, command_hub(config, db, personas=True), start) as connection:
+        [new] = made
         if detach:
-            reply = connection.get(made[0])
-            return write_json(display.as_object(reply)) if json else write_lines(made)
-        turn.follow(stream := connection.watch(made[0]), json)
-        sys.exit(display.conclude(stream.reply, json, None))
+            return write_json(display.as_object(connection.get(new.id))) if json else write_lines([new.id])
+        turn.follow(stream := connection.watch(new.id), json)
+        status = display.conclude(stream.reply, json, None)
+    if stream.reply.question and not json:
+        if new.owner == LOCAL:
+            turn.say_how_to_answer(stream.reply, f"anya2a send AGENT ANSWER{flags} ")
+        else:
+            warn(f"Only the account {new.owner} can answer, in a message to the task {new.id}.")
+    sys.exit(status)
+
+
+def _as_flags(config: Path | None, db: str | None) -> str:
+    """For a command that is suggested. A URL may hold a password, so it is not repeated."""
+    given = {"--config": config, "--db": "URL" if db and "://" in db else db}
+    return "".join(f" {flag} {shlex.quote(str(value))}" for flag, value in given.items() if value)
 
 
 def _given_result(text: str) -> tuple[str, object]:

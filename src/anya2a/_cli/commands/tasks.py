@@ -77,21 +77,24 @@ def get(task: str, json: bool, save: Path | None, config: Path | None, db: str |
     """Print a task as it stands."""
     from anya2a._cli.output import display
 
-    causes: list[str | None] = []
+    cause = retry = None
 
-    async def read_cause(view: "View", record: "Record") -> None:
-        causes.append(await view.cause(record))
+    async def read_failure(view: "View", record: "Record") -> None:
+        nonlocal cause, retry
+        cause, retry = await view.cause(record), await view.retries().retry_of(record)
 
-    with connect_to(task, command_hub(config, db), read_cause) as connection:
+    with connect_to(task, command_hub(config, db), read_failure) as connection:
         reply = connection.get(task)
-    if causes[0]:
-        warn(causes[0].rstrip())
+    if cause:
+        warn(cause.rstrip())
     if not json:
         warn(f"Task {reply.task_id} is {display.state_word(reply.state)}. Its context is {reply.context_id}.")
         question = reply.question if reply.question != reply.text else None
         for text in filter(None, (reply.text if reply.text != reply.reason else None, question)):
             write(text if text.endswith("\n") else f"{text}\n")
     display.conclude(reply, json, save)
+    if retry:
+        warn(f"It was retried as {retry}.")
 
 
 @tasks.command()

@@ -13,7 +13,7 @@ from anya2a._api.sync import SyncConnection, SyncStream
 from anya2a._cli.output import display
 from anya2a._cli.output.text import INTERRUPTED, mute, warn, write_json
 from anya2a._model.answer import Reply
-from anya2a._model.errors import Error, OutcomeUnknown, QuestionClosed, TaskNotFound, Timeout
+from anya2a._model.errors import Error, OutcomeUnknown, QuestionClosed, TaskEnded, TaskNotFound, Timeout
 from anya2a._model.task import SETTLED, State
 from anya2a._tools.results import answer_text
 from anya2a._wiring.connect import Settings, open_connection
@@ -85,11 +85,19 @@ def take(
             write_json(display.as_object(reply))
         return reply, INTERRUPTED
     except Error as error:
+        if isinstance(error, TaskEnded):
+            error.message = error.advising(f"leave out --task and give --context {error.context_id}")
         if as_json:
             write_json(display.as_object(_after(error, connection, stream.reply), error))
         raise
     reply = replace(stream.reply, text="\n".join(filter(None, [*earlier, stream.reply.text])))
     return reply, display.conclude(reply, as_json, folder, arrived)
+
+
+def say_how_to_answer(asked: Reply, command: str = "") -> None:
+    if asked.question_id:
+        warn(f"With --question {asked.question_id}, an answer can reach no later question.")
+    warn(f"Answer with {command}--task {asked.task_id}")
 
 
 def _approval(question: str) -> str:

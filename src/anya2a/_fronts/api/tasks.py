@@ -76,7 +76,8 @@ async def _one(request: Request, caller: Caller) -> Response:
     record = await view.tasks().record(task_id)
     reply, first = reply_of(await view.tasks().snapshot(record)), (await view.first_messages([record])).get(record.id)
     said = {"message": first and first.text, "text": reply.text, "question": reply.question, "reason": reply.reason}
-    return json_response(_summary(record) | said | {"cause": await view.cause(record)}, headers=_NO_STORE)
+    failure = {"cause": await view.cause(record), "retriedAs": await view.retries().retry_of(record)}
+    return json_response(_summary(record) | said | failure, headers=_NO_STORE)
 
 
 async def _cancel(request: Request, caller: Caller) -> Response:

@@ -20,7 +20,7 @@ from anya2a._hub.background import Background
 from anya2a._hub.view import View
 from anya2a._model import exact, ids
 from anya2a._model.answer import reply_of
-from anya2a._model.errors import Error, TaskNotFound, UsageError
+from anya2a._model.errors import Error, TaskEnded, TaskNotFound, UsageError
 from anya2a._model.idempotency import key_in
 from anya2a._model.origin import depth_in
 from anya2a._model.settings import McpSettings
@@ -126,7 +126,7 @@ class Bridge:
             return await call.get(values["task_id"], values.get("offset", 0))
         if name == "cancel_task":
             reply = reply_of(await view.tasks().cancel(values["task_id"]))
-            return content.text_result(results.closing(reply, ""))
+            return content.text_result(results.closing(reply, None))
         shown, following = content.page(
             await self._about(view, name, values), values.get("offset", 0), self._limits.page_size
         )
@@ -186,9 +186,10 @@ def _reason(error: Exception) -> str:
         return "The bridge failed. The details went to its stderr."
     if isinstance(error, TaskNotFound):
         return f"{error.plain}. Pass the task_id of an earlier result exactly. A context_id is not one."
-    if error.plain != error.message:
+    if error.plain != error.message and not isinstance(error, TaskEnded):
         logger.warning("%s", error)
-    return f'{error.plain} (task_id="{error.task_id}")' if error.task_id else error.plain
+    why = results.plain(error)
+    return f'{why} (task_id="{error.task_id}")' if error.task_id else why
 
 
 def _key(context: Context, request_id: object) -> tuple[str | None, str]:

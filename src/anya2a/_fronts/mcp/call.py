@@ -83,7 +83,7 @@ class Call:
         reply, text = self._answer.reply(), self._text()
         # A form must not ask for credentials, and it cannot show files or pages.
         fits = reply.state is State.INPUT_REQUIRED and not self._answer.attached and len(text) <= self._limits.page_size
-        if fits and self._can_elicit():
+        if fits and self._is_own(record) and self._can_elicit():
             message = f"{record.agent} asks:\n" + f"{text}\n\n{reply.question}".lstrip()
             if self._context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 form = types.ElicitRequest(
@@ -93,14 +93,16 @@ class Call:
                 return types.InputRequiredResult(input_requests={_ANSWER: form}, request_state=state)
             if answer := await self._elicit(message):
                 return await self._pass_on(record, answer)
-        return self._result(record, offset)
+        return await self._result(record, offset)
 
     async def resume(self, state: str, responses: Mapping[str, Any]) -> Outcome:
         """Carry on with what the user said to a question, for clients that ask and then call again."""
         task_id, _, question_id = state.partition(" ")
         record, answer = await self._read(task_id), _typed(responses.get(_ANSWER))
         self._key = None  # The request repeats that of the first message.
-        return await self._pass_on(replace(record, question=question_id), answer) if answer else self._result(record, 0)
+        return await (
+            self._pass_on(replace(record, question=question_id), answer) if answer else self._result(record, 0)
+        )
 
     async def cancel(self) -> None:
         try:
@@ -152,6 +154,10 @@ class Call:
             answer.note == NO_ANSWER
         )
 
+    def _is_own(self, record: Record) -> bool:
+        """An operator can read another's task, but not answer it."""
+        return record.owner == self._view.principal.id
+
     def _can_elicit(self) -> bool:
         capabilities = self._context.session.client_capabilities
         offered = capabilities.elicitation if capabilities else None
@@ -164,12 +170,14 @@ class Call:
                 return _typed(await self._context.session.elicit_form(message, _FORM, self._context.request_id))
         return None
 
-    def _result(self, record: Record, offset: int) -> types.CallToolResult:
+    async def _result(self, record: Record, offset: int) -> types.CallToolResult:
         reply, size, text, note = self._answer.reply(), self._limits.page_size, self._text(offset), self._answer.note
         settled = reply.state in _STOPPED
         shown, following = content.page(text, offset, size)
         how = f'call send_message with agent_id="{record.agent}", your answer as message'
-        closing = results.closing(reply, f'{how}, question_id="{record.question}"')
+        closing = results.closing(reply, f'{how}, question_id="{record.question}"' if self._is_own(record) else None)
+        if retry := await self._view.retries().retry_of(record):
+            closing += f'\nIt was retried. For the retry, call get_task with task_id="{retry}".'
         rest = f'For the rest, call get_task with task_id="{reply.task_id}" and offset={following or len(text)}.'
         if following:
             closing += f"\nThere are {len(text) - following:,} more characters. {rest}"
