@@ -52,3 +52,9 @@ async def wide(turn):
     for number in range(int(turn.text)):
         await turn.step(str, number)
     return (await turn.ask("Go on?")).text
+
+
+@anya2a.durable
+async def relay(turn):
+    """Passes on the questions of the agent that it is told."""
+    return (await turn.call(turn.text, "ask", forward_questions=True)).text

@@ -85,6 +85,18 @@ async def test_every_filter_lists_and_counts_what_a_plain_reading_would(either_d
             assert listed == expected, (owner, agent, wanted)
 
 
+async def test_a_waiting_child_is_answerable_only_once_its_parent_has_ended_or_is_gone(either_db):
+    async with opened(either_db) as tasks:
+        ended = (await tasks.send(say("hello"))).id
+        waiting, *children = [(await tasks.send(say("ask pear", context=f"c{n}"))).id for n in range(4)]
+        for child, parent in zip(children, (waiting, ended, "gone"), strict=True):
+            sql(either_db, f"UPDATE tasks SET parent = '{parent}' WHERE id = '{child}'")
+        asking = {"states": (State.INPUT_REQUIRED,), "answerable": True}
+        for text in ("", "pear"):
+            assert {*await found(tasks.hub, text, **asking)} == {waiting, *children[1:]}
+        assert await found(tasks.hub, "", context_id="c1", **asking) == []
+
+
 async def test_a_task_is_found_by_its_words_as_they_stand_now(either_db):
     async def agent(turn):
         if turn.is_answer:

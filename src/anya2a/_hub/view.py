@@ -22,8 +22,9 @@ from anya2a._model.audit import Act, Action, AuditQuery
 from anya2a._model.content import Message
 from anya2a._model.errors import Declined, Error
 from anya2a._model.stored import Batch, ChatLink, Record
-from anya2a._model.task import LogEvent, Task
+from anya2a._model.task import TERMINAL, LogEvent, Task
 from anya2a._model.tree import Node, tree_of
+from anya2a._store.listings import open_among
 
 
 class View:
@@ -117,6 +118,11 @@ class View:
     async def first_messages(self, records: Sequence[Record]) -> dict[str, Message]:
         """By their tasks' ids, and without those that are too large for a listing."""
         return await self._log.activity.first_messages([each.id for each in records])
+
+    async def open_parents(self, records: Sequence[Record]) -> set[str]:
+        """The ids of the open tasks that called any open one of these. Such a child's questions are its parent's."""
+        parents = {each.parent for each in records if each.parent and each.state not in TERMINAL}
+        return await open_among(self._log.database, parents)
 
     async def batches(self, record: Record, after: int) -> list[Batch]:
         return await self._log.batches(record.id, after)

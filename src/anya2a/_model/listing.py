@@ -15,6 +15,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     states: tuple[State, ...] = ()
     #: Only tasks that are interrupted.
     interrupted: bool = False
+    #: Only tasks whose questions are for a person, and not for a parent that is still open. It goes with `states`.
+    answerable: bool = False
     #: The earliest time of a task's last change.
     since: int = 0
     #: One of a task's ids, or some of its words.

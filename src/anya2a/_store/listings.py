@@ -35,10 +35,17 @@ async def listing(
     return await database.read(lambda db: _Reading(db, scope, wanted, set(interrupted)).page(before, size))
 
 
+async def open_among(database: Database, task_ids: Collection[str]) -> set[str]:
+    """Those that have not ended."""
+    found = await database.rows("open_tasks", ids=exact.dumps([*task_ids]).decode()) if task_ids else []
+    return {task_id for (task_id,) in found}
+
+
 class _Reading:
     def __init__(self, db: Connector, scope: Scope, wanted: Filter, interrupted: set[str]) -> None:
         self._db, self._scope, self._wanted, self._interrupted = db, scope, wanted, interrupted
         self._keys = {**scope.keys(), "context_id": wanted.context_id, "since": wanted.since}
+        self._keys["answerable"] = int(wanted.answerable)
         self._by = "agent" if scope.agent else "owner"
         #: Its runs are whole accounts, which is quick only where most of an account's tasks match.
         self._is_broad = not (

@@ -12,7 +12,7 @@ ASKERS = ROOT / "tests/agents/askers.py"
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    askers = [scripted(name, target=f"{ASKERS}:{name}") for name in ("twice", "picky", "boss", "wide")]
+    askers = [scripted(name, target=f"{ASKERS}:{name}") for name in ("twice", "picky", "boss", "wide", "relay")]
     models = {"m": {"baseUrl": "http://127.0.0.1:9/v1", "name": "m"}}
     providers = [scripted(), scripted("echo", target=ECHO), *askers]
     proxy = {"allowedHosts": ["agents.test"], "trustedProxies": ["127.0.0.1"]}

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import message_box, open_tab, visit
+from tests.support.browser import message_box, open_tab, press, say, visit
 from tests.support.caller import Caller, fetch
 from tests.support.hubs import SCRIPTED
 from tests.support.processes import Gateway
@@ -22,14 +22,41 @@ def test_the_inbox_answers_any_open_question_in_place_and_its_cards_stay_put(pag
     Caller(gateway.base("twice"), "1.0").send("go")
     expect(cards.locator("h2")).to_have_text(["scripted", "scripted", "twice"])
     assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+    expect(cards.last.get_by_role("button", name="Approve")).to_be_visible()
+    heights = "cards => cards.map((card) => card.offsetHeight)"
+    before = cards.evaluate_all(heights)
+    assert max(before) < 700
     message_box(cards.nth(1)).fill("the older")
     page.keyboard.press("Enter")
     expect(cards.nth(1)).to_contain_text("You chose the older.")
+    expect(cards.nth(1).locator(".task")).to_be_focused()
     for title, choice in {"First": "Deny", "Second": "Approve"}.items():
         cards.locator(".question", has_text=title).get_by_role("button", name=choice).click()
     expect(cards.last).to_contain_text("Verdicts: [False, True]")
+    expect(cards.last.locator(".task")).to_be_focused()
     expect(cards.locator(".state .badge")).to_have_text(["input-required", "completed", "completed"])
+    expect(cards.last.locator(".state")).to_be_in_viewport()
     expect(page.get_by_text("1 task waiting")).to_be_visible()
+    assert cards.evaluate_all(heights) == before
+
+
+def test_a_forwarded_question_has_one_card_and_its_child_leads_to_the_parent(page, gateway):
+    before = fetch(f"{gateway.url}console/api/tasks?state=waiting").json["total"]
+    parent = Caller(gateway.base("relay"), "1.0").send("twice").id
+    child = fetch(f"{gateway.url}console/api/tasks?agent=twice/default").json["tasks"][0]
+    visit(page, gateway, "inbox")
+    expect(page.get_by_text(re.compile(f"^{before + 1} tasks? waiting"))).to_be_visible()
+    expect(page.locator("article h2", has_text=re.compile("relay|twice"))).to_have_text(["relay"])
+    for place in (f"chat?agent=twice&context={child['context']}", f"tasks?id={child['id']}"):
+        visit(page, gateway, place)
+        expect(page.get_by_text("This question goes to the task that called this one.")).to_be_visible()
+        expect(message_box(page).or_(page.get_by_role("button", name="Approve"))).to_have_count(0)
+        page.get_by_role("link", name="Open that task").click()
+        expect(page.locator("dl")).to_contain_text(f"Task{parent}")
+    press(page, "Approve")
+    expect(page.locator(".question").last).to_contain_text("Second")
+    press(page, "Cancel task")
+    expect(page.locator("h1 :focus")).to_have_text("canceled")
 
 
 def test_a_task_shows_its_steps_and_calls_as_they_go(page, gateway):
@@ -46,6 +73,13 @@ def test_a_task_shows_its_steps_and_calls_as_they_go(page, gateway):
     page.keyboard.press("Enter")
     expect(page.locator("dl")).to_contain_text(f"Called by{asked.id}")
     expect(page.get_by_role("heading", name="Steps and calls")).to_be_hidden()
+
+    visit(page, gateway, f"tasks?id={boss.send('again').id}")
+    say(page, "in place")
+    expect(page.locator(".agent").last).to_have_text("in place")
+    expect(page.locator(".task")).to_be_focused()
+    expect(page.locator(".timeline .badge", has_text="completed")).to_have_count(1)
+    expect(message_box(page)).to_be_hidden()
 
 
 @pytest.mark.heavy

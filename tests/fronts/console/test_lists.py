@@ -16,13 +16,18 @@ def test_each_figure_opens_the_tasks_that_it_counts(page, gateway):
     sent = [Caller(gateway.base("picky"), "1.0").send(state) for state in ("failed", "rejected", "completed", "failed")]
     for each, hours in zip(sent[1:], (719, 719, 760), strict=True):
         sql(gateway.db, f"UPDATE tasks SET updated = {int(time.time() - hours * 3600) * 1000} WHERE id = '{each.id}'")
-    for name, states in {"2 failures": ["failed", "rejected"], "picky": ["failed", "completed", "rejected"]}.items():
+    every = ["completed", "failed", "rejected"]
+    figures = {"2 failures": every[1:], "3 calls": every, "mean": every[:1]}
+    for name, states in figures.items():
         visit(page, gateway, "overview?hours=720")
-        picky = page.locator("article", has_text="picky")
-        expect(picky).to_contain_text("3 calls")
-        picky.get_by_role("link", name=name).click()
+        page.locator("article", has_text="picky").get_by_role("link", name=name).click()
         expect(page.locator("tbody .badge")).to_have_count(len(states))
-        assert sorted(page.locator("tbody .badge").all_text_contents()) == sorted(states)
+        assert sorted(page.locator("tbody .badge").all_text_contents()) == states
+    visit(page, gateway, "overview?hours=720")
+    in_all = page.get_by_role("link", name="calls in all")
+    calls = in_all.text_content().split()[0]
+    in_all.click()
+    expect(page.locator(".figures")).to_have_text(f"{calls} tasks")
 
 
 def test_an_agent_and_a_skill_are_found_by_any_of_their_words(page, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 from anya2a._fronts.a2a.cards import agent_base
 from anya2a._fronts.api.agents import agent_ids_within
 from anya2a._fronts.console.asked import Asked, route
-from anya2a._fronts.console.task import summary
+from anya2a._fronts.console.task import summaries
 from anya2a._hub.agents.personas import agent_id_of
 from anya2a._model import ids
 from anya2a._model.card import Card
@@ -51,7 +51,7 @@ async def _agent(asked: Asked) -> Any:
         "skills": card.skills if card else (),
         "total": tasks.total,
         "exact": tasks.is_exact,
-        "latest": summary(asked.view, tasks.records[0]) if tasks.records else None,
+        "latest": next(iter(await summaries(asked.view, tasks.records)), None),
     }
 
 

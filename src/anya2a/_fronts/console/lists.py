@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from anya2a._fronts.console import drawing, timeline
 from anya2a._fronts.console.asked import Asked, route
-from anya2a._fronts.console.task import summary
+from anya2a._fronts.console.task import summaries
 from anya2a._hub.view import View
 from anya2a._model.content import Message
 from anya2a._model.errors import Declined
@@ -21,7 +21,7 @@ _STATES = {
     **{state.value: Filter(states=(state,)) for state in State},
     drawing.INTERRUPTED: Filter(interrupted=True),
     "failures": Filter(states=(State.FAILED, State.REJECTED)),
-    "waiting": Filter(states=(State.INPUT_REQUIRED, State.AUTH_REQUIRED)),
+    "waiting": Filter(states=(State.INPUT_REQUIRED, State.AUTH_REQUIRED), answerable=True),
 }
 
 
@@ -34,7 +34,7 @@ async def _tasks(asked: Asked) -> Any:
     found = await asked.lists.tasks(params.agent or None, wanted, params.page, _PAGE)
     messages = await view.first_messages(found.records)
     return {
-        "tasks": [{**summary(view, each), "gist": _gist(messages.get(each.id))} for each in found.records],
+        "tasks": [{**each, "gist": _gist(messages.get(each["id"]))} for each in await summaries(view, found.records)],
         "next": found.next_token,
         "total": found.total,
         "exact": found.is_exact,

@@ -1,5 +1,6 @@
 """The console's routes for one task."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from starlette.types import ASGIApp
@@ -18,24 +19,29 @@ from anya2a._model.task import State
 from anya2a._wire.bindings.table import DIALECTS
 
 
-def summary(view: View, record: Record) -> dict[str, Any]:
-    return {
-        "id": record.id,
-        "owner": record.owner,
-        "agent": record.agent,
-        "context": record.context_id,
-        "parent": record.parent,
-        "state": drawing.INTERRUPTED if view.is_interrupted(record) else record.state,
-        "started": record.started,
-        "updated": record.updated,
-        "events": record.head,
-    }
+async def summaries(view: View, records: Sequence[Record]) -> list[dict[str, Any]]:
+    open_parents = await view.open_parents(records)
+    return [
+        {
+            "id": record.id,
+            "owner": record.owner,
+            "agent": record.agent,
+            "context": record.context_id,
+            "parent": record.parent,
+            "answeredBy": record.parent if record.parent in open_parents else None,
+            "state": drawing.INTERRUPTED if view.is_interrupted(record) else record.state,
+            "started": record.started,
+            "updated": record.updated,
+            "events": record.head,
+        }
+        for record in records
+    ]
 
 
 async def _task(asked: Asked) -> Any:
     record = await asked.record()
-    rows = await timeline.rows_after(asked.view, record, asked.params.after)
-    return {**summary(asked.view, record), "rows": rows}
+    [summary] = await summaries(asked.view, [record])
+    return {**summary, "rows": await timeline.rows_after(asked.view, record, asked.params.after)}
 
 
 async def _tree(asked: Asked) -> Any:

@@ -12,6 +12,15 @@ AND updated >= :since AND updated <= :before AND (updated < :before OR id < :bef
 -- It is apart from the other conditions, which the index of states can check without reading a task's row.
 (context_id = :context_id) IS NOT FALSE
 
+-- name: answerable
+(
+    :answerable = 0 OR parent IS NULL
+    OR coalesce((SELECT above.phase FROM tasks AS above WHERE above.id = tasks.parent), 'ended') = 'ended'
+)
+
+-- name: open_tasks
+SELECT id FROM tasks WHERE id IN (SELECT value FROM {listed_ids}) AND phase <> 'ended'
+
 -- name: newest_of_owner
 SELECT updated, id FROM tasks {by_owner} WHERE owner = :owner AND {newest}
 
@@ -19,16 +28,18 @@ SELECT updated, id FROM tasks {by_owner} WHERE owner = :owner AND {newest}
 SELECT updated, id FROM tasks {by_agent} WHERE owner = :owner AND agent = :agent AND {newest}
 
 -- name: newest_of_context
-SELECT updated, id FROM tasks {by_context} WHERE context_id = :named AND {in_any_context} AND {newest}
+SELECT updated, id FROM tasks {by_context} WHERE context_id = :named AND {in_any_context} AND {answerable} AND {newest}
 
 -- name: newest_idle
-SELECT updated, id FROM tasks {by_state} WHERE holder IS NULL AND state <> 'completed' AND state = :state AND {newest}
+SELECT updated, id FROM tasks {by_state}
+WHERE holder IS NULL AND state <> 'completed' AND state = :state AND {answerable} AND {newest}
 
 -- name: newest_held
-SELECT updated, id FROM tasks {by_holder} WHERE holder IS NOT NULL AND {newest}
+SELECT updated, id FROM tasks {by_holder} WHERE holder IS NOT NULL AND {answerable} AND {newest}
 
 -- name: newest_listed
-SELECT updated, id FROM tasks WHERE id IN (SELECT value FROM {listed_ids}) AND {in_any_context} AND {newest}
+SELECT updated, id FROM tasks
+WHERE id IN (SELECT value FROM {listed_ids}) AND {in_any_context} AND {answerable} AND {newest}
 
 -- name: owners
 (SELECT DISTINCT owner AS account FROM counts WHERE (agent = :agent) IS NOT FALSE) AS owners

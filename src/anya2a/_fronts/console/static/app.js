@@ -55,7 +55,7 @@ async function draw(event) {
   fill(main, page);
   document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · anya2a`;
   const again = [...main.querySelectorAll("select, [type=search]")].find((each) => each.ariaLabel === filter);
-  (again ?? main.querySelector(".first") ?? (event && main))?.focus({ preventScroll: true });
+  (again ?? main.querySelector(".first:not([hidden] *)") ?? (event && main))?.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 

@@ -3,8 +3,8 @@
 import { api, taskPath } from "./api.js";
 import { alertLine, button, fill, guarded, h, when } from "./ui.js";
 
-/** `idOf()` names the task, and `refresh()` shows what has become of it. */
-export function canceler(idOf, refresh) {
+/** `idOf()` names the task, and `refresh()` shows what has become of it. `result()` takes the focus from the button. */
+export function canceler(idOf, refresh, result) {
   const [progress, alert] = [h("p.muted", { role: "status" }), alertLine()];
   const cancel = guarded(alert, async () => {
     fill(progress, "Canceling. Waiting for the agent to stop…");
@@ -16,6 +16,8 @@ export function canceler(idOf, refresh) {
       await refresh().catch(() => {}); // The page looks again by itself.
       fill(progress);
     }
+    if ([start, document.body].includes(document.activeElement)) result().focus({ preventScroll: true });
   });
-  return { button: button("Cancel task", cancel), lines: [progress, alert], clear: () => alert.say("") };
+  const start = button("Cancel task", cancel);
+  return { button: start, lines: [progress, alert], clear: () => alert.say("") };
 }

@@ -5,6 +5,7 @@ import { api, poll, send, short, withQuery } from "./api.js";
 import { canceler } from "./cancel.js";
 import { composer } from "./composer.js";
 import { keep, kept } from "./drafts.js";
+import { pinnedScroller } from "./scroller.js";
 import { transcript } from "./transcript.js";
 import {
   alertLine,
@@ -64,7 +65,7 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
     const element = transcript(task, signal, {
       follow,
       after: !follow && loading,
-      onstate: (state, question) => latest.id === id && setLatest({ id, state, question }),
+      onstate: (told) => latest.id === id && setLatest({ id, ...told }),
       approve: (yes, question) => approve({ yes, taskId: id, question }),
       footer: () => link(route("tasks", { id }), "Timeline"),
     });
@@ -81,6 +82,7 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
   function setLatest(task) {
     latest = task;
     box.setState(task.state);
+    box.hidden = Boolean(task.isPassedUp);
     if (hasEnded(task.state) && document.activeElement === cancel.button) box.focus();
     cancel.button.hidden = hasEnded(task.state);
   }
@@ -126,7 +128,11 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
     pointChatTab({ agent: agent.id, context });
   }
 
-  const cancel = canceler(() => latest.id, showPage);
+  const cancel = canceler(
+    () => latest.id,
+    showPage,
+    () => box,
+  );
   const box = composer({
     name: () => `${agent.id} ${context ?? ""}`,
     target: () => ({
@@ -158,24 +164,4 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
     h("aside", {}, h("h1.unseen", {}, `Chat with ${agent.name}`), picker, fresh, past),
     h("section", {}, scroller, cancel.lines, alert, box),
   );
-}
-
-/** Keeps the end in view as it grows, unless the reader has scrolled up. */
-function pinnedScroller(content, signal) {
-  const scroller = h("div.scroller", { tabIndex: 0, role: "region", ariaLabel: "Conversation" }, content);
-  let pinned = true;
-  let top = 0;
-  scroller.pin = () => {
-    pinned = true;
-    scroller.scrollTop = scroller.scrollHeight;
-  };
-  scroller.onscroll = () => {
-    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
-    pinned = atEnd || (pinned && scroller.scrollTop >= top);
-    top = scroller.scrollTop;
-  };
-  const observer = new ResizeObserver(() => pinned && scroller.pin());
-  observer.observe(content);
-  signal.addEventListener("abort", () => observer.disconnect());
-  return scroller;
 }

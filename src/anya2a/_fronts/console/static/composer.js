@@ -7,9 +7,10 @@ import { button, fill, guarded, h, isOver, isPaused } from "./ui.js";
 
 /**
  * `name()` says whose draft it is, and `target()` where a new message would go. `deliver(parts, to)` sends one.
- * `example` is added to the draft, and `stop` is put among the buttons.
+ * `example` is added to the draft, and `stop` is put among the buttons. The focus stays in the box after a send,
+ * unless `keepsFocus` is false.
  */
-export function composer({ name, target, deliver, alert, example, stop }) {
+export function composer({ name, target, deliver, alert, example, stop, keepsFocus = true }) {
   let stored = name();
   let { words = "", attempt = null } = kept(`message ${stored}`) ?? {};
   let files = kept(`files ${stored}`) ?? [];
@@ -70,7 +71,7 @@ export function composer({ name, target, deliver, alert, example, stop }) {
     stored = name(); // A first message gives its conversation an id.
     if (text.value.startsWith(words)) text.value = text.value.slice(words.length);
     setFiles(files.filter((file) => !sent.includes(file)));
-    text.focus();
+    if (keepsFocus) text.focus();
   });
 
   text.oninput = keepText;

@@ -2,16 +2,15 @@
 // A card never moves or leaves: a new one goes to the end, and an answered one shows what came of it.
 
 import { accountFilter } from "./accounts.js";
-import { api, poll, send, taskPath, withQuery } from "./api.js";
+import { answering } from "./answering.js";
+import { api, poll, taskPath, withQuery } from "./api.js";
 import { canceler } from "./cancel.js";
-import { composer } from "./composer.js";
-import { transcript } from "./transcript.js";
+import { pinnedScroller } from "./scroller.js";
 import {
   age,
   alertLine,
   badge,
   fill,
-  guarded,
   h,
   hasEnded,
   heading,
@@ -63,46 +62,45 @@ export async function inboxPage({ owner, page }, signal) {
 
 /** Its transcript is read once `after` resolves, so that cards load in turn. */
 function drawCard(task, name, after, signal) {
-  const [alert, waited] = [alertLine(), h("span.muted")];
-  const own = isOwn(task.owner);
-  let question;
+  const [waited, own] = [h("span.muted"), isOwn(task.owner)];
+  const refresh = () => card.refresh();
 
-  async function deliver(parts, to) {
-    await send(task.agent, parts, { ...to, taskId: task.id });
-    card.refresh().catch(() => {}); // The answer went, and the page looks again by itself.
-    return true;
+  /** So that the cards below stay put. Only a further question can make it taller. */
+  function holdHeight() {
+    const { height } = card.getBoundingClientRect();
+    if (height) card.style.height = card.style.minHeight = `${height}px`;
   }
 
-  const box = composer({ name: () => task.id, target: () => ({ question }), deliver, alert });
-  const approve = guarded(alert, ({ yes, question }) => deliver([{ data: { approve: yes } }], { question }));
   const cancel = canceler(
     () => task.id,
-    () => card.refresh(),
+    refresh,
+    () => said,
   );
+  cancel.button.addEventListener("click", holdHeight, { capture: true });
   const others = h(
     "div.heading",
     { hidden: true },
     h("span.muted", {}, `Only ${task.owner} can answer.`),
     cancel.button,
   );
-  const said = transcript(task, signal, {
+  const { said, controls } = answering(task, signal, {
     follow: false,
     after,
-    approve: own && ((yes, question) => approve({ yes, question })),
     footer: () => link(route("tasks", { id: task.id }), "Timeline"),
-    onstate(state, asked) {
-      question = asked;
-      box.setState(state);
-      box.hidden = !own || !isPaused(state);
+    onsend: holdHeight,
+    onsent: refresh,
+    onstate({ state }) {
       others.hidden = own || !isPaused(state);
+      if (isPaused(state)) card.style.height = "";
     },
   });
-  box.hidden = true;
   const place = own ? route("chat", { agent: task.agent, context: task.context }) : route("tasks", { id: task.id });
   const title = h("h2", {}, link(place, name), !own && [" ", badge(task.owner, "plain")]);
-  const card = h("article.card.stack", {}, h("div.heading", {}, title, waited), said, alert, box, others, cancel.lines);
+  const parts = [h("div.heading", {}, title, waited), pinnedScroller(said, signal), ...controls, others];
+  const card = h("article.card.stack.waiting", {}, parts, cancel.lines);
   card.ready = said.ready;
   card.update = (latest) => {
+    if (!isPaused(latest.state)) holdHeight();
     said.update(latest);
     card.ended = hasEnded(latest.state);
     fill(waited, isPaused(latest.state) && `Waiting for ${age(latest.updated)}`);

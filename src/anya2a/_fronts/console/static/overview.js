@@ -25,7 +25,7 @@ const mean = (tallies) => sum(tallies, "spent") / sum(tallies, "completed");
 
 export async function overviewPage({ hours, owner }, signal) {
   if (!SPANS.some(([value]) => value === hours)) hours = "1";
-  const [alert, total, note] = [alertLine(), h("span"), h("span")];
+  const [alert, total, note] = [alertLine(), link(route("tasks", { hours, owner })), h("span")];
   const empty = notice(
     "There were no calls in this time.",
     link("#/chat", "Send a message"),
@@ -64,18 +64,17 @@ export async function overviewPage({ hours, owner }, signal) {
 function drawAgent({ agent, name, tallies, axis }, filters) {
   const [calls, failures] = [sum(tallies, "calls"), sum(tallies, "failures")];
   const slowest = Math.max(...tallies.map((each) => each.slowest));
+  const toTasks = (text, state) => link(route("tasks", { agent, ...filters, state }), text);
   const latency = sum(tallies, "completed")
-    ? `${duration(mean(tallies))} mean, ${duration(slowest)} max`
+    ? toTasks(`${duration(mean(tallies))} mean, ${duration(slowest)} max`, "completed")
     : "none completed";
-  const failed = failures
-    ? link(route("tasks", { agent, ...filters, state: "failures" }), count(failures, "failure"))
-    : "no failures";
+  const failed = failures ? toTasks(count(failures, "failure"), "failures") : "no failures";
   const mostCalls = Math.max(...tallies.map((each) => each.calls));
   return h(
     "article.card.stack",
     {},
-    h("h2", {}, link(route("tasks", { agent, ...filters }), name)),
-    chart("Calls", count(calls, "call"), tallies, axis, (each) => each.calls, String),
+    h("h2", {}, toTasks(name)),
+    chart("Calls", toTasks(count(calls, "call")), tallies, axis, (each) => each.calls, String),
     chart("Failures", failed, tallies, axis, (each) => each.failures, String, mostCalls),
     chart("Latency", latency, tallies, axis, (each) => mean([each]) || 0, duration),
     h("div.heading.muted", {}, h("small", {}, when(axis.since)), h("small", {}, "now")),

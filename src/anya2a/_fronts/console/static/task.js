@@ -1,10 +1,10 @@
 // One task: its cause if it failed, its tree, its timeline and what was said.
 
+import { answering } from "./answering.js";
 import { api, poll, session, taskPath, withQuery } from "./api.js";
 import { canceler } from "./cancel.js";
 import { retrier } from "./retry.js";
 import { timeline } from "./timeline.js";
-import { transcript } from "./transcript.js";
 import { waterfall } from "./tree.js";
 import {
   age,
@@ -30,15 +30,19 @@ import {
 const LONG_TIMELINE = 200;
 
 export async function taskPage(id, signal) {
-  const [alert, state, took] = [alertLine(), h("span"), h("span")];
+  const [alert, state, took] = [alertLine(), h("span", { tabIndex: -1 }), h("span")];
   const [events, tree, cause, retry] = [timeline(id, signal), waterfall(), h("section.card.stack.cause"), retrier(id)];
   const lookAgain = () => look(events.rows.length < LONG_TIMELINE);
-  const cancel = canceler(() => id, lookAgain);
+  const cancel = canceler(
+    () => id,
+    lookAgain,
+    () => state,
+  );
   const more = button(
     "Show later events",
     guarded(alert, () => look(true)),
   );
-  let task, said;
+  let task, talk;
 
   /** Resolves to whether the task may still change. */
   async function look(withRows) {
@@ -47,7 +51,7 @@ export async function taskPage(id, signal) {
     const over = hasEnded(task.state); // The tree is read after this, so that of an ended task is its last.
     events.add(task.rows);
     fill(state, stateBadge(task.state));
-    said?.update(task);
+    talk?.said.update(task);
     cancel.button.hidden = over;
     more.hidden = events.rows.at(-1).last >= task.events;
     const found = await api(`${taskPath(id)}/tree`, { signal });
@@ -61,7 +65,7 @@ export async function taskPage(id, signal) {
 
   const [{ agents }, mayChange] = await Promise.all([api("console/api/agents", { signal }), look(true)]);
   if (mayChange) poll(signal, 700, lookAgain, alert.say);
-  said = transcript(task, signal);
+  talk = answering(task, signal);
   const { agent, context, owner } = task;
   const other = !isOwn(owner) && owner;
   const facts = {
@@ -89,7 +93,7 @@ export async function taskPage(id, signal) {
       "div.columns",
       {},
       h("section.card.stack", {}, h("h2", {}, "Timeline"), events, more),
-      h("section.card.stack", {}, h("h2", {}, "What was said"), said),
+      h("section.card.stack", {}, h("h2", {}, "What was said"), talk.said, talk.controls),
     ),
   ];
 }

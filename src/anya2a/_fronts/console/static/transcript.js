@@ -15,8 +15,9 @@ const visibilityChange = () =>
   new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
 
 /**
- * `task` is from a listing. `onstate` hears of each state and any question's id, `approve(yes, question)` resolves to
- * true once it has answered an approval, and `footer` goes beside the state. Reading begins once `after` resolves.
+ * `task` is from a listing. `onstate` hears of each `state`, of any `question`'s id, and whether that `isPassedUp` to
+ * the task's parent. `approve(yes, question)` resolves to true once it has answered an approval, and `footer` goes
+ * beside the state. Reading begins once `after` resolves.
  *
  * Without `follow`, or after the element's `unfollow()`, the task is drawn as it stands, and again when `update(task)`
  * tells of a change. So is one that was interrupted. The element's `ready` resolves once it has been drawn.
@@ -24,8 +25,19 @@ const visibilityChange = () =>
 export function transcript(task, signal, { follow = true, after, onstate, approve, footer } = {}) {
   const alert = alertLine();
   const element = h("div.task", {}, h("p.muted", {}, "Loading…"), alert);
-  let drawn, pause, newest, reading, ended;
+  const toParent = h("a", {}, "Open that task");
+  const passedUp = h("p.passed-up", {}, "This question goes to the task that called this one. ", toParent, ".");
+  let drawn, pause, newest, reading, ended, current, parent;
   element.ready = new Promise((resolve) => (drawn = resolve));
+
+  function tellState() {
+    const { state, question } = current;
+    const isPassedUp = Boolean(parent) && isPaused(state);
+    if (isPassedUp) toParent.href = route("tasks", { id: parent });
+    if (isPassedUp && !element.contains(passedUp)) alert.before(passedUp);
+    if (!isPassedUp) passedUp.remove();
+    onstate?.({ state, question, isPassedUp });
+  }
 
   async function read(until) {
     const drawing = new Drawing(task, approve, footer); // After a break it is drawn again, unseen until it has caught up.
@@ -37,7 +49,8 @@ export function transcript(task, signal, { follow = true, after, onstate, approv
       if (!drawing.element.parentNode) fill(element, drawing.element, alert);
       alert.say("");
       ended = hasEnded(drawing.state);
-      onstate?.(drawing.state, drawing.question);
+      current = drawing;
+      tellState();
       drawn();
       if (frame.over) return;
     }
@@ -64,7 +77,8 @@ export function transcript(task, signal, { follow = true, after, onstate, approv
     }
   }
 
-  element.update = async ({ state, events }) => {
+  element.update = async ({ state, events, answeredBy }) => {
+    if (parent !== (parent = answeredBy) && current) tellState();
     if (newest === (newest = `${state} ${events}`) || reading) return;
     reading = true;
     await after;
