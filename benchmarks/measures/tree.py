@@ -1,4 +1,4 @@
-"""Whether a tree of 1,000 nodes stays smooth in Chromium, while its task is live and its page is scrolled."""
+"""Whether a tree of 1,000 nodes stays smooth in Chromium, while its task is live and its pane is scrolled."""
 
 import sys
 from statistics import median, quantiles
@@ -17,9 +17,10 @@ STEPS = 1000
 #: Scrolls for five seconds, in which the page reads the tree several times. It gives each frame's milliseconds.
 _SCROLL = """async () => {
   const frame = () => new Promise(requestAnimationFrame);
+  const pane = document.querySelector(".waterfall");
   const times = [await frame()];
   while (times.at(-1) - times[0] < 5000) {
-    scrollBy(0, 100);
+    pane.scrollBy(0, 100);
     times.push(await frame());
   }
   return times.slice(1).map((time, place) => time - times[place]);

@@ -56,5 +56,6 @@ async def wide(turn):
 
 @anya2a.durable
 async def relay(turn):
-    """Passes on the questions of the agent that it is told."""
-    return (await turn.call(turn.text, "ask", forward_questions=True)).text
+    """Calls the agent that its first word names, and passes on that one's questions."""
+    name, _, text = turn.text.partition(" ")
+    return (await turn.call(name, text, forward_questions=True)).text

@@ -13,6 +13,7 @@ from anya2a._model.access import DATABASE_USER, Principal
 from anya2a._model.content import DataPart, FilePart, Message, TextPart
 from anya2a._model.listing import Filter
 from anya2a._model.task import Send, State
+from anya2a._model.words import words_in
 from anya2a._store import listings
 from anya2a._store.accounts import purge
 from anya2a._store.copy import copy
@@ -125,13 +126,20 @@ async def test_a_task_is_found_by_its_words_as_they_stand_now(either_db):
         assert await found(tasks.hub, "refund") == [first, second]
 
 
+def test_a_word_and_its_plural_are_one_term_and_other_words_are_not():
+    pairs = "box boxes, policy policies, movie movies, tie ties, match matches, cache caches, class classes, bus buses"
+    pairs += ", status statuses, menu menus, house houses, size sizes, hero heroes, shoe shoes, alias aliases, day days"
+    assert [pair for pair in pairs.split(", ") if len(words_in(pair)) != 1] == []
+    assert len(words_in("not note plan plane ten tense")) == 6
+
+
 async def test_a_running_task_is_found_by_each_of_its_ids_and_only_by_its_owner(either_db):
     theirs = task(id="their/task", contextId="their context")
     with Script(send=[theirs], get=[theirs]) as script:
         async with opened(either_db, remote(script.url)) as tasks:
-            await tasks.send(say("go", context="chosen context", task_name="chosen-name", wait=False))
+            await tasks.send(say("go", context="chosen Context", task_name="chosen-name", wait=False))
             [ours] = await until(lambda: found(tasks.hub, "their/task"))
-            for text in (ours, "chosen context", "chosen-name", "their context"):
+            for text in (ours, ours.upper(), "Chosen Context", "CHOSEN-name", "their context", "THEIR/TASK"):
                 assert (await found(tasks.hub, text), await found(tasks.hub, text, "ann")) == ([ours], []), text
             assert await found(tasks.hub, "their") == []
 

@@ -25,6 +25,7 @@ from anya2a._model.stored import Batch, ChatLink, Record
 from anya2a._model.task import TERMINAL, LogEvent, Task
 from anya2a._model.tree import Node, tree_of
 from anya2a._store.listings import open_among
+from anya2a._store.records import read_saved
 
 
 class View:
@@ -138,12 +139,18 @@ class View:
         records = [record, *await self._log.steps.descendants(record)]
         task_ids = [each.id for each in records]
         usage = {task_id: counts for task_id, (counts, _) in (await self._log.steps.endings(task_ids)).items()}
-        return tree_of(records, await self._log.steps.in_brief(task_ids), usage, errors=self._sees_causes(local))
+        kept = {each.id: await self._log.steps.kept(each.id) for each in records if each.replayed_with.first}
+        return tree_of(records, await self._log.steps.in_brief(task_ids), usage, kept, errors=self._sees_causes(local))
 
     async def cause(self, record: Record, *, local: bool = False) -> str | None:
         """The traceback of its failure. An operator is given it, and a `local` caller of a gateway without auth."""
         endings = await self._log.steps.endings([record.id]) if self._sees_causes(local) else {}
         return endings[record.id][1] if endings else None
+
+    async def remote_id(self, record: Record, *, local: bool = False) -> str | None:
+        """A remote agent's own id for the task, for whoever is given `cause`."""
+        theirs = read_saved(await self._log.saved(record.id)).get("task") if self._sees_causes(local) else None
+        return theirs if type(theirs) is str else None
 
     def follow(self, record: Record, cursor: int) -> AsyncGenerator[list[LogEvent]]:
         return self._scheduler.feeds.follow(record.id, cursor)

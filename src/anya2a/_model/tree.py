@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from anya2a._model import exact, ids
 from anya2a._model.phases import Phase
-from anya2a._model.steps import Entry, Kind, progress_in, short_id
+from anya2a._model.steps import Entry, Kept, Kind, progress_in, short_id
 from anya2a._model.stored import Record
 from anya2a._model.stored_errors import summary_of
 from anya2a._model.task import TERMINAL
@@ -33,6 +33,8 @@ class Node(Struct, kw_only=True):
     usage: Usage = {}
     #: What a step raised, for the operator alone.
     error: str | None = None
+    #: A retry took the step's outcome from the task that failed, and did not run it.
+    kept: bool = False
     children: list["Node"] = []
 
     def walk(self) -> Iterator["Node"]:
@@ -42,18 +44,24 @@ class Node(Struct, kw_only=True):
 
 
 def tree_of(
-    records: list[Record], entries: Iterable[tuple[str, int, Entry]], usage: Mapping[str, Usage], *, errors: bool
+    records: list[Record],
+    entries: Iterable[tuple[str, int, Entry]],
+    usage: Mapping[str, Usage],
+    kept: Mapping[str, list[Kept]],
+    *,
+    errors: bool,
 ) -> Node:
-    """The first record is the root. A call that made a child is shown as that child."""
+    """The first record is the root. A call that made a child is shown as that child, unless a retry kept it."""
     steps: dict[str, dict[tuple[int, str], list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for task_id, turn, entry in entries:
         steps[task_id][turn, entry.key].append(entry)
     nodes = {}
     for record in records:
+        taken_over = {(1, each.key) for each in kept.get(record.id, ()) if each.state != "begun" or each.body}
         own = [
-            _step(record, each, errors)
-            for each in steps[record.id].values()
-            if not (each[0].kind == "call" and each[0].state == "begun")
+            _step(record, each, errors, kept=place in taken_over)
+            for place, each in steps[record.id].items()
+            if place in taken_over or not (each[0].kind == "call" and each[0].state == "begun")
         ]
         nodes[record.id] = Node(
             kind="task",
@@ -78,7 +86,7 @@ def _made(record: Record) -> int:
     return int(record.id.replace("-", "")[:12], 16) if record.turn > 1 else record.started
 
 
-def _step(record: Record, entries: list[Entry], errors: bool) -> Node:
+def _step(record: Record, entries: list[Entry], errors: bool, *, kept: bool) -> Node:
     last = entries[-1]
     begun = last.state == "begun"
     open_state = "waiting" if last.kind in ("ask", "sleep") else "working"
@@ -93,4 +101,5 @@ def _step(record: Record, entries: list[Entry], errors: bool) -> Node:
         until=progress_in(last).until if begun else None,
         usage=exact.loads(last.usage or b"{}"),
         error=summary_of(last.body) if errors and last.state == "failed" and last.body else None,
+        kept=kept,
     )

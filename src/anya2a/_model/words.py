@@ -21,18 +21,35 @@ _LONGEST = 40
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=\w)[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
+#: English endings and what replaces each, in turn: policies, policie, policy; statuses, statuse, status, statu.
+_ENDINGS = [
+    (re.compile("(?<!s)s$"), ""),
+    (re.compile("ie$"), "y"),
+    (re.compile("([osxz]|[cs]h)e$"), r"\1"),
+    (re.compile("(u|ia)s$"), r"\1"),
+]
 
 
 def words_in(text: str) -> list[str]:
-    """Each once, in lower case, without accents, and without the s of a plural."""
+    """Each once, in lower case, without accents, and alike in the singular and the plural."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     words = dict.fromkeys(_WORD.findall(text.casefold()))
-    return list(dict.fromkeys(word[:_LONGEST].removesuffix("s") if len(word) > 3 else word for word in words))
+    return list(dict.fromkeys(_stem(word[:_LONGEST]) for word in words))
+
+
+def _stem(word: str) -> str:
+    """It need not be a word. Only a dictionary could tell `caches` from `matches`, so `cache` loses its e as well."""
+    if not word.endswith(("s", "e")):
+        return word
+    for ending, instead in _ENDINGS:
+        word = ending.sub(instead, word) if len(word) > 3 else word
+    return word
 
 
 def mark(kind: Literal["id", "context", "owner", "agent", "state"], value: str) -> str:
-    """No word begins as it does, so no text can pass for one."""
+    """No word begins as it does, so no text can pass for one. Letter case does not count in an id."""
+    value = value.casefold() if kind == "id" else value
     return "§" + hashlib.sha256(f"{kind} {value}".encode(errors="replace")).hexdigest()[:16]
 
 

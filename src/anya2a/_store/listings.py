@@ -109,8 +109,10 @@ class _Reading:
         """A task's own id and its context's need no index of words."""
         wanted = self._wanted
         found: list[_Key] = []
-        named = self._among([wanted.text], state, before)
-        named += self._run("newest_of_context", before, limit, state, named=wanted.text)
+        spellings = {wanted.text, wanted.text.lower()}
+        named = self._among(spellings, state, before)
+        for each in spellings:
+            named += self._run("newest_of_context", before, limit, state, named=each)
         for task_ids, rest in words.matches(self._db, self._scope, wanted, state, before[0]):
             found += filter(self._fits, self._among(task_ids, state, before))
             if sum(updated > rest for updated, _ in found) >= limit:

@@ -121,7 +121,9 @@ def _row_of(db: Connector, task_id: str) -> _Row | None:
         return None
     version, updated, owner, agent, context_id, state, name, saved = task
     theirs = read_saved(saved)
-    other_ids = {each for each in (name, theirs.get("task"), theirs.get("context")) if each and type(each) is str}
+    mixed_case = context_id != context_id.lower() and context_id  # Any other is found without this index.
+    ids = (name, mixed_case, theirs.get("task"), theirs.get("context"))
+    other_ids = {each for each in ids if each and type(each) is str}
     marks = [mark("owner", owner), mark("agent", agent), mark("context", context_id), mark("state", state)]
     terms = " ".join([*marks, *(mark("id", each) for each in other_ids), *words_of(_events(db, task_id))])
     return _Row(task_id, version, terms, updated * _EACH_MS)

@@ -81,8 +81,10 @@ class Reports:
             findings.insert(0, _error(problem, "See the agent's own error output."))
         elif fatal and self._discreet:
             problem = fatal.plain if fatal.plain != fatal.message else "The agent cannot be called."
-            fix = f"Ask the gateway's operator to run: anya2a doctor {ids.short(hosted.id)}"
-            findings.insert(0, _error(problem, f"{fix} (or with its URL, if it is in no config)" if options else fix))
+            command = f"anya2a doctor {ids.short(hosted.id)}"
+            command += " (or with its URL, if it is in no config)" if options else ""
+            for_operator = {"operatorFix": f"To see why, run this where the gateway runs: {command}"}
+            findings.insert(0, _error(problem, f"Ask the gateway's operator to run: {command}") | for_operator)
         elif isinstance(fatal, Refused) and options:
             findings.insert(0, _error(fatal.message, _credentials_advice(hosted, options)))
         elif fatal:

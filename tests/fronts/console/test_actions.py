@@ -74,6 +74,7 @@ def test_a_cancel_shows_progress_and_then_a_refusal_that_stays(page, tmp_path):
     with Script(send=[task()], get=[task()], cancel=[refuse]) as script, Gateway(tmp_path, f"x={script.url}") as own:
         visit(page, own, f"tasks?id={Caller(own.base('x'), '1.0').send('go', wait=False).id}")
         expect(page.get_by_role("heading", level=1)).to_have_text("x working")
+        expect(page.locator("dl")).to_contain_text(f"Remote task{task()['id']}")
         press(page, "Cancel task")
         expect(page.get_by_text("Canceling.")).to_be_visible()
         (tmp_path / "go").touch()

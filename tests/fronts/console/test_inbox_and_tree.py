@@ -42,7 +42,7 @@ def test_the_inbox_answers_any_open_question_in_place_and_its_cards_stay_put(pag
 
 def test_a_forwarded_question_has_one_card_and_its_child_leads_to_the_parent(page, gateway):
     before = fetch(f"{gateway.url}console/api/tasks?state=waiting").json["total"]
-    parent = Caller(gateway.base("relay"), "1.0").send("twice").id
+    parent = Caller(gateway.base("relay"), "1.0").send("twice go").id
     child = fetch(f"{gateway.url}console/api/tasks?agent=twice/default").json["tasks"][0]
     visit(page, gateway, "inbox")
     expect(page.get_by_text(re.compile(f"^{before + 1} tasks? waiting"))).to_be_visible()
@@ -53,10 +53,31 @@ def test_a_forwarded_question_has_one_card_and_its_child_leads_to_the_parent(pag
         expect(message_box(page).or_(page.get_by_role("button", name="Approve"))).to_have_count(0)
         page.get_by_role("link", name="Open that task").click()
         expect(page.locator("dl")).to_contain_text(f"Task{parent}")
+    expect(page.locator(".tree li").first).not_to_contain_text("for an answer")
     press(page, "Approve")
     expect(page.locator(".question").last).to_contain_text("Second")
     press(page, "Cancel task")
     expect(page.locator("h1 :focus")).to_have_text("canceled")
+    for agent, marks in {"twice": 1, "relay": 0}.items():
+        visit(page, gateway, f"tasks?agent={agent}/default&state=canceled")
+        expect(page.locator("tbody tr")).to_contain_text([agent])
+        expect(page.get_by_role("img", name="Called by another task")).to_have_count(marks)
+
+
+def test_a_working_task_says_what_it_waits_on_and_a_long_tree_scrolls_by_keyboard(page, gateway):
+    relay = Caller(gateway.base("relay"), "1.0")
+    held = relay.send("scripted hold", wait=False).id
+    visit(page, gateway, f"tasks?id={held}")
+    expect(page.locator(".tree li").first).to_contain_text("working on 1 call")
+    relay.cancel(held)
+    visit(page, gateway, f"tasks?id={Caller(gateway.base('wide'), '1.0').send('40').id}")
+    last = page.locator(".tree li").nth(41)
+    expect(last).not_to_be_in_viewport()
+    page.get_by_role("group", name="Waterfall").press("End")
+    expect(last).to_be_in_viewport()
+    assert page.locator(".waterfall").bounding_box()["height"] < 600
+    press(page, "Cancel task")
+    expect(page.locator("h1 .badge")).to_have_text("canceled")
 
 
 def test_a_task_shows_its_steps_and_calls_as_they_go(page, gateway):
@@ -89,6 +110,7 @@ def test_a_tree_of_1000_nodes_folds_and_keeps_its_rows_as_it_changes(page, gatew
     visit(page, gateway, f"tasks?id={asked.id}")
     rows = page.locator(".tree li")
     expect(rows).to_have_count(1000)
+    assert page.evaluate("() => document.documentElement.scrollHeight") < 2000
     middle = rows.nth(500).locator(".badge").element_handle()
     for count in (1, 1000):
         rows.first.locator("button").press("Enter")

@@ -62,6 +62,8 @@ def test_a_deleted_persona_blocks_no_other_and_is_named_as_such(page, gateway):
     assert fetch(url, "POST", {"name": " \t"}).status == 400
     gone = fetch(url, "POST", {"name": "Gone"}).json["id"]
     caller = fetch(url, "POST", {"name": "Caller", "tools": [gone]}).json
+    for _ in range(2):
+        fetch(url, "POST", {"name": "Twin"})
     sent = Caller(gateway.base("scripted"), "1.0").send("hello")
     fetch(f"{url}/{gone}", "DELETE")
     assert fetch(f"{url}/{caller['id']}", "PUT", caller).status == 200
@@ -69,16 +71,18 @@ def test_a_deleted_persona_blocks_no_other_and_is_named_as_such(page, gateway):
     sql(gateway.db, f"INSERT INTO counts VALUES ('local', 'personas/{gone}', 0, 1)")
     visit(page, gateway, f"personas?id={caller['id']}")
     expect(page.get_by_role("button", name="Remove Deleted persona")).to_be_visible()
+    options = page.get_by_label("Agent to call").locator("option").all_text_contents()
+    assert len(set(options)) == len(options) and sum(each.startswith("Twin (") for each in options) == 2
     page.get_by_label("Description").fill("Still here.")
     press(page, "Save")
-    expect(page.locator("article")).to_contain_text("Still here.")
+    expect(page.locator("article", has_text="Caller")).to_contain_text("Still here.")
     visit(page, gateway, f"tasks?id={sent.id}")
     expect(page.get_by_role("heading", level=1)).to_have_text(re.compile("^Deleted persona"))
 
 
 def test_a_search_finds_a_running_task_with_its_age_and_an_interrupted_one_is_filtered(page, gateway):
     scripted = Caller(gateway.base("scripted"), "1.0")
-    running, cut_off = scripted.send("hold quince", wait=False).id, scripted.send("ask quince").id
+    running, cut_off = scripted.send("hold quinces, boxes and policies", wait=False).id, scripted.send("ask quince").id
     sql(gateway.db, f"UPDATE tasks SET started = started - 300000 WHERE id = '{running}'")
     sql(gateway.db, f"UPDATE tasks SET holder = 'gone', definition = 'other', project = 'other' WHERE id = '{cut_off}'")
     visit(page, gateway, "tasks")
@@ -91,6 +95,11 @@ def test_a_search_finds_a_running_task_with_its_age_and_an_interrupted_one_is_fi
     expect(page.get_by_text("Still indexing")).to_be_hidden()
     page.get_by_label("State").select_option("interrupted")
     expect(page.locator("tbody a")).to_have_text(["ask quince"])
+    visit(page, gateway, "tasks?find=box+policy")
+    expect(page.locator("tbody a")).to_have_text(["hold quinces, boxes and policies"])
+    page.get_by_label("Find tasks").fill(running.upper())
+    page.keyboard.press("Enter")
+    expect(page.locator("dl")).to_contain_text(f"Task{running}")
     scripted.cancel(running)
 
 

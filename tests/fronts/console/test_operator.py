@@ -12,7 +12,7 @@ from tests.support.caller import Caller, bearer, fetch
 from tests.support.configs import scripted
 from tests.support.deployments import function, holding, settled
 from tests.support.processes import eventually, free_port
-from tests.support.scripts import Script
+from tests.support.scripts import Script, task
 
 DOWN = f"http://127.0.0.1:{free_port()}"
 
@@ -20,9 +20,10 @@ DOWN = f"http://127.0.0.1:{free_port()}"
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
     auth = {"jwt": AUTH["jwt"] | {"groupsClaim": "groups"}, "operators": ["op"]}
-    with Script(get=[-32001]) as script:
+    with Script(get=[-32001], send=[task("completed", id="their-id")]) as script:
         pool = {"type": "a2a", "name": "pool", "baseUrl": [DOWN, script.url], "allow": ["group:hr"]}
         providers = [scripted(), function("fragile", "askers", allow=["group:hr"]), function("delegate", "teams"), pool]
+        providers.append({"type": "a2a", "name": "gone", "baseUrl": DOWN})
         limits = {"tasks": 1, "requestsPerSecond": 1e6}
         with configured(tmp_path_factory.mktemp("operator"), providers, auth=auth, limits=limits) as gateway:
             yield gateway
@@ -85,6 +86,8 @@ def test_no_one_else_is_given_any_of_the_operators_view(gateway, tmp_path):
     assert ask(gateway, token("di"), "tasks?owner=di").json["total"] == 1
     for path, mark in {f"tasks/{failed}/tree": "FileNotFoundError", "session": "'operator': True"}.items():
         assert [mark in str(ask(gateway, token(who), path).json) for who in ("di", "op")] == [False, True]
+    tree = f"tasks/{send(gateway, 'di', 'pool', 'hello').id}/tree"
+    assert [ask(gateway, token(who), tree).json["remoteId"] for who in ("di", "op")] == [None, "their-id"]
     pool = ask(gateway, token("di"), "agents/pool").json
     assert pool["remote"] and DOWN not in str(pool) and "replica" not in str(pool)
 
@@ -101,6 +104,10 @@ def test_an_owner_retries_from_the_tree_once_and_sees_usage_but_no_traceback(pag
     page.reload()
     page.get_by_role("link", name="Open the retry").click()
     expect(page.locator(".agent")).to_contain_text("mended")
+    expect(page.locator(".tree .badge")).to_have_text(["completed", "kept", "completed"])
+    expect(page.get_by_role("heading", level=1)).to_have_text("fragile completed retry")
+    page.get_by_role("link", name=failed).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("fragile failed")
     assert ask(gateway, token("ed"), "tasks").json["total"] == 2
     visit(page, gateway, "operator")
     expect(page.get_by_role("alert")).to_contain_text("Only an operator")
@@ -120,6 +127,13 @@ def test_an_operator_goes_by_keyboard_from_an_account_to_a_traceback_a_cancel_an
     tab_to(page, page.locator("tbody a"))
     expect(page.get_by_label("Traceback")).to_contain_text(re.compile("askers.py.*FileNotFoundError", re.S))
     expect(page.get_by_text("Only the task's own account can retry it.")).to_be_visible()
+    traceback = page.get_by_label("Traceback").element_handle()
+    eventually(lambda: traceback.evaluate("pre => pre.scrollHeight - pre.scrollTop - pre.clientHeight < 2"))
+    visit(page, gateway, "agents?id=gone")
+    expect(page.get_by_text("run this where the gateway runs: anya2a doctor gone")).to_be_visible()
+    visit(page, gateway, "tasks?find=gus")
+    tab_to(page, page.get_by_role("link", name="Look in all accounts"))
+    expect(page.locator("tbody a")).to_have_text(["ask gus"])
 
     open_tab(page, "Inbox")
     expect(page.get_by_text("Nothing is waiting for you.")).to_be_visible()

@@ -41,7 +41,8 @@ async def summaries(view: View, records: Sequence[Record]) -> list[dict[str, Any
 async def _task(asked: Asked) -> Any:
     record = await asked.record()
     [summary] = await summaries(asked.view, [record])
-    return {**summary, "rows": await timeline.rows_after(asked.view, record, asked.params.after)}
+    rows = await timeline.rows_after(asked.view, record, asked.params.after)
+    return {**summary, "retryOf": record.replayed_with.first, "rows": rows}
 
 
 async def _tree(asked: Asked) -> Any:
@@ -49,7 +50,8 @@ async def _tree(asked: Asked) -> Any:
     if record.state is State.FAILED and record.durable:
         retry = {"id": await view.retries().retry_of(record), "obstacle": await view.retries().obstacle(record)}
     root, cause = await view.tree(record, local=asked.is_local), await view.cause(record, local=asked.is_local)
-    return {"root": root, "cause": cause, "retry": retry}
+    remote_id = await view.remote_id(record, local=asked.is_local)
+    return {"root": root, "cause": cause, "retry": retry, "remoteId": remote_id}
 
 
 async def _event(asked: Asked) -> Any:

@@ -166,9 +166,10 @@ function doctor({ remote, dialects, findings, checked }) {
   ]);
   const tones = { error: "bad", warning: "warn", note: "plain" };
   return [
-    findings.map(({ level, problem, fix }) =>
-      h("div", {}, badge(level, tones[level]), " ", problem, h("p.muted", {}, `Fix: ${fix}`)),
-    ),
+    findings.map(({ level, problem, fix, operatorFix = fix }) => {
+      const advice = h("p.muted", {}, `Fix: ${session.operator ? operatorFix : fix}`);
+      return h("div", {}, badge(level, tones[level]), " ", problem, advice);
+    }),
     !findings.length &&
       h("p", {}, remote ? "No flaws found." : "It runs in this gateway, which serves it in every dialect."),
     rows.length > 0 && table(["Dialect", "Speaks", "Claims", "Time"], rows),

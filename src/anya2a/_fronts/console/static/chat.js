@@ -15,6 +15,7 @@ import {
   h,
   hasEnded,
   isPaused,
+  labelOf,
   link,
   notice,
   route,
@@ -149,7 +150,7 @@ export async function chatPage({ agent: wanted, context, say }, signal) {
   listRecent();
   await showPage();
   poll(signal, 2000, showPage); // The newest task's transcript tells of a broken connection.
-  const choices = agents.map(({ id, name }) => [id, name === short(id) ? name : `${name} (${short(id).slice(0, 24)})`]);
+  const choices = agents.map((each) => [each.id, labelOf(each)]);
   const picker = select("Agent", choices, agent.id, (id) => (location.hash = route("chat", { agent: id })));
   const fresh = h("a.button", { href: route("chat", { agent: agent.id }) }, "New conversation");
   const past = h(

@@ -11,6 +11,7 @@ import {
   guarded,
   h,
   heading,
+  labelOf,
   link,
   nameIn,
   notice,
@@ -212,12 +213,9 @@ function skillsEditor(skills) {
 function toolsEditor(ids, agents) {
   const chosen = new Set(ids);
   const list = h("div.tools");
-  const nameOf = (id) => agents.find((each) => each.id === id)?.name ?? nameIn(agents, id);
-  const picker = select(
-    "Agent to call",
-    agents.map(({ id, name }) => [id, name]),
-    agents[0]?.id,
-  );
+  const labels = new Map(agents.map((each) => [each.id, labelOf(each)]));
+  const nameOf = (id) => labels.get(id) ?? nameIn(agents, id);
+  const picker = select("Agent to call", [...labels], agents[0]?.id);
   const draw = () =>
     fill(
       list,

@@ -9,6 +9,7 @@ import { waterfall } from "./tree.js";
 import {
   age,
   alertLine,
+  badge,
   button,
   code,
   definitions,
@@ -42,7 +43,8 @@ export async function taskPage(id, signal) {
     "Show later events",
     guarded(alert, () => look(true)),
   );
-  let task, talk;
+  const facts = h("div");
+  let task, talk, remoteId;
 
   /** Resolves to whether the task may still change. */
   async function look(withRows) {
@@ -57,6 +59,7 @@ export async function taskPage(id, signal) {
     const found = await api(`${taskPath(id)}/tree`, { signal });
     const { began, ended } = found.root;
     fill(took, when(began), ended === null ? `, ${age(began)} ago` : `, and took ${duration(ended - began)}`);
+    if (remoteId !== found.remoteId) fill(facts, drawFacts(task, (remoteId = found.remoteId), took));
     tree.update(found.root);
     retry.update(found.retry);
     if (found.cause && !cause.firstChild) fill(cause, drawCause(found.cause));
@@ -67,23 +70,15 @@ export async function taskPage(id, signal) {
   if (mayChange) poll(signal, 700, lookAgain, alert.say);
   talk = answering(task, signal);
   const { agent, context, owner } = task;
-  const other = !isOwn(owner) && owner;
-  const facts = {
-    Task: h("code", {}, id),
-    Account: other && link(route("tasks", { owner }), owner),
-    Context: link(route("tasks", { context, owner: other }), h("code", {}, context)),
-    "Called by": task.parent && link(route("tasks", { id: task.parent }), h("code", {}, task.parent)),
-    Began: took,
-  };
   return [
     heading(
-      [nameIn(agents, agent, owner), " ", state],
+      [nameIn(agents, agent, owner), " ", state, task.retryOf && [" ", badge("retry", "plain")]],
       cancel.button,
       retry.button,
       session.operator && h("a.button", { href: route("audit", { task: id }) }, "Audit trail"),
-      !other && h("a.button", { href: route("chat", { agent, context }) }, "Open in chat"),
+      isOwn(owner) && h("a.button", { href: route("chat", { agent, context }) }, "Open in chat"),
     ),
-    definitions(facts),
+    facts,
     ...cancel.lines,
     ...retry.lines,
     alert,
@@ -98,11 +93,32 @@ export async function taskPage(id, signal) {
   ];
 }
 
+function drawFacts({ id, owner, context, parent, retryOf }, remoteId, took) {
+  const other = !isOwn(owner) && owner;
+  const toTask = (id) => id && link(route("tasks", { id }), h("code", {}, id));
+  return definitions({
+    Task: h("code", {}, id),
+    "Remote task": remoteId && h("code", {}, remoteId),
+    Account: other && link(route("tasks", { owner }), owner),
+    Context: link(route("tasks", { context, owner: other }), h("code", {}, context)),
+    "Called by": toTask(parent),
+    "Retry of": toTask(retryOf),
+    Began: took,
+  });
+}
+
 /** A traceback ends in what was raised, which is what its reader wants first. */
 function drawCause(traceback) {
   const raised = traceback
     .split(/^ {2}.*\n/m)
     .at(-1)
     .trim();
-  return [h("h2", {}, "Cause"), raised && h("p.bad.clamp", {}, raised), code(traceback, "Traceback")];
+  const whole = code(traceback, "Traceback");
+  const laidOut = new ResizeObserver(([{ target }]) => {
+    if (!target.scrollHeight) return;
+    target.scrollTop = target.scrollHeight;
+    laidOut.disconnect();
+  });
+  laidOut.observe(whole.querySelector("pre"));
+  return [h("h2", {}, "Cause"), raised && h("p.bad.clamp", {}, raised), whole];
 }

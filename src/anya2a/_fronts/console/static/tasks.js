@@ -1,7 +1,7 @@
 // The live list of tasks, whichever process ran them, with its filters and its search.
 
 import { accountFilter } from "./accounts.js";
-import { api, poll, taskPath, withQuery } from "./api.js";
+import { api, poll, session, taskPath, withQuery } from "./api.js";
 import { taskPage } from "./task.js";
 import {
   PAUSED,
@@ -40,7 +40,7 @@ export const SPANS = [
   ["168", "Last 7 days"],
   ["720", "Last 30 days"],
 ];
-const UUID = /^[0-9a-f-]{36}$/;
+const UUID = /^[0-9a-f-]{36}$/i;
 const INDEXING = "Still indexing, so some matches may be missing.";
 
 export const tasksPage = ({ id, ...filters }, signal) => (id ? taskPage(id, signal) : listPage(filters, signal));
@@ -58,8 +58,10 @@ async function listPage({ owner, agent, state, hours, context, find, page }, sig
   const [alert, total, note] = [alertLine(), h("span"), h("span", { role: "status" })];
   const older = button("Older", () => open({ page: older.value }));
   const isFiltered = page || agent || state || hours || context || find;
+  const widen = session.operator &&
+    owner !== "*" && [link(route("tasks", { ...filters, owner: "*" }), "Look in all accounts"), ". "];
   const empty = isFiltered
-    ? notice("No task matches.", link(route("tasks", { owner }), "Clear the filters"), ".")
+    ? notice("No task matches.", widen, link(route("tasks", { owner }), "Clear the filters"), ".")
     : notice(
         "There are no tasks yet.",
         link("#/chat", "Send a message"),
@@ -109,7 +111,8 @@ function searchForm(find, alert, open) {
   const box = h("input", { type: "search", placeholder, ariaLabel: "Find tasks", maxLength: 1024, value: find ?? "" });
   const onsubmit = guarded(alert, async () => {
     const text = box.value.trim();
-    const task = UUID.test(text) && (await api(withQuery(taskPath(text), { after: 2 ** 31 - 1 })).catch(() => null));
+    const path = withQuery(taskPath(text.toLowerCase()), { after: 2 ** 31 - 1 });
+    const task = UUID.test(text) && (await api(path).catch(() => null));
     if (task) location.hash = route("tasks", { id: task.id });
     else open({ find: text });
   });
@@ -121,7 +124,7 @@ function taskTable(agents, withAccounts) {
   const columns = Object.entries({
     State: (task) => stateBadge(task.state),
     ...(withAccounts && { Account: (task) => task.owner }),
-    Agent: (task) => nameIn(agents, task.agent, task.owner),
+    Agent: (task) => [task.parent && childMark(), nameIn(agents, task.agent, task.owner)],
     Message: (task) => link(route("tasks", { id: task.id }), task.gist.trim() || "[no text]"),
     Time: timeOf,
     Updated: (task) => when(task.updated),
@@ -151,6 +154,11 @@ function taskTable(agents, withAccounts) {
     fill(body, [...rows.values()]);
   };
   return element;
+}
+
+function childMark() {
+  const title = "Called by another task";
+  return h("span.called", { role: "img", ariaLabel: title, title });
 }
 
 function timeOf({ state, started, updated }) {

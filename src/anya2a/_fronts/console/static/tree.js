@@ -3,7 +3,7 @@
 import { now } from "./api.js";
 import { badge, button, count, duration, fill, h, isInUse, link, route, toneOf, when } from "./ui.js";
 
-const TONES = { waiting: "warn", "cut off": "bad" };
+const TONES = { waiting: "warn", "cut off": "bad", kept: "plain" };
 /** Levels that are indented. Deeper ones would leave a phone no room for the name. */
 const DEEPEST = 6;
 
@@ -11,13 +11,9 @@ const DEEPEST = 6;
 export function waterfall() {
   const [list, totals, ticks] = [h("ol.tree"), h("span.muted"), h("div")];
   const title = h("div.heading", {}, h("h2", {}, "Steps and calls"), totals);
-  const section = h(
-    "section.card.stack",
-    { hidden: true },
-    title,
-    h("small.axis", { ariaHidden: "true" }, ticks),
-    list,
-  );
+  const axis = h("small.axis", { ariaHidden: "true" }, ticks);
+  const pane = h("div.waterfall", { tabIndex: 0, role: "group", ariaLabel: "Waterfall" }, axis, list);
+  const section = h("section.card.stack", { hidden: true }, title, pane);
   const [rows, folded] = [new Map(), new Set()];
   let root;
 
@@ -93,11 +89,14 @@ const AMOUNT = new Intl.NumberFormat([], { maximumFractionDigits: 6 });
 const usageOf = (usage) =>
   Object.entries(usage).map(([what, amount]) => `${AMOUNT.format(amount)} ${what.replaceAll("_", " ")}`);
 
+const AWAITED = { task: "call", call: "call", step: "step", once: "step", ask: "answer", sleep: "sleep" };
+
+/** It follows the badge of the node's state. */
 function waitOf({ kind, state, until, children }) {
-  if (state === "waiting" && kind === "sleep") return until && `until ${when(until)}`;
-  if (state === "waiting" || state === "input-required") return "for an answer";
+  if (state === "waiting") return kind === "sleep" ? until && `until ${when(until)}` : "for an answer";
   const open = state === "working" ? children.filter((child) => child.ended === null) : [];
-  return open.length > 0 && `waits for ${open[0].name}${open.length > 1 ? ` and ${open.length - 1} more` : ""}`;
+  const counts = [...Map.groupBy(open, ({ kind }) => AWAITED[kind])].map(([noun, { length }]) => count(length, noun));
+  return counts.length > 0 && `on ${new Intl.ListFormat("en").format(counts)}`;
 }
 
 function drawRow({ kind, id, name }, depth, onfold) {
@@ -114,11 +113,13 @@ function drawRow({ kind, id, name }, depth, onfold) {
     const share = (ms) => `${((100 * ms) / span).toFixed(1)}%`;
     const [left, width] = [share(node.began - start), share(took)];
     if (placed !== (placed = left + width)) Object.assign(bar.style, { left, width });
-    const notes = [waitOf(node), duration(took), ...usageOf(node.usage), node.error].filter(Boolean).join(" · ");
-    if (shown === (shown = [node.state, notes, expanded, node.children.length > 0].join())) return;
-    bar.className = TONES[node.state] ?? toneOf(node.state);
+    const state = node.kept && node.state === "completed" ? "kept" : node.state;
+    const time = node.kept ? "from an earlier attempt" : duration(took);
+    const notes = [waitOf(node), time, ...usageOf(node.usage), node.error].filter(Boolean).join(" · ");
+    if (shown === (shown = [state, notes, expanded, node.children.length > 0].join())) return;
+    bar.className = TONES[state] ?? toneOf(state);
     Object.assign(folder, { disabled: !node.children.length, ariaExpanded: String(expanded) });
-    fill(facts, badge(node.state, bar.className), " ", notes);
+    fill(facts, badge(state, bar.className), " ", notes);
   };
   return row;
 }

@@ -116,6 +116,9 @@ export function nameIn(agents, id, owner) {
   return agents.find((each) => each.id === id)?.name ?? `${unknown} (${id.split("/")[1].slice(0, 4)})`;
 }
 
+/** Two agents can have one name, so a menu adds the id where that differs. */
+export const labelOf = ({ id, name }) => (name === short(id) ? name : `${name} (${short(id).slice(0, 24)})`);
+
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
 /** Of a list of tasks, which counts only so far. */
