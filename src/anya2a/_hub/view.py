@@ -149,7 +149,10 @@ class View:
 
     async def remote_id(self, record: Record, *, local: bool = False) -> str | None:
         """A remote agent's own id for the task, for whoever is given `cause`."""
-        theirs = read_saved(await self._log.saved(record.id)).get("task") if self._sees_causes(local) else None
+        hosted = self.agent(record.agent)
+        if not self._sees_causes(local) or (hosted and not hosted.traits.resumes):
+            return None  # A function may save anything under that key.
+        theirs = read_saved(await self._log.saved(record.id)).get("task")
         return theirs if type(theirs) is str else None
 
     def follow(self, record: Record, cursor: int) -> AsyncGenerator[list[LogEvent]]:

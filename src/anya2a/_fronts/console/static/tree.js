@@ -4,6 +4,7 @@ import { now } from "./api.js";
 import { badge, button, count, duration, fill, h, isInUse, link, route, toneOf, when } from "./ui.js";
 
 const TONES = { waiting: "warn", "cut off": "bad", kept: "plain" };
+const NOUNS = { task: "call", call: "call", step: "step", once: "step", ask: "answer", sleep: "sleep" };
 /** Levels that are indented. Deeper ones would leave a phone no room for the name. */
 const DEEPEST = 6;
 
@@ -43,8 +44,8 @@ export function waterfall() {
       });
     arrange(list, shown);
     const usage = usageOf(sum(nodes.filter(({ node }) => node.kind === "task").map(({ node }) => node.usage)));
-    const tasks = nodes.filter(({ node }) => node.kind === "task").length;
-    fill(totals, [count(nodes.length - tasks, "step"), count(tasks - 1, "call"), ...usage].join(" · "));
+    const calls = nodes.filter(({ node, depth }) => depth && NOUNS[node.kind] === "call").length;
+    fill(totals, [count(nodes.length - 1 - calls, "step"), count(calls, "call"), ...usage].join(" · "));
     fill(
       ticks,
       ["0", duration(span / 2), duration(span)].map((text) => h("span", {}, text)),
@@ -89,13 +90,11 @@ const AMOUNT = new Intl.NumberFormat([], { maximumFractionDigits: 6 });
 const usageOf = (usage) =>
   Object.entries(usage).map(([what, amount]) => `${AMOUNT.format(amount)} ${what.replaceAll("_", " ")}`);
 
-const AWAITED = { task: "call", call: "call", step: "step", once: "step", ask: "answer", sleep: "sleep" };
-
 /** It follows the badge of the node's state. */
 function waitOf({ kind, state, until, children }) {
   if (state === "waiting") return kind === "sleep" ? until && `until ${when(until)}` : "for an answer";
   const open = state === "working" ? children.filter((child) => child.ended === null) : [];
-  const counts = [...Map.groupBy(open, ({ kind }) => AWAITED[kind])].map(([noun, { length }]) => count(length, noun));
+  const counts = [...Map.groupBy(open, ({ kind }) => NOUNS[kind])].map(([noun, { length }]) => count(length, noun));
   return counts.length > 0 && `on ${new Intl.ListFormat("en").format(counts)}`;
 }
 
