@@ -52,3 +52,10 @@ async def wide(turn):
     for number in range(int(turn.text)):
         await turn.step(str, number)
     return (await turn.ask("Go on?")).text
+
+
+@anya2a.durable
+async def relay(turn):
+    """Calls the agent that its first word names, and passes on that one's questions."""
+    name, _, text = turn.text.partition(" ")
+    return (await turn.call(name, text, forward_questions=True)).text

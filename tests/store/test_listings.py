@@ -13,6 +13,7 @@ from anya2a._model.access import DATABASE_USER, Principal
 from anya2a._model.content import DataPart, FilePart, Message, TextPart
 from anya2a._model.listing import Filter
 from anya2a._model.task import Send, State
+from anya2a._model.words import words_in
 from anya2a._store import listings
 from anya2a._store.accounts import purge
 from anya2a._store.copy import copy
@@ -85,6 +86,18 @@ async def test_every_filter_lists_and_counts_what_a_plain_reading_would(either_d
             assert listed == expected, (owner, agent, wanted)
 
 
+async def test_a_waiting_child_is_answerable_only_once_its_parent_has_ended_or_is_gone(either_db):
+    async with opened(either_db) as tasks:
+        ended = (await tasks.send(say("hello"))).id
+        waiting, *children = [(await tasks.send(say("ask pear", context=f"c{n}"))).id for n in range(4)]
+        for child, parent in zip(children, (waiting, ended, "gone"), strict=True):
+            sql(either_db, f"UPDATE tasks SET parent = '{parent}' WHERE id = '{child}'")
+        asking = {"states": (State.INPUT_REQUIRED,), "answerable": True}
+        for text in ("", "pear"):
+            assert {*await found(tasks.hub, text, **asking)} == {waiting, *children[1:]}
+        assert await found(tasks.hub, "", context_id="c1", **asking) == []
+
+
 async def test_a_task_is_found_by_its_words_as_they_stand_now(either_db):
     async def agent(turn):
         if turn.is_answer:
@@ -113,13 +126,20 @@ async def test_a_task_is_found_by_its_words_as_they_stand_now(either_db):
         assert await found(tasks.hub, "refund") == [first, second]
 
 
+def test_a_word_and_its_plural_are_one_term_and_other_words_are_not():
+    pairs = "box boxes, policy policies, movie movies, tie ties, match matches, cache caches, class classes, bus buses"
+    pairs += ", status statuses, menu menus, house houses, size sizes, hero heroes, shoe shoes, alias aliases, day days"
+    assert [pair for pair in pairs.split(", ") if len(words_in(pair)) != 1] == []
+    assert len(words_in("not note plan plane ten tense")) == 6
+
+
 async def test_a_running_task_is_found_by_each_of_its_ids_and_only_by_its_owner(either_db):
     theirs = task(id="their/task", contextId="their context")
     with Script(send=[theirs], get=[theirs]) as script:
         async with opened(either_db, remote(script.url)) as tasks:
-            await tasks.send(say("go", context="chosen context", task_name="chosen-name", wait=False))
+            await tasks.send(say("go", context="chosen Context", task_name="chosen-name", wait=False))
             [ours] = await until(lambda: found(tasks.hub, "their/task"))
-            for text in (ours, "chosen context", "chosen-name", "their context"):
+            for text in (ours, ours.upper(), "Chosen Context", "CHOSEN-name", "their context", "THEIR/TASK"):
                 assert (await found(tasks.hub, text), await found(tasks.hub, text, "ann")) == ([ours], []), text
             assert await found(tasks.hub, "their") == []
 

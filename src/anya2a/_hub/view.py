@@ -22,8 +22,10 @@ from anya2a._model.audit import Act, Action, AuditQuery
 from anya2a._model.content import Message
 from anya2a._model.errors import Declined, Error
 from anya2a._model.stored import Batch, ChatLink, Record
-from anya2a._model.task import LogEvent, Task
+from anya2a._model.task import TERMINAL, LogEvent, Task
 from anya2a._model.tree import Node, tree_of
+from anya2a._store.listings import open_among
+from anya2a._store.records import read_saved
 
 
 class View:
@@ -118,6 +120,11 @@ class View:
         """By their tasks' ids, and without those that are too large for a listing."""
         return await self._log.activity.first_messages([each.id for each in records])
 
+    async def open_parents(self, records: Sequence[Record]) -> set[str]:
+        """The ids of the open tasks that called any open one of these. Such a child's questions are its parent's."""
+        parents = {each.parent for each in records if each.parent and each.state not in TERMINAL}
+        return await open_among(self._log.database, parents)
+
     async def batches(self, record: Record, after: int) -> list[Batch]:
         return await self._log.batches(record.id, after)
 
@@ -132,12 +139,21 @@ class View:
         records = [record, *await self._log.steps.descendants(record)]
         task_ids = [each.id for each in records]
         usage = {task_id: counts for task_id, (counts, _) in (await self._log.steps.endings(task_ids)).items()}
-        return tree_of(records, await self._log.steps.in_brief(task_ids), usage, errors=self._sees_causes(local))
+        kept = {each.id: await self._log.steps.kept(each.id) for each in records if each.replayed_with.first}
+        return tree_of(records, await self._log.steps.in_brief(task_ids), usage, kept, errors=self._sees_causes(local))
 
     async def cause(self, record: Record, *, local: bool = False) -> str | None:
         """The traceback of its failure. An operator is given it, and a `local` caller of a gateway without auth."""
         endings = await self._log.steps.endings([record.id]) if self._sees_causes(local) else {}
         return endings[record.id][1] if endings else None
+
+    async def remote_id(self, record: Record, *, local: bool = False) -> str | None:
+        """A remote agent's own id for the task, for whoever is given `cause`."""
+        hosted = self.agent(record.agent)
+        if not self._sees_causes(local) or (hosted and not hosted.traits.resumes):
+            return None  # A function may save anything under that key.
+        theirs = read_saved(await self._log.saved(record.id)).get("task")
+        return theirs if type(theirs) is str else None
 
     def follow(self, record: Record, cursor: int) -> AsyncGenerator[list[LogEvent]]:
         return self._scheduler.feeds.follow(record.id, cursor)

@@ -35,10 +35,17 @@ async def listing(
     return await database.read(lambda db: _Reading(db, scope, wanted, set(interrupted)).page(before, size))
 
 
+async def open_among(database: Database, task_ids: Collection[str]) -> set[str]:
+    """Those that have not ended."""
+    found = await database.rows("open_tasks", ids=exact.dumps([*task_ids]).decode()) if task_ids else []
+    return {task_id for (task_id,) in found}
+
+
 class _Reading:
     def __init__(self, db: Connector, scope: Scope, wanted: Filter, interrupted: set[str]) -> None:
         self._db, self._scope, self._wanted, self._interrupted = db, scope, wanted, interrupted
         self._keys = {**scope.keys(), "context_id": wanted.context_id, "since": wanted.since}
+        self._keys["answerable"] = int(wanted.answerable)
         self._by = "agent" if scope.agent else "owner"
         #: Its runs are whole accounts, which is quick only where most of an account's tasks match.
         self._is_broad = not (
@@ -102,8 +109,10 @@ class _Reading:
         """A task's own id and its context's need no index of words."""
         wanted = self._wanted
         found: list[_Key] = []
-        named = self._among([wanted.text], state, before)
-        named += self._run("newest_of_context", before, limit, state, named=wanted.text)
+        spellings = {wanted.text, wanted.text.lower()}
+        named = self._among(spellings, state, before)
+        for each in spellings:
+            named += self._run("newest_of_context", before, limit, state, named=each)
         for task_ids, rest in words.matches(self._db, self._scope, wanted, state, before[0]):
             found += filter(self._fits, self._among(task_ids, state, before))
             if sum(updated > rest for updated, _ in found) >= limit:

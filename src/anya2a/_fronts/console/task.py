@@ -1,5 +1,6 @@
 """The console's routes for one task."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from starlette.types import ASGIApp
@@ -18,24 +19,30 @@ from anya2a._model.task import State
 from anya2a._wire.bindings.table import DIALECTS
 
 
-def summary(view: View, record: Record) -> dict[str, Any]:
-    return {
-        "id": record.id,
-        "owner": record.owner,
-        "agent": record.agent,
-        "context": record.context_id,
-        "parent": record.parent,
-        "state": drawing.INTERRUPTED if view.is_interrupted(record) else record.state,
-        "started": record.started,
-        "updated": record.updated,
-        "events": record.head,
-    }
+async def summaries(view: View, records: Sequence[Record]) -> list[dict[str, Any]]:
+    open_parents = await view.open_parents(records)
+    return [
+        {
+            "id": record.id,
+            "owner": record.owner,
+            "agent": record.agent,
+            "context": record.context_id,
+            "parent": record.parent,
+            "answeredBy": record.parent if record.parent in open_parents else None,
+            "state": drawing.INTERRUPTED if view.is_interrupted(record) else record.state,
+            "started": record.started,
+            "updated": record.updated,
+            "events": record.head,
+        }
+        for record in records
+    ]
 
 
 async def _task(asked: Asked) -> Any:
     record = await asked.record()
+    [summary] = await summaries(asked.view, [record])
     rows = await timeline.rows_after(asked.view, record, asked.params.after)
-    return {**summary(asked.view, record), "rows": rows}
+    return {**summary, "retryOf": record.replayed_with.first, "rows": rows}
 
 
 async def _tree(asked: Asked) -> Any:
@@ -43,7 +50,8 @@ async def _tree(asked: Asked) -> Any:
     if record.state is State.FAILED and record.durable:
         retry = {"id": await view.retries().retry_of(record), "obstacle": await view.retries().obstacle(record)}
     root, cause = await view.tree(record, local=asked.is_local), await view.cause(record, local=asked.is_local)
-    return {"root": root, "cause": cause, "retry": retry}
+    remote_id = await view.remote_id(record, local=asked.is_local)
+    return {"root": root, "cause": cause, "retry": retry, "remoteId": remote_id}
 
 
 async def _event(asked: Asked) -> Any:

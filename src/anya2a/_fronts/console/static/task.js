@@ -1,14 +1,15 @@
 // One task: its cause if it failed, its tree, its timeline and what was said.
 
+import { answering } from "./answering.js";
 import { api, poll, session, taskPath, withQuery } from "./api.js";
 import { canceler } from "./cancel.js";
 import { retrier } from "./retry.js";
 import { timeline } from "./timeline.js";
-import { transcript } from "./transcript.js";
 import { waterfall } from "./tree.js";
 import {
   age,
   alertLine,
+  badge,
   button,
   code,
   definitions,
@@ -30,15 +31,20 @@ import {
 const LONG_TIMELINE = 200;
 
 export async function taskPage(id, signal) {
-  const [alert, state, took] = [alertLine(), h("span"), h("span")];
+  const [alert, state, took] = [alertLine(), h("span", { tabIndex: -1 }), h("span")];
   const [events, tree, cause, retry] = [timeline(id, signal), waterfall(), h("section.card.stack.cause"), retrier(id)];
   const lookAgain = () => look(events.rows.length < LONG_TIMELINE);
-  const cancel = canceler(() => id, lookAgain);
+  const cancel = canceler(
+    () => id,
+    lookAgain,
+    () => state,
+  );
   const more = button(
     "Show later events",
     guarded(alert, () => look(true)),
   );
-  let task, said;
+  const facts = h("div");
+  let task, talk, remoteId;
 
   /** Resolves to whether the task may still change. */
   async function look(withRows) {
@@ -47,12 +53,13 @@ export async function taskPage(id, signal) {
     const over = hasEnded(task.state); // The tree is read after this, so that of an ended task is its last.
     events.add(task.rows);
     fill(state, stateBadge(task.state));
-    said?.update(task);
+    talk?.said.update(task);
     cancel.button.hidden = over;
     more.hidden = events.rows.at(-1).last >= task.events;
     const found = await api(`${taskPath(id)}/tree`, { signal });
     const { began, ended } = found.root;
     fill(took, when(began), ended === null ? `, ${age(began)} ago` : `, and took ${duration(ended - began)}`);
+    if (remoteId !== found.remoteId) fill(facts, drawFacts(task, (remoteId = found.remoteId), took));
     tree.update(found.root);
     retry.update(found.retry);
     if (found.cause && !cause.firstChild) fill(cause, drawCause(found.cause));
@@ -61,25 +68,17 @@ export async function taskPage(id, signal) {
 
   const [{ agents }, mayChange] = await Promise.all([api("console/api/agents", { signal }), look(true)]);
   if (mayChange) poll(signal, 700, lookAgain, alert.say);
-  said = transcript(task, signal);
+  talk = answering(task, signal);
   const { agent, context, owner } = task;
-  const other = !isOwn(owner) && owner;
-  const facts = {
-    Task: h("code", {}, id),
-    Account: other && link(route("tasks", { owner }), owner),
-    Context: link(route("tasks", { context, owner: other }), h("code", {}, context)),
-    "Called by": task.parent && link(route("tasks", { id: task.parent }), h("code", {}, task.parent)),
-    Began: took,
-  };
   return [
     heading(
-      [nameIn(agents, agent, owner), " ", state],
+      [nameIn(agents, agent, owner), " ", state, task.retryOf && [" ", badge("retry", "plain")]],
       cancel.button,
       retry.button,
       session.operator && h("a.button", { href: route("audit", { task: id }) }, "Audit trail"),
-      !other && h("a.button", { href: route("chat", { agent, context }) }, "Open in chat"),
+      isOwn(owner) && h("a.button", { href: route("chat", { agent, context }) }, "Open in chat"),
     ),
-    definitions(facts),
+    facts,
     ...cancel.lines,
     ...retry.lines,
     alert,
@@ -89,9 +88,23 @@ export async function taskPage(id, signal) {
       "div.columns",
       {},
       h("section.card.stack", {}, h("h2", {}, "Timeline"), events, more),
-      h("section.card.stack", {}, h("h2", {}, "What was said"), said),
+      h("section.card.stack", {}, h("h2", {}, "What was said"), talk.said, talk.controls),
     ),
   ];
+}
+
+function drawFacts({ id, owner, context, parent, retryOf }, remoteId, took) {
+  const other = !isOwn(owner) && owner;
+  const toTask = (id) => id && link(route("tasks", { id }), h("code", {}, id));
+  return definitions({
+    Task: h("code", {}, id),
+    "Remote task": remoteId && h("code", {}, remoteId),
+    Account: other && link(route("tasks", { owner }), owner),
+    Context: link(route("tasks", { context, owner: other }), h("code", {}, context)),
+    "Called by": toTask(parent),
+    "Retry of": toTask(retryOf),
+    Began: took,
+  });
 }
 
 /** A traceback ends in what was raised, which is what its reader wants first. */
@@ -100,5 +113,12 @@ function drawCause(traceback) {
     .split(/^ {2}.*\n/m)
     .at(-1)
     .trim();
-  return [h("h2", {}, "Cause"), raised && h("p.bad.clamp", {}, raised), code(traceback, "Traceback")];
+  const whole = code(traceback, "Traceback");
+  const laidOut = new ResizeObserver(([{ target }]) => {
+    if (!target.scrollHeight) return;
+    target.scrollTop = target.scrollHeight;
+    laidOut.disconnect();
+  });
+  laidOut.observe(whole.querySelector("pre"));
+  return [h("h2", {}, "Cause"), raised && h("p.bad.clamp", {}, raised), whole];
 }
