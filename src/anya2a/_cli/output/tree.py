@@ -17,6 +17,7 @@ def as_object(node: Node) -> dict[str, Any]:
         "id": node.id,
         "name": node.name,
         "state": node.state,
+        "kept": node.kept,
         **{name: at and write_time(as_time(at)) for name, at in times.items()},
         "usage": node.usage,
         "error": node.error,
@@ -37,7 +38,7 @@ def _rows(node: Node, own: str, below: str, start: int, now: int) -> Iterator[tu
     took = "" if node.state == "cut off" else _span((node.ended or now) - node.began)
     began = f"+{_span(node.began - start)}" if own else _local(start)
     until = f"until {_local(node.until)}" if node.until else ""
-    remarks = (_counts(node.usage), until, one_line(node.error or "", 100))
+    remarks = ("kept" * node.kept, _counts(node.usage), until, one_line(node.error or "", 100))
     shown_id = node.id if node.kind in ("task", "once") else ""
     yield own + name, node.state, began, took, shown_id, "; ".join(filter(None, remarks))
     for child in node.children:
