@@ -18,8 +18,14 @@ class Slow(Agent):
     """While it `holds`, it confirms no message. It acts on one all the same if that is "reply"."""
 
     holds, held = None, False
+    #: So many messages have their connections cut.
+    cuts = 0
 
     async def handle(self, request):
+        if self.cuts and b"SendStreamingMessage" in await request.read():
+            self.cuts -= 1
+            request.transport.abort()
+            raise asyncio.CancelledError
         if self.holds == "request" and b"SendStreamingMessage" in await request.read():
             await self._hold()
         return await super().handle(request)
@@ -73,11 +79,13 @@ async def carried_on(db, agents, task_id):
         return await ended(tasks, task_id)
 
 
+@pytest.mark.parametrize("cuts", [0, 1])
 @pytest.mark.parametrize("context", [None, "chosen"])
 @pytest.mark.parametrize("holds", ["request", "reply"])
-async def test_a_message_is_sent_again_to_an_agent_that_honours_keys(tmp_path, holds, context):
+async def test_a_message_is_sent_again_to_an_agent_that_honours_keys(tmp_path, holds, context, cuts):
     async with slow() as agent:
         task_id = await left_unconfirmed(tmp_path / "db", [agent], holds, "x count 2", context=context)
+        agent.cuts = cuts
         task = await carried_on(tmp_path / "db", [agent], task_id)
     assert (task.status.state, text_of(task), agent.acted) == (State.COMPLETED, "0 1 ", {"x count 2": 1})
 

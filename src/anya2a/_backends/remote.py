@@ -178,12 +178,14 @@ class RemoteAgent(Agent):
                 request = replace(request, message=replace(request.message, context_id=contexts[0]))
                 return await self._relay(turn, self.remote.stream(request, None, outage))
             except Error as error:
-                if not error.unsent:
-                    raise
-                if outage.may_pass(error):
-                    await outage.goes_on(error)
-                elif isinstance(error, AgentError) and error.code == Code.INVALID_PARAMS and not turn.is_answer:
+                # After a broken connection even a refusal is not `unsent`, so only the lack of a task tells.
+                is_invalid = isinstance(error, AgentError) and error.code == Code.INVALID_PARAMS
+                if is_invalid and not turn.is_answer and "task" not in turn.saved:
                     del contexts[0]
+                elif not error.unsent:
+                    raise
+                elif outage.may_pass(error):
+                    await outage.goes_on(error)
                 else:
                     raise OutcomeUnknown(_REPEAT_REFUSED) from error
         if not contexts:
