@@ -97,7 +97,7 @@ def test_a_question_is_answered_after_a_deploy_that_adds_a_step_and_its_failure_
 
         (home / "template").write_text("Thanks.")
         assert gateway.cli("tasks", "retry", asked.id) == "yes ch_1 Thanks."
-        [(again,)] = sql(db, "SELECT max(id) FROM tasks WHERE parent IS NULL")
+        again = fetch(f"{gateway.url}api/tasks/{asked.id}").json["retriedAs"]
         assert re.search(r"once charge .* kept\n└─ step mail .* ms\b(?!.*kept)", gateway.cli("tasks", "tree", again))
         retry = fetch(f"{gateway.url}api/tasks/{asked.id}").json["retriedAs"]
         assert caller.get(retry).state == "completed"

@@ -105,8 +105,9 @@ class Shell:
 
     def _run(self, command):
         command = self._as_real(command)
-        if command.startswith("kill -9"):
-            # A reader is this slow. A durable function is suspended by then, so its successor waits for no lease.
+        if command.startswith(("kill -9", "anya2a audit")):
+            # A reader is this slow. By then refusals are stored, and a durable function is suspended, so that its
+            # successor waits for no lease.
             time.sleep(1)
         if command.endswith("&"):
             return self._serve(command[:-1])

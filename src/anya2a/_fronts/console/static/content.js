@@ -2,7 +2,7 @@
 
 import { button, code, count, h, save } from "./ui.js";
 
-const PLAIN = new Set("p br hr em strong s code pre blockquote ul li table thead tbody tr".split(" "));
+const PLAIN = new Set("p br hr em strong s code blockquote ul li thead tbody tr".split(" "));
 const SHOWN_TYPE = /^(image|audio)\/[\w.+-]+$/i;
 
 /** A link that the user may choose to follow, with its real address as its tooltip. Other schemes stay text. */
@@ -21,6 +21,7 @@ export function drawNode(node) {
   if (tag === "img" && attributes.src.startsWith("data:image/"))
     return h("img", { src: attributes.src, alt: children[0] });
   if (tag === "img") return outside(attributes.src, `Image, not loaded: ${children[0] || attributes.src}`);
+  if (tag === "table" || tag === "pre") return h(tag, { tabIndex: 0 }, children); // So a keyboard can scroll it.
   if (tag === "ol") return h("ol", { start: attributes.start }, children);
   if (tag === "td" || tag === "th") return h(`${tag}.${attributes.align}`, {}, children);
   if (/^h[1-6]$/.test(tag)) return h(`h${Math.min(Number(tag[1]) + 1, 6)}`, {}, children); // The page has the h1.
