@@ -5,6 +5,7 @@ import resource
 import signal
 import sys
 import time
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -50,6 +51,8 @@ def main() -> None:
             results += import_module(f"benchmarks.measures.{name}").measure(plan)
         except WrongReply as error:
             failures.append(f"A reply was wrong in {name}: {error}")
+        except Exception:  # The measures before it may have taken many minutes.
+            failures.append(f"{name} failed:\n{traceback.format_exc()}")
         except KeyboardInterrupt:
             failures.append(f"Stopped during {name}.")
             break

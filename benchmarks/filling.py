@@ -11,7 +11,7 @@ from anya2a._model.persona import PROVIDER, Persona
 from anya2a._model.task import Query
 from anya2a._store.admissions import Terms
 from anya2a._store.log import Log
-from anya2a._store.records import Append, Holds, Scope, freeze, now_ms
+from anya2a._store.records import Append, Scope, freeze, now_ms
 
 OWNER = "local"
 _AT_ONCE = 1_000
@@ -35,14 +35,15 @@ async def copy_task(db: Path, personas: Sequence[str]) -> None:
     log = await Log.open(db)
     try:
         [task], _, _ = await log.page(Scope(OWNER), Query(page_size=1))
-        bodies = [freeze(event)[1] for batch in await log.batches(task.id, 0) for event in batch.events]
+        events = [event for batch in await log.batches(task.id, 0) for event in batch.events]
+        bodies = [freeze(event)[1] for event in events]
 
         async def copy(persona: str) -> None:
             record = replace(task, id=new_id(), context_id=new_id(), agent=f"{PROVIDER}/{persona}", updated=now_ms())
-            events = bodies
+            renamed = bodies
             for old, new in ((task.id, record.id), (task.context_id, record.context_id)):
-                events = [body.replace(old.encode(), new.encode()) for body in events]
-            whole = Append(task.head, events, [Holds.ANYTHING] * len(events))
+                renamed = [body.replace(old.encode(), new.encode()) for body in renamed]
+            whole = Append(task.head, events, renamed)
             await log.admissions.new_task(record, whole, Terms(may_start=False), new_context=True)
 
         for first in range(0, len(personas), _AT_ONCE):
