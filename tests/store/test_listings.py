@@ -206,6 +206,16 @@ async def test_a_copy_can_be_searched_on_either_database(tmp_path, cluster):
             assert await found(tasks.hub, "pear") == [sent.id]
 
 
+async def test_postgresql_finds_a_rare_word_by_its_index(cluster):
+    async def was_scanned():
+        return sql(db, "SELECT 1 FROM pg_stat_user_indexes WHERE indexrelname = 'word_index' AND idx_scan > 0")
+
+    async with opened(db := PostgresUrl(cluster.database())) as tasks:
+        sent = await tasks.send(say("pear"))
+        assert await found(tasks.hub, "pear") == [sent.id]
+    await until(was_scanned)  # A connection reports its counts as it closes.
+
+
 async def test_a_task_that_completes_never_enters_the_index_of_states(tmp_path):
     async with opened(db := tmp_path / "log.db") as tasks:
         [(index,)] = sql(db, "SELECT sql FROM sqlite_master WHERE name = 'tasks_by_state'")

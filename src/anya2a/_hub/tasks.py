@@ -251,7 +251,7 @@ class HubTasks:
         if self._principal.by != "open-gateway":
             return Scope(owner, self._agent_id)
         # Only ids from the log are looked up, since a provider that lists its agents would keep any other for good.
-        agent_ids = [each for each in await self._log.activity.agents(owner) if self._agent_id in (None, each)]
+        agent_ids = await self._log.activity.agents(owner, self._agent_id)
         served = [hosted for hosted in map(self._scheduler.agents.get, agent_ids) if hosted]
         if not shared:
             return Scope(owner, self._agent_id, [hosted.id for hosted in served])

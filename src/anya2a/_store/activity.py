@@ -21,9 +21,10 @@ class Activity:
         rows = await self._db.rows(query, since=since, step=step, until=since + step * periods, **scope.keys())
         return [Tally(agent, *(int(number or 0) for number in numbers)) for agent, *numbers in rows]
 
-    async def agents(self, owner: str) -> list[str]:
+    async def agents(self, owner: str, only: str | None = None) -> list[str]:
         """The agents that an owner has tasks with, whichever process ran them."""
-        return [agent for (agent,) in await self._db.rows("agents_with_tasks", owner=owner)]
+        found = await self._db.rows("agent_with_tasks" if only else "agents_with_tasks", owner=owner, agent=only)
+        return [agent for (agent,) in found]
 
     async def accounts(self) -> dict[str, int]:
         """How many tasks each account has, if it has any."""

@@ -30,7 +30,7 @@ class AuditRows:
 
     async def read(self, query: AuditQuery) -> list[Act]:
         keys = msgspec.structs.asdict(query) | {"first": _first_id(query.since)}
-        return [Act(*row) for row in await self._db.rows("refusals" if query.only_refused else "acts", **keys)]
+        return [Act(*row) for row in await self._db.rows(_quickest(query), **keys)]
 
     async def keep_refusals(self, newest: int) -> None:
         await self._db.change("delete_old_refusals", keep=newest)
@@ -42,6 +42,12 @@ class AuditRows:
 
 def insert(db: Connector, act: Act) -> None:
     db.run("insert_act", msgspec.structs.astuple(act))
+
+
+def _quickest(query: AuditQuery) -> str:
+    if query.only_refused:
+        return "refusals"
+    return "acts_of_subject" if query.subject else "acts_of_account" if query.account else "acts"
 
 
 def _first_id(time: int) -> str:

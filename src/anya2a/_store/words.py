@@ -82,11 +82,19 @@ def matches(
     as_id, words = mark("id", wanted.text), words_in(wanted.text)
     patterns = " ".join(f"%{term}%" for term in [*(words or [as_id]), *marks])
     keys |= {"query": _query(db, marks, as_id, words), "as_id": as_id, "patterns": patterns}
-    while found := db.run("matches", keys).fetchall():
+    while found := _next_matches(db, keys):
         yield [task_id for _, task_id in found], found[-1][0] // _EACH_MS
         if len(found) < _MATCHES:
             return
         keys["next"] = found[-1][0]
+
+
+def _next_matches(db: Connector, keys: dict[str, Any]) -> list[Any]:
+    db.run("use_bitmaps", {"setting": "on"})
+    try:
+        return db.run("matches", keys).fetchall()
+    finally:
+        db.run("use_bitmaps", {"setting": "off"})
 
 
 def _query(db: Connector, marks: list[str], as_id: str, words: list[str]) -> str:

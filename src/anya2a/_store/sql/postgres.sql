@@ -70,6 +70,10 @@ UNION ALL (
     ORDER BY number + 0 DESC LIMIT :limit
 ) ORDER BY number DESC
 
+-- name: use_bitmaps
+-- The session has them off, and the index of words can be read in no other way.
+SELECT set_config('enable_bitmapscan', :setting, false)
+
 -- name: rebuild_word_index
 REINDEX INDEX word_index
 

@@ -334,6 +334,9 @@ WHERE owner = :owner AND (:all = 1 OR agent IN (SELECT value FROM {listed}))
 -- name: agents_with_tasks
 SELECT agent FROM counts WHERE owner = :owner GROUP BY agent HAVING sum(tasks) > 0 ORDER BY agent
 
+-- name: agent_with_tasks
+SELECT agent FROM counts WHERE owner = :owner AND agent = :agent GROUP BY agent HAVING sum(tasks) > 0
+
 -- name: all_agents_with_tasks
 SELECT agent FROM counts GROUP BY agent HAVING sum(tasks) > 0
 
@@ -442,6 +445,15 @@ WHERE id < :before AND id >= :first AND (account = :account OR owner = :account 
 
 -- name: acts
 {any_acts} ORDER BY id DESC LIMIT :limit
+
+-- name: acts_of_subject
+{any_acts} AND subject = :subject ORDER BY id DESC LIMIT :limit
+
+-- name: acts_of_account
+SELECT * FROM ({any_acts} AND account = :account ORDER BY id DESC LIMIT :limit) AS own
+UNION SELECT * FROM ({any_acts} AND owner = :account AND owner <> account ORDER BY id DESC LIMIT :limit) AS about_it
+UNION SELECT * FROM ({any_acts} AND owner = '*' AND owner <> account ORDER BY id DESC LIMIT :limit) AS about_all
+ORDER BY id DESC LIMIT :limit
 
 -- name: refusals
 {any_acts} AND refused <> '' ORDER BY id DESC LIMIT :limit

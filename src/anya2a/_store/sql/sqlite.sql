@@ -69,6 +69,8 @@ SELECT number, task_id FROM word_index CROSS JOIN words ON number = word_index.r
 WHERE word_index MATCH :query AND word_index.rowid >= :first AND word_index.rowid < :next
 ORDER BY word_index.rowid DESC LIMIT :limit
 
+-- name: use_bitmaps
+
 -- name: rebuild_word_index
 INSERT INTO word_index (word_index) VALUES ('rebuild')
 

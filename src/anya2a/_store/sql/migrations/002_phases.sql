@@ -145,6 +145,9 @@ CREATE TABLE audit (
     times    INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX audit_refusals ON audit (id) WHERE refused <> '';
+CREATE INDEX audit_by_subject ON audit (subject, id);
+CREATE INDEX audit_by_account ON audit (account, id);
+CREATE INDEX audit_by_owner ON audit (owner, id) WHERE owner <> account;
 
 -- What a search finds tasks by. It is filled only when someone searches, and can be made again from the other tables.
 CREATE TABLE words (
