@@ -6,7 +6,6 @@ from anya2a._hub.audit import Actor
 from anya2a._hub.scheduler import Scheduler
 from anya2a._hub.search import Indexer
 from anya2a._hub.tasks import HubTasks, Whose
-from anya2a._model.access import is_operator
 from anya2a._model.content import Message
 from anya2a._model.errors import Declined
 from anya2a._model.listing import Filter, Listing
@@ -50,19 +49,11 @@ class Lists:
 
     async def accounts(self) -> dict[str, int]:
         """How many tasks each account has. It is for an operator."""
-        await self._allow_others(None, None)
+        await self._tasks_of(None).scope(Whose.EVERYONES)
         return await self._log.activity.accounts()
 
     async def _scope(self, agent_id: str | None) -> Scope:
-        if self._whose in (Whose.OWN, self._actor.principal.id):
-            return await HubTasks(self._scheduler, self._actor, agent_id, outside=False, chat=None).scope()
-        owner = self._whose if isinstance(self._whose, str) else None
-        await self._allow_others(owner, agent_id)
-        return Scope(owner, agent_id)
+        return await self._tasks_of(agent_id).scope(self._whose)
 
-    async def _allow_others(self, owner: str | None, agent_id: str | None) -> None:
-        audit = self._scheduler.audit
-        if not is_operator(self._actor.principal, self._scheduler.operators):
-            audit.refuse(self._actor, "list", "not an operator")
-            raise Declined("forbidden", "Only an operator may list other accounts' tasks.")
-        await audit.allow(self._actor, "list", agent_id or "", "", owner or "*")
+    def _tasks_of(self, agent_id: str | None) -> HubTasks:
+        return HubTasks(self._scheduler, self._actor, agent_id, outside=False, chat=None)

@@ -15,7 +15,7 @@ from anya2a._hub.events.journal import appending
 from anya2a._hub.events.stamps import new_id, placed, saying, stamped
 from anya2a._hub.scheduler import Scheduler
 from anya2a._model import exact
-from anya2a._model.errors import OutcomeUnknown, UsageError
+from anya2a._model.errors import UsageError, is_cut_off_once
 from anya2a._model.idempotency import digest
 from anya2a._model.phases import Phase
 from anya2a._model.steps import RECORD, Entry, Kept, progress_in, short_id
@@ -58,8 +58,7 @@ class Undecided(UsageError):
 def fate_of(once: Kept) -> str:
     """Of one that did not finish. A replay stores an error for one that it finds cut off."""
     error = read_error(once.body) if once.state == "failed" and once.body else None
-    is_cut_off = error is None or (isinstance(error, OutcomeUnknown) and "step" in vars(error))
-    return "was cut off, and may have acted" if is_cut_off else "raised an error"
+    return "was cut off, and may have acted" if error is None or is_cut_off_once(error) else "raised an error"
 
 
 class Retries:

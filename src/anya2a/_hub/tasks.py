@@ -235,17 +235,21 @@ class HubTasks:
         return record
 
     async def records(self, query: Query, whose: str | Whose = Whose.OWN) -> tuple[Sequence[Record], str, int]:
-        """One page, the token of the next, and how many match in all. Only an operator may name another account."""
+        """One page, the token of the next, and how many match in all."""
+        return await self._log.page(await self.scope(whose), query)
+
+    async def scope(self, whose: str | Whose = Whose.OWN) -> Scope:
+        """The tasks that a listing covers. Only an operator may name another account, and that is audited."""
         if whose in (Whose.OWN, self._principal.id):
-            return await self._log.page(await self.scope(), query)
+            return await self._own_scope()
         owner = whose if isinstance(whose, str) else None
         if not is_operator(self._principal, self._scheduler.operators):
             self._audit.refuse(self._actor, "list", "not an operator")
             raise Declined("forbidden", "Only an operator may list other accounts' tasks.")
         await self._audit.allow(self._actor, "list", self._agent_id or "", "", owner or "*")
-        return await self._log.page(Scope(owner, self._agent_id), query)
+        return Scope(owner, self._agent_id)
 
-    async def scope(self) -> Scope:
+    async def _own_scope(self) -> Scope:
         """`Scheduler.shows`, in the terms of a query."""
         owner, shared = self._principal.id, self._scheduler.shared_log
         if self._principal.by != "open-gateway":

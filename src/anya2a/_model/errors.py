@@ -222,3 +222,8 @@ def agent_error(code: int, message: str, data: Any = None) -> AgentError:
         error = AgentError(message, code=code)
     error.data = data
     return error
+
+
+def is_cut_off_once(error: BaseException) -> bool:
+    """As opposed to the unknown outcome of some call that the function made."""
+    return isinstance(error, OutcomeUnknown) and "step" in vars(error)

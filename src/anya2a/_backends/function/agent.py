@@ -6,7 +6,7 @@ from pathlib import Path
 from anya2a._backends.durable.marks import durability_of
 from anya2a._backends.function.targets import GENERIC_NAMES, Function, Servable, load_function, name_of
 from anya2a._model.card import Capabilities, Card, simple_card
-from anya2a._model.errors import FAILED, Error, Failure, OutcomeUnknown, UsageError
+from anya2a._model.errors import FAILED, Error, Failure, UsageError, is_cut_off_once
 from anya2a._model.interfaces import Agent, BackendTurn, Traits
 from anya2a._model.settings import Place, Provider, Text
 
@@ -62,7 +62,7 @@ class FunctionAgent(Agent):
         try:
             await self._running.run(turn)
         except Error as error:
-            if isinstance(error, OutcomeUnknown) and "step" in vars(error):
+            if is_cut_off_once(error):
                 raise Failure(error.message) from error
             # It is about some call that the function made. Passed on, it would be taken for news of this one.
             raise Failure(FAILED) from error
